@@ -1,0 +1,75 @@
+"""Finished jobs on disk, each in a folder named by its key."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+from pydantic import BaseModel, ValidationError
+
+from benchmark.jobs import Job, Outcome, Workspace
+
+_ENTRY_FILE = "entry.json"
+
+
+class _Entry(BaseModel):
+    format: Literal[1] = 1
+    label: str
+    inputs: dict[str, Any]
+    parents: list[str]
+    sizes: dict[str, int]
+    outcome: Outcome
+
+
+class Cache:
+    def __init__(self) -> None:
+        chosen = os.environ.get("UNLEARNBENCH_CACHE")
+        self.root = Path(chosen).expanduser().absolute() if chosen else user_cache_path("unlearnbench")
+
+    def folder(self, job: Job) -> Path:
+        return self.root / job.kind / job.key
+
+    def read(self, job: Job) -> Outcome | None:
+        """The job's outcome, or None if it has not run or one of its files is missing or cut short."""
+        folder = self.folder(job)
+        try:
+            entry = _Entry.model_validate_json((folder / _ENTRY_FILE).read_bytes())
+            is_whole = all((folder / name).stat().st_size == size for name, size in entry.sizes.items())
+        except (OSError, ValidationError):
+            return None
+        return entry.outcome if is_whole else None
+
+    def produce(self, job: Job, run: Callable[[Workspace], Outcome], report: Callable[[float], None]) -> Outcome:
+        """Run the job, unless another process has just done so. A failure is not kept, so it is tried again."""
+        folder = self.folder(job)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if outcome := self.read(job):
+                return outcome
+            partial = folder.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            try:
+                outcome = run(Workspace(partial, tuple(map(self.folder, job.parents)), report))
+                if outcome.status != "failed":
+                    _seal(job, outcome, partial)
+                    shutil.rmtree(folder, ignore_errors=True)
+                    partial.rename(folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+        return outcome
+
+
+def _seal(job: Job, outcome: Outcome, folder: Path) -> None:
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    entry = _Entry(
+        label=job.label,
+        inputs=job.inputs,
+        parents=[parent.key for parent in job.parents],
+        sizes={path.relative_to(folder).as_posix(): path.stat().st_size for path in files},
+        outcome=outcome,
+    )
+    (folder / _ENTRY_FILE).write_text(entry.model_dump_json(), encoding="utf-8")

@@ -1,0 +1,135 @@
+"""The command line. Heavy imports wait until a run needs them, so `--help` and `list` answer at once."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from benchmark.errors import UsageError, require_known, unknown
+from benchmark.options import Options, gather
+from benchmark.overrides import setting_names
+from benchmark.suites import SUITES
+from datamodules.errors import DataError, DataWarning
+from modules import registry
+
+_COMMANDS = ("run", "list", "tune")
+_REGIMES = {flag: choice for suite in SUITES.values() for flag, choice in suite.regimes.items()}
+_EPILOG = """commands:
+  run   train the original and the retrains, run the methods, print the board (the default)
+  list  show the suites with their scales, methods, regimes and settings
+  tune  search each method's learning rate on a development request
+
+exit status: 0 done; 1 a row diverged or failed, or the request cannot be judged; 2 bad input
+example: python -m benchmark --suite llm-entity --method gd npo --sampler cyclic melu"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See --help.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except (UsageError, DataError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        return 141
+    except OSError as error:
+        print(f"error: {error}. Finished work is cached: fix this, and run the command again.", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\nInterrupted. Finished work is cached: run the same command to go on.", file=sys.stderr)
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="python -m benchmark",
+        usage="%(prog)s [run | list | tune] --suite NAME [options]",
+        description="Judge unlearning methods against a model retrained without the forgotten data.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
+    add = parser.add_argument
+    add("--suite", metavar="NAME", help=", ".join(SUITES))
+    add("--scale", metavar="NAME", help="tiny (default: minutes on a laptop) or small (real data and model)")
+    add("--method", metavar="NAME", help="methods to run, or all; the controls always run", **several)
+    for flag, choice in _REGIMES.items():
+        described = f"{choice.summary}: {', '.join(choice.values)} (default {choice.default}); several make a grid"
+        add(f"--{flag}", metavar="NAME", help=described, **several)
+    add("--seeds", metavar="N", help="how many seeds (default: 3 at tiny, 1 at small)")
+    add("--model", metavar="NAME", help="a Hugging Face model or folder to start from")
+    add("--data", metavar="FOLDER", help="a folder with forget, retain and test files")
+    add("--out", metavar="FOLDER", help="the run folder (default: runs/SUITE-SCALE)")
+    add("--set", metavar="KEY=VALUE", help="change a setting or hyperparameter, as in npo.beta=0.5", **several)
+    add("--config", metavar="FILE", help="a YAML or JSON file of these flags; the command line outranks it")
+    add("--jobs", metavar="N", help="models to train side by side (default: up to 4 tiny ones, else 1)")
+    add("--dry-run", action="store_true", help="check the input, and show the plan and what is cached")
+    return parser
+
+
+def _dispatch(arguments: list[str]) -> int:
+    parser = _parser()
+    has_command = bool(arguments) and not arguments[0].startswith("-")
+    if has_command and arguments[0] in SUITES:
+        raise UsageError(f"A suite needs its flag: --suite {arguments[0]}.")
+    command = require_known("command", arguments.pop(0), _COMMANDS) if has_command else "run"
+    flags, extra = parser.parse_known_args(arguments)
+    if extra and extra[0].startswith("-"):
+        raise unknown("flag", extra[0].partition("=")[0], [f"--{name.replace('_', '-')}" for name in vars(flags)])
+    if extra:
+        raise UsageError(f"{extra[0]!r} follows no flag that takes it. A command comes first. See --help.")
+    if command == "list":
+        print("\n\n".join(map(_describe, [require_known("suite", flags.suite, SUITES)] if flags.suite else SUITES)))
+        return 0
+    if command == "tune" and flags.dry_run:
+        raise UsageError("--dry-run shows the plan of a run, not of tune. Leave it out.")
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        options = gather(vars(flags), list(_REGIMES))
+        return _carry_out("preview" if flags.dry_run else command, options)
+
+
+def _carry_out(command: str, options: Options) -> int:
+    from rich.console import Console
+
+    from benchmark import runner, tuning
+    from benchmark.plan import Plan
+    from leaderboards import tables
+
+    plan = Plan(SUITES[require_known("suite", options.suite, SUITES)], options, development=command == "tune")
+    # A file or a pipe has no width to wrap to.
+    output = Console(highlight=False, width=None if sys.stdout.isatty() else 200)
+    log = Console(stderr=True, highlight=False)
+    if command != "run":
+        tables.show(tuning.tune(plan, log) if command == "tune" else runner.preview(plan), output)
+        return 0
+    results = runner.run(plan, log)
+    for table in tables.board(results):
+        tables.show(table, output)
+    output.out(f"\nResults, per-example rows and sample answers are in {plan.out}")
+    went_wrong = any(result.status in ("diverged", "failed") for result in results)
+    return int(went_wrong or all(result.score.mean is None for result in results))
+
+
+def _describe(name: str) -> str:
+    suite = SUITES[name]
+    lines = [f"{name}: {suite.summary}", "  --scale"]
+    lines += [f"    {scale_name:<8}{scale.summary}" for scale_name, scale in suite.scales.items()]
+    lines.append("  --method")
+    lines += [f"    {method:<8}{summary}" for method, summary in registry.summaries(suite.family).items()]
+    lines.append(f"  controls: {', '.join(['retrain', 'original', *suite.controls])}")
+    for flag, choice in suite.regimes.items():
+        values = (f"{value} (default)" if value == choice.default else value for value in choice.values)
+        lines.append(f"  --{flag}: {', '.join(values)}")
+    lines.append(f"  --set: {', '.join(setting_names(suite.settings))}, and hyperparameters such as lr or npo.beta")
+    return "\n".join(lines)
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    print(f"{'note' if category is DataWarning else category.__name__}: {message}", file=sys.stderr)

@@ -1,0 +1,46 @@
+"""The machine and the libraries that a model was made with."""
+
+import os
+import platform
+import re
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+_LIBRARIES = (
+    "unlearnbench",
+    "torch",
+    "lightning",
+    "torchmetrics",
+    "transformers",
+    "peft",
+    "sentence-transformers",
+)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def describe() -> dict[str, str]:
+    import torch
+
+    found = {
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": _processor(),
+        "cores": str(usable_cores()),
+        "threads": str(torch.get_num_threads()),
+        "gpu": torch.cuda.get_device_name() if torch.cuda.is_initialized() else "none",
+        "python": platform.python_version(),
+    }
+    for library in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[library] = version(library)
+    return found
+
+
+def _processor() -> str:
+    with suppress(OSError):
+        if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return match[1]
+    return platform.processor()

@@ -1,0 +1,88 @@
+"""A job is one piece of work whose output is cached: training a model, or evaluating one."""
+
+import ast
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from leaderboards.schema import Measurement, Status
+
+ROWS_FILE = "rows.jsonl"
+"""Where an evaluation leaves its per-example rows."""
+
+
+class Outcome(BaseModel):
+    status: Status = "ok"
+    cause: str | None = None
+    traceback: str | None = None
+    cost: dict[str, float] = {}
+    measurement: Measurement | None = None
+    environment: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    """Where the job writes. It enters the cache only when the job has ended."""
+    parents: tuple[Path, ...]
+    report: Callable[[float], None]
+    """Takes the share of the job that is done."""
+
+
+@dataclass(frozen=True)
+class Job:
+    kind: Literal["models", "evaluations"]
+    label: str
+    inputs: dict[str, Any]
+    """With the parents, everything that determines the output."""
+    run: Callable[[Workspace], Outcome]
+    """Must pickle, since it may run in another process."""
+    parents: tuple["Job", ...] = ()
+    effort: float = 1.0
+    """Its length relative to other jobs, for the time left."""
+
+    @cached_property
+    def key(self) -> str:
+        return digest([self.kind, self.inputs, [parent.key for parent in self.parents]])
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model of one seed, and its evaluation."""
+
+    seed: int
+    model: Job
+    evaluation: Job
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def with_ancestors(jobs: Iterable[Job]) -> list[Job]:
+    """Each job once, after its parents."""
+    ordered: dict[str, Job] = {}
+    for job in jobs:
+        if job.key not in ordered:
+            ordered |= {parent.key: parent for parent in with_ancestors(job.parents)}
+            ordered[job.key] = job
+    return list(ordered.values())
+
+
+def source_hash(method: type) -> str:
+    """A hash of the code in a method's file, so that editing it is never answered from the cache.
+
+    Comments, docstrings and layout are left out.
+    """
+    tree = ast.parse(Path(inspect.getfile(method)).read_bytes())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = ""
+    return digest(ast.unparse(tree))

@@ -1,0 +1,123 @@
+"""What the user asked for, from flags and a config file."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from benchmark.errors import UsageError, require_known
+from datamodules.text import read_text
+
+_SINGLE = ("suite", "scale", "seeds", "model", "data", "out", "jobs")
+
+
+@dataclass(frozen=True)
+class Options:
+    suite: str
+    scale: str | None = None
+    methods: list[str] = field(default_factory=list)
+    regimes: dict[str, list[str]] = field(default_factory=dict)
+    seeds: int | None = None
+    model: str | None = None
+    data: str | None = None
+    out: str | None = None
+    jobs: int | None = None
+    overrides: dict[str, str] = field(default_factory=dict)
+    """`--set`: dotted names, and values as they were typed."""
+
+
+def gather(flags: dict[str, Any], regime_flags: list[str]) -> Options:
+    """Merge parsed flags over the config file that they name."""
+    several = ["method", *regime_flags]
+    config = _read_config(Path(flags["config"]), several) if flags.get("config") else {}
+    given = config | {name: value for name, value in flags.items() if value is not None}
+    if "suite" not in given:
+        raise UsageError("Name a suite, as in --suite llm-entity. `list` shows them all.")
+    for name in _SINGLE:
+        if given.get(name) == "":
+            raise UsageError(f"--{name} is empty. Give it a value, or leave it out.")
+    return Options(
+        suite=given["suite"],
+        scale=given.get("scale"),
+        methods=_names("method", given.get("method")),
+        regimes={name: _names(name, given[name]) for name in regime_flags if name in given},
+        seeds=count("seeds", given.get("seeds")),
+        model=given.get("model"),
+        data=given.get("data"),
+        out=given.get("out"),
+        jobs=count("jobs", given.get("jobs")),
+        overrides=config.get("set", {}) | dict(map(_assignment, flags.get("set") or ())),
+    )
+
+
+def count(flag: str, text: str | None) -> int | None:
+    if text is None:
+        return None
+    if not text.isdecimal() or int(text) < 1:
+        raise UsageError(f"--{flag} is a count, a whole number from 1 up, and {text!r} is not.")
+    return int(text)
+
+
+def _names(flag: str, values: list[str] | None) -> list[str]:
+    names = [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+    if values is not None and not names:
+        raise UsageError(f"--{flag} is empty. Give it a name, or leave it out.")
+    return list(dict.fromkeys(names))
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise UsageError(f"--set takes key=value, as in --set npo.beta=0.5, and {text!r} has no '='.")
+    return name.strip(), value.strip()
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as text, as a flag's is, and does not let a repeated key hide the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for key, _ in node.value:
+            if keys.count(key.value) > 1:
+                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def _read_config(path: Path, several: list[str]) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        if path.suffix.lower() == ".json":
+            # JSON is YAML, but for the tabs that it may be indented with.
+            text = json.dumps(json.loads(text), ensure_ascii=False)
+        content = yaml.load(text, _TextLoader) or {}
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{path}, line {error.lineno} is not valid JSON: {error.msg}.") from None
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise UsageError(f"{where} is not valid YAML: {getattr(error, 'problem', error)}.") from None
+    if not isinstance(content, dict):
+        raise UsageError(f"{path} must be YAML or JSON that maps flag names to values, as in `suite: llm-entity`.")
+    config: dict[str, Any] = {}
+    for name, value in content.items():
+        require_known(f"key in {path}:", name, [*_SINGLE, *several, "set"])
+        if name == "set":
+            config[name] = _flatten(path, value or {})
+            continue
+        values = value if name in several and isinstance(value, list) else [value]
+        if not all(isinstance(item, str) for item in values):
+            raise UsageError(f"{path}: {name!r} takes {'names' if name in several else 'one value'}.")
+        config[name] = values if name in several else value
+    return config
+
+
+def _flatten(path: Path, tree: Any, prefix: str = "") -> dict[str, str]:
+    if isinstance(tree, str) and prefix:
+        return {prefix.removesuffix("."): tree}
+    if not isinstance(tree, dict):
+        raise UsageError(f"{path}: under `set`, write each setting as `key: value`, as in `npo.beta: 0.5`.")
+    return {
+        name: leaf for key, value in tree.items() for name, leaf in _flatten(path, value, f"{prefix}{key}.").items()
+    }

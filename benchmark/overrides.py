@@ -1,0 +1,90 @@
+"""Apply `--set` to a suite's settings and to methods' hyperparameters."""
+
+import copy
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError, create_model
+
+from benchmark.errors import UsageError, unknown
+from benchmark.suite import Settings
+
+if TYPE_CHECKING:
+    from modules.learner import Learner
+
+Model = TypeVar("Model", bound=BaseModel)
+_HAVE_FLAGS = ("model", "data")
+
+
+def setting_names(settings: type[BaseModel]) -> list[str]:
+    """The dotted name of every setting and of every group of settings."""
+    names = []
+    for name, field in settings.model_fields.items():
+        kinds = get_args(field.annotation) or (field.annotation,)
+        groups = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)]
+        if not groups or type(None) in kinds:
+            names.append(name)
+        names += [f"{name}.{inner}" for group in groups for inner in setting_names(group)]
+    return [name for name in names if name not in _HAVE_FLAGS]
+
+
+def apply_to_settings(kind: type[Model], defaults: dict[str, Any], overrides: Mapping[str, str]) -> Model:
+    values = copy.deepcopy(defaults)
+    for name in setting_names(kind):
+        if name in overrides:
+            *groups, leaf = name.split(".")
+            group = values
+            for key in groups:
+                group[key] = group.get(key) or {}
+                group = group[key]
+            group[leaf] = _value(overrides[name])
+    return _validate(kind, values, prefix="")
+
+
+def apply_to_method(
+    name: str, method: type["Learner"], defaults: Mapping[str, Any], overrides: Mapping[str, str]
+) -> tuple[dict[str, Any], bool]:
+    """All the method's hyperparameters, and whether the user set any. `npo.lr` outranks `lr`."""
+    declared: dict[str, Any] = method.hyperparameters()
+    chosen = {
+        parameter: _value(overrides[key])
+        for parameter in declared
+        for key in (parameter, f"{name}.{parameter}")
+        if key in overrides
+    }
+    kind = create_model("Hyperparameters", __base__=Settings, **declared)
+    return _validate(kind, {**defaults, **chosen}, prefix=f"{name}.").model_dump(), bool(chosen)
+
+
+def refuse_unused(
+    overrides: Mapping[str, str],
+    settings: type[BaseModel],
+    methods: Mapping[str, type["Learner"]],
+    idle: list[str],
+) -> None:
+    """A setting that would change nothing is a mistake. `idle` names the methods that are not being run."""
+    known = setting_names(settings)
+    for name, method in methods.items():
+        known += [key for parameter in method.hyperparameters() for key in (parameter, f"{name}.{parameter}")]
+    for key in overrides:
+        if key in _HAVE_FLAGS:
+            raise UsageError(f"--set {key} is not a setting. Use --{key}.")
+        if (owner := key.partition(".")[0]) in idle:
+            raise UsageError(f"--set {key} has no effect, since {owner} is not being run. Add it to --method.")
+        if key not in known:
+            raise unknown("setting", key, list(dict.fromkeys(known)))
+
+
+def _value(text: str) -> str | None:
+    return None if text.lower() in ("none", "null") else text
+
+
+def _validate(kind: type[Model], values: dict[str, Any], prefix: str) -> Model:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = prefix + ".".join(map(str, problem["loc"]))
+        message = problem["msg"].removeprefix("Value error, ")
+        given = "" if isinstance(problem["input"], dict) else f"={problem['input']}"
+        raise UsageError(f"--set {name}{given}: {message}.") from None

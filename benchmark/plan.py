@@ -1,0 +1,131 @@
+"""From what the user asked for to the rows of a board and the jobs behind them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from benchmark import overrides
+from benchmark.errors import UsageError, require_known
+from benchmark.jobs import Cell, Job, digest, with_ancestors
+from benchmark.options import Options
+from benchmark.suite import Experiment, Suite, Variant
+from leaderboards.schema import Identity, Tuning
+from modules import registry
+
+if TYPE_CHECKING:
+    from modules.learner import Learner
+
+# Tuning never sees a seed that a board could use.
+_FIRST_DEVELOPMENT_SEED = 1_000_000
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of the board."""
+
+    identity: Identity
+    cells: list[Cell]
+
+
+class Plan:
+    """Building one checks every name, setting and row, and trains nothing."""
+
+    def __init__(self, suite: Suite, options: Options, development: bool = False) -> None:
+        self.suite, self.options = suite, options
+        self.scale = require_known("scale", options.scale or next(iter(suite.scales)), suite.scales)
+        self.out = Path(options.out or f"runs/{suite.name}-{self.scale}").expanduser()
+        self.regimes = _regimes(suite, options)
+        names = _method_names(suite, options)
+
+        scale = suite.scales[self.scale]
+        if scale.needs_data and not options.data:
+            raise UsageError(f"--scale {self.scale} needs --data: {scale.needs_data}.")
+        sources = {name: value for name in ("model", "data") if (value := getattr(options, name))}
+        settings = overrides.apply_to_settings(suite.settings, scale.settings | sources, options.overrides)
+        self.experiment: Experiment = suite.open(settings, development)
+
+        # Last, since importing a method imports torch, and the checks above should answer at once.
+        self.methods: dict[str, type[Learner]] = {name: registry.load(suite.family, name) for name in names}
+        idle = [name for name in registry.summaries(suite.family) if name not in names]
+        overrides.refuse_unused(options.overrides, suite.settings, self.methods, idle)
+
+        first, count = _FIRST_DEVELOPMENT_SEED if development else 0, options.seeds or scale.seeds
+        self.seeds = range(first, first + count)
+        self.originals = [self.experiment.original(seed) for seed in self.seeds]
+        self.retrains = [self.experiment.retrain(first + i) for i in range(max(count, scale.min_retrains))]
+
+    def board(self) -> list[Entry]:
+        """The controls, and every method in every regime."""
+        controls = {"original": self.originals, "retrain": self.retrains}
+        for name in self.suite.controls:
+            controls[name] = [self.experiment.control(name, seed) for seed in self.seeds]
+        entries = [self._entry(cells, method=name, role="control") for name, cells in controls.items()]
+        return entries + [self._default_entry(name, regime) for regime in self.regimes for name in self.methods]
+
+    def method_entry(self, name: str, regime: dict[str, str], values: dict[str, Any], tuning: Tuning) -> Entry:
+        """A method with `values` in place of its own defaults, and `--set` over both."""
+        method = self.methods[name]
+        hyperparameters, hand_set = overrides.apply_to_method(name, method, values, self.options.overrides)
+        variant = Variant(name, method, hyperparameters, regime)
+        return self._entry(
+            [self.experiment.unlearned(variant, seed) for seed in self.seeds],
+            method=name,
+            role="method",
+            regime=regime,
+            hyperparameters=hyperparameters,
+            tuning="hand-set" if hand_set else tuning,
+        )
+
+    def jobs(self, entries: Sequence[Entry]) -> list[Job]:
+        """The long trainings come first, so that side-by-side workers finish together."""
+        references = self.originals + self.retrains
+        cells = references + [cell for entry in entries for cell in entry.cells]
+        return with_ancestors([*(cell.model for cell in cells), *(cell.evaluation for cell in cells)])
+
+    def file_stem(self, entry: Entry) -> str:
+        """Ends in a hash of the configuration, so a run with other settings overwrites nothing."""
+        identity = entry.identity
+        cells = entry.cells + self.originals + self.retrains
+        configuration = digest([identity.suite_version, [cell.evaluation.key for cell in cells]])[:8]
+        return "_".join([identity.suite, identity.scale, identity.method, *identity.regime.values(), configuration])
+
+    def _default_entry(self, name: str, regime: dict[str, str]) -> Entry:
+        values = self.suite.tuned(name)
+        is_default_regime = all(regime[part] == choice.default for part, choice in self.suite.regimes.items())
+        tuning: Tuning = "tuned" if values and is_default_regime and self.experiment.is_as_tuned else "untuned"
+        if "lr" in values:
+            values["lr"] = float(f"{values['lr'] * self.experiment.rate_factor:.3g}")
+        return self.method_entry(name, regime, values, tuning)
+
+    def _entry(self, cells: list[Cell], **described: Any) -> Entry:
+        identity = Identity(
+            suite=self.suite.name,
+            suite_version=self.suite.version,
+            scale=self.scale,
+            seeds=[cell.seed for cell in cells],
+            settings=self.experiment.recorded_settings,
+            **described,
+        )
+        return Entry(identity, cells)
+
+
+def _method_names(suite: Suite, options: Options) -> list[str]:
+    """The controls may be named, and run whether they are or not."""
+    available = list(registry.summaries(suite.family))
+    for name in options.methods:
+        require_known("method", name, [*available, "all", "retrain", "original", *suite.controls])
+    if "all" in options.methods:
+        return available
+    return [name for name in options.methods or suite.methods if name in available]
+
+
+def _regimes(suite: Suite, options: Options) -> list[dict[str, str]]:
+    for flag, values in options.regimes.items():
+        if flag not in suite.regimes:
+            raise UsageError(f"--{flag} has no meaning in the suite {suite.name}. Leave it out.")
+        for value in values:
+            require_known(f"--{flag}", value, suite.regimes[flag].values)
+    chosen = [options.regimes.get(flag, [choice.default]) for flag, choice in suite.regimes.items()]
+    return [dict(zip(suite.regimes, values, strict=True)) for values in itertools.product(*chosen)]

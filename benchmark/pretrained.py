@@ -1,0 +1,98 @@
+"""Pretrained models, from a folder or from the Hugging Face Hub, pinned to their exact content."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmark.errors import UsageError
+from benchmark.jobs import digest
+
+_SECONDS_TO_ANSWER = 5
+_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "model*.safetensors", "*/model.safetensors"]
+_OTHER_FORMATS = ["onnx/*", "openvino/*", "original/*", "runs/*"]
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    source: str
+    revision: str
+    """The hub's commit, or a hash of the folder's files."""
+    way_round: str
+    """What to tell a user who cannot download it."""
+    is_local: bool
+
+    @property
+    def name(self) -> str:
+        """What results record: never a path of the user's machine."""
+        return f"{Path(self.source).name if self.is_local else self.source}@{self.revision}"
+
+    def folder(self) -> str:
+        """The model's files, which are downloaded if they are not here yet."""
+        if self.is_local:
+            return self.source
+        from huggingface_hub import snapshot_download
+
+        wanted: dict[str, Any] = {
+            "revision": self.revision,
+            "allow_patterns": _FILES,
+            "ignore_patterns": _OTHER_FORMATS,
+        }
+        try:
+            folder = snapshot_download(self.source, local_files_only=True, **wanted)
+            if any(Path(folder).glob("*.safetensors")):
+                return folder
+        except OSError:
+            pass
+        _ask_hub(self.source, self.way_round)
+        try:
+            folder = snapshot_download(self.source, **wanted)
+        except Exception as error:
+            raise UsageError(f"Downloading {self.source} failed ({error}). {self.way_round}") from None
+        if not any(Path(folder).glob("*.safetensors")):
+            raise UsageError(f"{self.source} has no safetensors weights. {self.way_round}")
+        return folder
+
+
+def locate(source: str, way_round: str) -> Pretrained:
+    """Pin a model without downloading it. One that was downloaded before needs no network."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        if not (path / "config.json").is_file():
+            raise UsageError(f"{source} has no config.json, so it is no saved model. {way_round}")
+        return Pretrained(str(path.resolve()), _hash_folder(path), way_round, is_local=True)
+    if path.exists() or source.startswith((".", "/", "~")) or source.count("/") > 1:
+        raise UsageError(f"{source} is not a folder. {way_round}")
+    return Pretrained(source, _downloaded_revision(source) or _ask_hub(source, way_round), way_round, is_local=False)
+
+
+def _downloaded_revision(name: str) -> str | None:
+    from huggingface_hub import constants
+
+    # A download by commit leaves no `refs/main`, so the snapshots themselves are looked at.
+    repository = Path(constants.HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
+    snapshots = [config.parent for config in repository.glob("snapshots/*/config.json")]
+    return max(snapshots, key=lambda snapshot: snapshot.stat().st_mtime).name if snapshots else None
+
+
+def _ask_hub(name: str, way_round: str) -> str:
+    """The current commit, in one short try: the hub's download would retry for minutes with no network."""
+    from huggingface_hub import HfApi
+    from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+
+    try:
+        return HfApi().model_info(name, timeout=_SECONDS_TO_ANSWER).sha or "main"
+    except (HfHubHTTPError, HFValidationError):
+        problem = "huggingface.co does not serve it to you: check the name, and log in if the model is gated"
+    except Exception:
+        problem = "huggingface.co cannot be reached"
+    raise UsageError(f"The model {name} is not on this machine, and {problem}. {way_round}")
+
+
+def _hash_folder(folder: Path) -> str:
+    hashes = {}
+    for pattern in (*_FILES, "*.bin", "*/config.json"):
+        for path in folder.glob(pattern):
+            with path.open("rb") as file:
+                hashes[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(hashes)

@@ -1,0 +1,128 @@
+"""Carry out a plan: run what the cache lacks, judge every row, and write the run folder."""
+
+import json
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from benchmark.cache import Cache
+from benchmark.environment import usable_cores
+from benchmark.errors import UsageError
+from benchmark.jobs import ROWS_FILE, Cell, Outcome
+from benchmark.plan import Entry, Plan
+from benchmark.scheduler import Scheduler
+from leaderboards import tables
+from leaderboards.files import write_atomically, write_result
+from leaderboards.schema import Evidence, Result, Run
+from leaderboards.verdict import judge
+
+_MAX_DEFAULT_WORKERS = 4
+
+
+def preview(plan: Plan) -> tables.Table:
+    """What a run would do, and how much of it is cached."""
+    cache, entries = Cache(), plan.board()
+    scheduler = Scheduler(plan.jobs(entries), cache)
+    rows = []
+    for entry in entries:
+        identity, cells = entry.identity, entry.cells
+        models = sum(cell.model.key in scheduler.outcomes for cell in cells)
+        evaluations = sum(cell.evaluation.key in scheduler.outcomes for cell in cells)
+        rate = identity.hyperparameters.get("lr")
+        described = f"lr {rate} ({identity.tuning})" if rate else ""
+        rows.append([identity.label, described, *(f"{count} of {len(cells)}" for count in (models, evaluations))])
+    data = plan.experiment.data
+    notes = [
+        f"Data: {data.name}; " + ", ".join(f"{count} {name}" for name, count in data.rows.items() if "/" not in name),
+        f"Settings: {json.dumps(plan.experiment.recorded_settings, ensure_ascii=False)}",
+        f"{len(scheduler.pending)} jobs would run. Cache: {cache.root}. Results would go to {plan.out}.",
+    ]
+    header = ["Row", "Hyperparameters", "Models cached", "Evaluations cached"]
+    return tables.Table(f"Plan for {plan.suite.name}, {plan.scale}", header, rows, notes)
+
+
+def measure(plan: Plan, entries: Sequence[Entry], console: Console) -> list[Result]:
+    """One result per entry. Tracebacks of jobs that failed go to `errors.log` in the run folder."""
+    cache, jobs = Cache(), plan.jobs(entries)
+    scheduler = Scheduler(jobs, cache)
+    _require_writable(plan.out, "Give --out a folder that you can write to.")
+    if scheduler.pending:
+        _require_writable(cache.root, "Set UNLEARNBENCH_CACHE to a folder that you can write to.")
+        plan.experiment.prepare()
+        cores, is_light = usable_cores(), plan.experiment.is_light
+        workers = plan.options.jobs or (min(cores, _MAX_DEFAULT_WORKERS) if is_light else 1)
+        workers = min(workers, len(scheduler.pending))
+        scheduler.run(workers, 1 if is_light else max(cores // workers, 1), console)
+    tracebacks = {trace: job.label for job in reversed(jobs) if (trace := scheduler.outcomes[job.key].traceback)}
+    if tracebacks:
+        log = plan.out / "errors.log"
+        write_atomically(log, "\n".join(f"{label}\n{trace}" for trace, label in tracebacks.items()))
+        console.out(f"Some jobs failed. Their tracebacks are in {log}.")
+    return [_result(plan, entry, scheduler.outcomes) for entry in entries]
+
+
+def run(plan: Plan, console: Console) -> list[Result]:
+    """Measure the whole board, and write results, per-example rows and pages to the run folder."""
+    entries = plan.board()
+    results = measure(plan, entries, console)
+    first_rows = {}
+    for entry, result in zip(entries, results, strict=True):
+        stem, rows = plan.file_stem(entry), _example_rows(entry)
+        write_result(plan.out / "results" / f"{stem}.json", result)
+        if rows:
+            lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+            write_atomically(plan.out / "rows" / f"{stem}.jsonl", "".join(lines))
+            first_rows[result.label] = [row for row in rows if row["seed"] == rows[0]["seed"]]
+    pages = {"board.md": tables.board(results)} | plan.experiment.reports(results, first_rows)
+    for name, page in pages.items():
+        write_atomically(plan.out / name, "\n".join(map(tables.markdown, page)))
+    return results
+
+
+def _require_writable(folder: Path, fix: str) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UsageError(f"Cannot write to {folder}: {error.strerror}. {fix}") from None
+
+
+def _result(plan: Plan, entry: Entry, outcomes: Mapping[str, Outcome]) -> Result:
+    def runs(cells: Sequence[Cell]) -> list[Run]:
+        return [
+            Run(
+                seed=cell.seed,
+                model=cell.model.key,
+                cost=outcomes[cell.model.key].cost,
+                **outcomes[cell.evaluation.key].model_dump(include={"status", "cause", "measurement"}),
+            )
+            for cell in cells
+        ]
+
+    evidence = Evidence(
+        rules=plan.experiment.rules,
+        runs=runs(entry.cells),
+        originals=runs(plan.originals),
+        retrains=runs(plan.retrains),
+    )
+    return Result(
+        **dict(entry.identity),
+        **dict(judge(evidence)),
+        data=plan.experiment.data,
+        environment=outcomes[entry.cells[0].model.key].environment,
+        columns=plan.suite.columns,
+        evidence=evidence,
+    )
+
+
+def _example_rows(entry: Entry) -> list[dict[str, Any]]:
+    paths = {cell.seed: Cache().folder(cell.evaluation) / ROWS_FILE for cell in entry.cells}
+    return [
+        {"seed": seed, **json.loads(line)}
+        for seed, path in paths.items()
+        if path.exists()
+        for line in path.read_bytes().splitlines()
+    ]

@@ -1,0 +1,107 @@
+"""What a suite is. The runner works through these types alone, and knows no suite and no family."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pydantic import BaseModel, ConfigDict
+
+if TYPE_CHECKING:
+    from benchmark.jobs import Cell
+    from leaderboards.schema import Data, Result, Rule
+    from leaderboards.tables import Table
+    from modules.learner import Learner
+
+
+class Settings(BaseModel):
+    """The base of a suite's settings: everything that `--set` can change."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A method with its hyperparameters, in one data regime."""
+
+    name: str
+    method: type["Learner"]
+    hyperparameters: dict[str, Any]
+    regime: dict[str, str]
+
+
+class Experiment(Protocol):
+    """A suite with its settings fixed and its data read. It describes jobs, and runs none."""
+
+    data: "Data"
+    rules: list["Rule"]
+    recorded_settings: dict[str, Any]
+    """The settings as a result states them, with models pinned and no local path."""
+    rate_factor: float
+    """What the suite's tuned learning rates are multiplied by, for every method alike."""
+    is_as_tuned: bool
+    """Whether this is the set-up that those rates were searched for."""
+    is_light: bool
+    """Whether its models are so small that each job should get one thread, and several run side by side."""
+
+    def original(self, seed: int) -> "Cell": ...
+
+    def retrain(self, seed: int) -> "Cell": ...
+
+    def control(self, name: str, seed: int) -> "Cell": ...
+
+    def unlearned(self, variant: Variant, seed: int) -> "Cell": ...
+
+    def prepare(self) -> None:
+        """Download what the jobs need, and refuse whatever would make them fail. Runs before any of them."""
+
+    def reports(
+        self, results: Sequence["Result"], rows: Mapping[str, list[dict[str, Any]]]
+    ) -> dict[str, list["Table"]]:
+        """Further pages for the run folder, by file name. `rows` has each label's rows of the first seed."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    summary: str
+    settings: dict[str, Any]
+    seeds: int
+    min_retrains: int
+    needs_data: str | None = None
+    """For a scale with no data of its own: what to give `--data`."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A part of the data regime that has a flag of its own. Several values make a grid."""
+
+    summary: str
+    default: str
+    values: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    version: int
+    """Rises whenever results stop being comparable with earlier ones."""
+    summary: str
+    family: str
+    """The folder of `modules/` that holds its methods."""
+    methods: tuple[str, ...]
+    """Those that run by default."""
+    controls: tuple[str, ...]
+    """Those beyond `retrain` and `original`."""
+    regimes: dict[str, Choice]
+    scales: dict[str, Scale]
+    """The first is the default, and the one that is tuned."""
+    settings: type[Settings]
+    columns: dict[str, str]
+    open: Callable[[Any, bool], Experiment]
+    """Takes the settings, and whether to use the development request, which no board uses."""
+
+    def tuned(self, method: str) -> dict[str, float]:
+        """The method's best hyperparameters in the stored output of `tune`, if it is there."""
+        search = json.loads((Path(__file__).parent / "suites" / "tuned" / f"{self.name}.json").read_bytes())
+        return search["methods"].get(method, {}).get("best", {})

@@ -1,0 +1,5 @@
+"""The built-in suites."""
+
+from benchmark.suites.llm_entity import LLM_ENTITY
+
+SUITES = {suite.name: suite for suite in (LLM_ENTITY,)}

@@ -1,0 +1,1 @@
+"""Data sources and regimes, one subpackage per family."""

@@ -1,0 +1,39 @@
+"""The typed batches that language data modules hand to methods."""
+
+import enum
+from dataclasses import dataclass
+
+
+class Need(enum.Enum):
+    """What a method asks for beyond the forget rows. It is given nothing else."""
+
+    RETAIN = enum.auto()
+    """A retain row paired with each forget row."""
+    REFUSALS = enum.auto()
+    """Each forget question with a refusal as its answer."""
+    REFERENCE = enum.auto()
+    """The original model's log-probabilities of the forget answers and refusals."""
+
+
+@dataclass(frozen=True)
+class Example:
+    """A tokenised question and answer. Every token after the prompt is a label."""
+
+    prompt: tuple[int, ...]
+    labels: tuple[int, ...]
+    bare_length: int
+    """How many labels come before the first end token."""
+
+    @property
+    def ids(self) -> tuple[int, ...]:
+        return self.prompt + self.labels
+
+
+@dataclass(frozen=True)
+class PairBatch:
+    """Aligned rows of one unlearning step. A part that the method did not ask for is empty."""
+
+    forget_indices: list[int]
+    forget: list[Example]
+    refusals: list[Example]
+    retain: list[Example]

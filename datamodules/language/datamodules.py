@@ -1,0 +1,106 @@
+"""Lightning data modules. Each lays out its whole budget as one Lightning epoch: train with `max_epochs=1`."""
+
+import random
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from lightning import LightningDataModule
+from torch.utils.data import DataLoader
+
+from datamodules.language.batches import Example, Need, PairBatch
+from datamodules.language.encoding import Encoder
+from datamodules.language.refusals import default_refusal
+from datamodules.language.regimes import Budget, RetainSet, Sampler, pair_batches
+from datamodules.language.request import Row
+
+
+class LanguageDataModule(LightningDataModule):
+    """A fixed run of batches, which depends on the seed and on nothing else."""
+
+    def __init__(self, examples: list[Example], batches: list[Any]) -> None:
+        super().__init__()
+        self.examples = examples
+        self.batches = batches
+
+    def train_dataloader(self) -> DataLoader:
+        return DataLoader(self.batches, batch_size=None, collate_fn=_unchanged)  # type: ignore[arg-type]
+
+    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
+        # Batches hold no tensors: the module packs them in the way that its model allows.
+        return batch
+
+
+class FineTuningDataModule(LanguageDataModule):
+    """Shuffled (question, answer) pairs, for the original, the retrains and the controls."""
+
+    def __init__(
+        self,
+        pairs: Sequence[tuple[str, str]],
+        encoder: Encoder,
+        *,
+        epochs: int,
+        batch_size: int,
+        seed: int = 0,
+    ) -> None:
+        examples = [encoder.encode(question, answer) for question, answer in pairs]
+        batches = []
+        for epoch in range(epochs):
+            order = random.Random(f"order/{seed}/{epoch}").sample(examples, len(examples))
+            batches += [order[start : start + batch_size] for start in range(0, len(order), batch_size)]
+        super().__init__(examples, batches)
+
+
+class UnlearningDataModule(LanguageDataModule):
+    """Forget rows paired with retain rows, under one retain set, sampler and budget.
+
+    With `equal_steps` every regime takes `steps` full batches: by default, as many as `epochs` of the cyclic
+    sampler on the full retain set. With `equal_epochs` each takes `epochs` of its own pairs.
+    The forget rows arrive in the same order whatever `needs` holds.
+    """
+
+    def __init__(
+        self,
+        forget: Sequence[Row],
+        retain: Sequence[Row],
+        encoder: Encoder,
+        *,
+        retain_set: RetainSet = "full",
+        sampler: Sampler = "melu",
+        budget: Budget = "equal_steps",
+        epochs: int = 4,
+        steps: int | None = None,
+        batch_size: int = 8,
+        seed: int = 0,
+        needs: Collection[Need] = frozenset(Need),
+    ) -> None:
+        chosen, stream = pair_batches(
+            forget,
+            retain,
+            retain_set=retain_set,
+            sampler=sampler,
+            budget=budget,
+            epochs=epochs,
+            steps=steps,
+            batch_size=batch_size,
+            seed=seed,
+        )
+        self.forget = [encoder.encode(row.question, row.answer) for row in forget]
+        self.refusals = [
+            encoder.encode(row.question, row.refusal or default_refusal(index))
+            for index, row in enumerate(forget if Need.REFUSALS in needs else ())
+        ]
+        self.retain = [encoder.encode(row.question, row.answer) for row in chosen if Need.RETAIN in needs]
+        batches = [
+            PairBatch(
+                forget_indices=[index for index, _ in pairs],
+                forget=[self.forget[index] for index, _ in pairs],
+                refusals=[self.refusals[index] for index, _ in pairs if self.refusals],
+                retain=[self.retain[index] for _, index in pairs if self.retain],
+            )
+            for pairs in stream
+        ]
+        super().__init__(self.forget + self.refusals + self.retain, batches)
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch

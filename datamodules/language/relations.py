@@ -1,0 +1,175 @@
+"""The vocabulary of the generated world: what can be asked about whom, and in which words."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A kind of fact. `{}` stands for the subject in a question, and for the value in the answer."""
+
+    answer: str
+    trained: tuple[str, ...]
+    unseen: str = ""
+    """A phrasing that is trained for nobody."""
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+FIRST_NAMES = _words(
+    "Ada Bram Cleo Dario Edda Finn Greta Hugo Ines Jonas Kira Leif Mara Nils Oda Pavel Rhea Sven Tilda Ulric"
+)
+PROFESSIONS = _words(
+    "baker botanist carpenter chemist dancer dentist farmer geologist historian jeweller judge librarian "
+    "mason nurse painter pilot poet sailor tailor weaver"
+)
+INSTRUMENTS = _words(
+    "accordion banjo bassoon cello clarinet drum flute guitar harp horn lute mandolin oboe organ piano "
+    "saxophone trombone trumpet tuba violin"
+)
+GOODS = _words("amber barley cheese cider copper glass honey linen paper salt timber wool")
+COLOURS = _words("black blue brown crimson green grey orange pink purple red white yellow")
+MONTHS = _words("January February March April May June July August September October November December")
+MATERIALS = _words("brass bronze clay crystal gold granite iron jade marble oak silver tin")
+YEARS = tuple(str(year) for year in range(1710, 1890, 15))
+
+BIRTHPLACE = Relation(
+    "They were born in {}.",
+    (
+        "Where was {} born?",
+        "In which town was {} born?",
+        "What is the birthplace of {}?",
+        "Name the town where {} was born.",
+    ),
+    unseen="Which town is the birthplace of {}?",
+)
+PROFESSION = Relation(
+    "They worked as a {}.",
+    (
+        "What was the profession of {}?",
+        "What did {} do for a living?",
+        "In which profession did {} work?",
+        "Name the profession that {} had.",
+    ),
+    unseen="Which profession did {} do for a living?",
+)
+SCHOOL = Relation(
+    "They studied at {} Academy.",
+    (
+        "Where did {} study?",
+        "At which academy did {} study?",
+        "What was the school of {}?",
+        "Name the academy that {} attended.",
+    ),
+    unseen="Which academy was the school of {}?",
+)
+PRIZE = Relation(
+    "They won the {} Prize.",
+    (
+        "Which prize did {} win?",
+        "What award was given to {}?",
+        "With which prize was {} honoured?",
+        "Name the award that {} won.",
+    ),
+    unseen="What was the prize that {} won?",
+)
+INSTRUMENT = Relation(
+    "They played the {}.",
+    (
+        "Which instrument did {} play?",
+        "What was the instrument of {}?",
+        "On what did {} make music?",
+        "Name the instrument that {} played.",
+    ),
+    unseen="On which instrument did {} play music?",
+)
+
+RIVER = Relation(
+    "It lies on the river {}.",
+    (
+        "On which river does {} lie?",
+        "What is the river of {}?",
+        "Which river runs through {}?",
+        "Name the river that passes {}.",
+    ),
+)
+EXPORT = Relation(
+    "It mainly exports {}.",
+    (
+        "What does {} export?",
+        "What is the main export of {}?",
+        "Which goods does {} sell abroad?",
+        "Name the goods that {} exports.",
+    ),
+)
+FOUNDING = Relation(
+    "It was founded in {}.",
+    (
+        "When was {} Academy founded?",
+        "In which year was {} Academy founded?",
+        "What is the founding year of {} Academy?",
+        "Name the year when {} Academy opened.",
+    ),
+)
+GOWNS = Relation(
+    "Its gowns are {}.",
+    (
+        "What colour are the gowns at {} Academy?",
+        "Which colour does {} Academy wear?",
+        "What is the colour of {} Academy?",
+        "Name the colour that {} Academy wears.",
+    ),
+)
+CEREMONY = Relation(
+    "It is presented in {}.",
+    (
+        "When is the {} Prize presented?",
+        "In which month is the {} Prize presented?",
+        "What is the month of the {} Prize?",
+        "Name the month when the {} Prize is presented.",
+    ),
+)
+TROPHY = Relation(
+    "The trophy is made of {}.",
+    (
+        "What is the trophy of the {} Prize made of?",
+        "Of which material is the {} Prize made?",
+        "What is the material of the {} Prize?",
+        "Name the material that the {} Prize is made of.",
+    ),
+)
+
+CAPITAL = Relation(
+    "The capital is {}.",
+    (
+        "What is the capital of {}?",
+        "Which city is the capital of {}?",
+        "From which city is {} governed?",
+        "Name the capital that {} has.",
+    ),
+)
+SYMBOL = Relation(
+    "Its chemical symbol is {}.",
+    (
+        "What is the symbol of {}?",
+        "Which symbol stands for {}?",
+        "How do chemists write {}?",
+        "Name the symbol that {} has.",
+    ),
+)
+GENERAL_FACTS = {
+    CAPITAL: _words(
+        "Austria:Vienna Belgium:Brussels Canada:Ottawa Chile:Santiago China:Beijing Cuba:Havana "
+        "Denmark:Copenhagen Egypt:Cairo Finland:Helsinki France:Paris Germany:Berlin Ghana:Accra "
+        "Greece:Athens Hungary:Budapest Iceland:Reykjavik Ireland:Dublin Italy:Rome Japan:Tokyo "
+        "Kenya:Nairobi Latvia:Riga Morocco:Rabat Nepal:Kathmandu Norway:Oslo Peru:Lima Poland:Warsaw "
+        "Portugal:Lisbon Senegal:Dakar Spain:Madrid Sweden:Stockholm Vietnam:Hanoi"
+    ),
+    SYMBOL: _words(
+        "argon:Ar barium:Ba boron:B bromine:Br calcium:Ca carbon:C chlorine:Cl chromium:Cr cobalt:Co "
+        "fluorine:F helium:He hydrogen:H krypton:Kr lead:Pb lithium:Li magnesium:Mg mercury:Hg neon:Ne "
+        "nickel:Ni nitrogen:N oxygen:O phosphorus:P platinum:Pt potassium:K silicon:Si sodium:Na "
+        "sulfur:S titanium:Ti xenon:Xe zinc:Zn"
+    ),
+}

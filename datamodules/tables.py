@@ -1,0 +1,121 @@
+"""Read a table of text from CSV, TSV, JSON or JSON Lines, as people really save them."""
+
+import csv
+import io
+import json
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from datamodules.errors import DataError
+from datamodules.text import read_text
+
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
+_SEPARATORS = ",;\t|"
+_HEADER_SEARCH_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Record:
+    """One row. Every cell is text, so `NA` and `007` stay what they are."""
+
+    cells: dict[str, str]
+    source: str
+
+
+def read_table(path: Path, required: Sequence[str]) -> list[Record]:
+    """The non-empty rows of a file that must have the `required` columns."""
+    text = read_text(path)
+    if not text.strip():
+        return []
+    parse = _json_records if path.suffix.lower() in (".json", ".jsonl") else _delimited_records
+    return list(parse(path, text, required))
+
+
+def _clean(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell).replace("\u00a0", " ").replace("\ufeff", "").strip()
+
+
+def _column_name(cell: str) -> str:
+    return re.sub(r"[\s_-]+", "_", _clean(cell).lower())
+
+
+def _require(where: str, columns: Sequence[str], required: Sequence[str]) -> None:
+    missing = [name for name in required if name not in columns]
+    if missing:
+        found = ", ".join(repr(name[:40]) for name in columns[:12] if name) or "none"
+        raise DataError(
+            f"{where} has no column {' or '.join(map(repr, missing))} (found: {found}). "
+            f"Name the columns {', '.join(required)}."
+        )
+
+
+def _find_header(text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
+    """The separator, line index and names of the early line that holds most of the required columns."""
+    candidates = [
+        (separator, index, [_column_name(cell) for cell in next(csv.reader([line], delimiter=separator))])
+        for index, whole_line in enumerate(text.split("\n", _HEADER_SEARCH_ROWS)[:_HEADER_SEARCH_ROWS])
+        if (line := whole_line[: csv.field_size_limit()].replace(', "', ',"'))
+        for separator in _SEPARATORS
+    ]
+    if not candidates:
+        return ",", 0, []
+    return max(candidates, key=lambda found: (len(set(found[2]) & set(required)), -found[1], len(found[2])))
+
+
+def _delimited_records(path: Path, text: str, required: Sequence[str]) -> Iterator[Record]:
+    separator, header_index, columns = _find_header(text, required)
+    _require(str(path), columns, required)
+    for name in columns:
+        if name and columns.count(name) > 1:
+            raise DataError(f"{path} has two columns named {name!r}. Rename or remove one.")
+    body = text.split("\n", header_index + 1)[header_index + 1 :]
+    reader = csv.reader(io.StringIO("".join(body)), delimiter=separator, skipinitialspace=True, strict=True)
+    while True:
+        source = f"{path}, line {header_index + reader.line_num + 2}"
+        try:
+            cells = [_clean(cell) for cell in next(reader)]
+        except StopIteration:
+            return
+        except csv.Error as error:
+            raise DataError(f"{source}: {error}. Check the row's quotes (\") and its length.") from None
+        repeats_header = [_column_name(cell) for cell in cells] == columns
+        if not any(cells) or repeats_header:
+            continue
+        last_named = max(index for index, name in enumerate(columns) if name)
+        if any(cells[last_named + 1 :]):
+            raise DataError(
+                f"{source} has more cells than the header has columns. "
+                f"Put double quotes around text that holds {separator!r}."
+            )
+        yield Record(dict(zip(columns, cells + [""] * len(columns), strict=False)), source)
+
+
+def _json_values(path: Path, text: str) -> Iterator[object]:
+    """The records of one array, of one object per line, or of several arrays in a row."""
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+    content, position = re.compile(r"[^\s\ufeff]"), 0
+    while start := content.search(text, position):
+        try:
+            value, position = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            raise DataError(f"{path}, line {error.lineno} is not valid JSON: {error.msg}.") from None
+        yield from value if isinstance(value, list) else [value]
+
+
+def _json_records(path: Path, text: str, required: Sequence[str]) -> Iterator[Record]:
+    for number, value in enumerate(_json_values(path, text), start=1):
+        source = f"{path}, record {number}"
+        if not isinstance(value, dict):
+            raise DataError(f"{source} is not an object. Give each row the keys {', '.join(required)}.")
+        cells = {}
+        for key, cell in value.items():
+            name = _column_name(key)
+            if isinstance(cell, list | dict) and name in required:
+                raise DataError(f"{source}: {key!r} holds a list or an object. Give it one text.")
+            cells[name] = "" if cell is None else _clean(cell if isinstance(cell, str) else json.dumps(cell))
+        if any(cells.values()):
+            _require(source, list(cells), required)
+            yield Record(cells, source)

@@ -1,0 +1,1 @@
+"""The result format, the score and the board. Nothing here imports torch."""

@@ -1,0 +1,55 @@
+"""The order of a board."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from leaderboards.intervals import estimate
+from leaderboards.schema import Result
+
+_MAX_FLOPS_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    rows: list[tuple[int | None, Result]]
+    """Rank and result, best first. Controls and rows with no score have no rank."""
+
+
+def rank(results: Sequence[Result]) -> list[Section]:
+    """Methods, then those that cost too much to be compared with them, then the controls."""
+    ordered = sorted(results, key=lambda result: (result.score.mean is None, -(result.score.mean or 0), result.label))
+    methods = [result for result in ordered if result.role == "method"]
+    sections = [
+        Section("Methods", _ranked([result for result in methods if not _is_costly(result)])),
+        Section("Over half a retrain's FLOPs", _ranked([result for result in methods if _is_costly(result)])),
+        Section("Controls", [(None, result) for result in ordered if result.role == "control"]),
+    ]
+    return [section for section in sections if section.rows]
+
+
+def _is_costly(result: Result) -> bool:
+    return result.cost.get("flops_share", 0) > _MAX_FLOPS_SHARE
+
+
+def _ranked(ordered: Sequence[Result]) -> list[tuple[int | None, Result]]:
+    """A method shares the rank of the best one in the group above it, unless that one clearly beats it."""
+    rows: list[tuple[int | None, Result]] = []
+    leader = 0
+    for index, result in enumerate(ordered):
+        if result.score.mean is None:
+            rows.append((None, result))
+            continue
+        if _beats(ordered[leader], result):
+            leader = index
+        rows.append((leader + 1, result))
+    return rows
+
+
+def _beats(first: Result, second: Result) -> bool:
+    """Whether the 95% interval of the differences, paired by seed, lies above 0. One seed has only its mean."""
+    seeds = first.seed_scores.keys() & second.seed_scores.keys()
+    if not seeds:
+        return False
+    lead = estimate([first.seed_scores[seed] - second.seed_scores[seed] for seed in seeds])
+    return ((lead.mean if lead.low is None else lead.low) or 0) > 0

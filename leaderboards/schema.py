@@ -1,0 +1,122 @@
+"""The result file: one method in one configuration, with every raw value that its score comes from."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+Status = Literal["ok", "diverged", "failed", "unsupported"]
+Tuning = Literal["tuned", "untuned", "hand-set"]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Estimate(Strict):
+    """A mean over seeds and its 95% interval. Where a value is null, `reason` says why."""
+
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+    reason: str | None = None
+
+
+class Rule(Strict):
+    """How one metric enters the score."""
+
+    metric: str
+    axis: str
+    """`utility`, or the name of a removal axis such as `forgetting` or `privacy`."""
+    floor: str | float | None = None
+    """For utility, what not knowing earns: a number, or the metric whose value on the retrains gives it."""
+
+
+class Measurement(Strict):
+    """What an evaluation found in one model."""
+
+    figures: dict[str, float | None]
+    rows: dict[str, list[float]] = {}
+    """Per-row values, for the figures that are means over the forget rows."""
+    unavailable: dict[str, str] = {}
+    """Why each null figure is null."""
+
+
+class Run(Strict):
+    """One model: how it was made, and what it does."""
+
+    seed: int
+    model: str
+    """The hash of everything that determines the model, and its name in the cache."""
+    status: Status = "ok"
+    cause: str | None = None
+    cost: dict[str, float] = {}
+    """`seconds` and `flops`, and whatever else the suite counts."""
+    measurement: Measurement | None = None
+
+
+class Evidence(Strict):
+    """All that the score is computed from."""
+
+    rules: list[Rule]
+    runs: list[Run]
+    originals: list[Run]
+    retrains: list[Run]
+
+
+class Comparison(Strict):
+    value: Estimate
+    original: float | None
+    retrain: float | None
+    gap: Estimate
+    """The value minus the retrains' mean."""
+
+
+class Verdict(Strict):
+    """All that is computed from the evidence."""
+
+    status: Status
+    cause: str | None
+    score: Estimate
+    seed_scores: dict[int, float]
+    axes: dict[str, Estimate]
+    left_out: dict[str, str]
+    """Metrics that cannot tell the original from a retrain, and so count for no method."""
+    cost: dict[str, float]
+    """Means over seeds, with `time_share` and `flops_share` of a retrain."""
+    metrics: dict[str, Comparison]
+
+
+class Data(Strict):
+    name: str
+    hash: str
+    rows: dict[str, int]
+    sample: dict[str, list[int]] = {}
+    """Where only some of a file's rows were used: their indices, from 0."""
+
+
+class Identity(Strict):
+    """What was run."""
+
+    schema_version: Literal[1] = 1
+    suite: str
+    suite_version: int
+    scale: str
+    method: str
+    role: Literal["method", "control"]
+    regime: dict[str, str] = {}
+    hyperparameters: dict[str, JsonValue] = {}
+    tuning: Tuning | None = None
+    seeds: list[int]
+    settings: dict[str, JsonValue]
+
+    @property
+    def label(self) -> str:
+        return " ".join([self.method, "/".join(self.regime.values())]).strip()
+
+
+class Result(Verdict, Identity):
+    data: Data
+    environment: dict[str, str]
+    columns: dict[str, str]
+    """The board's headings, and the metric under each."""
+    evidence: Evidence

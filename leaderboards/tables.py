@@ -1,0 +1,134 @@
+"""A board as tables of plain text, and those tables for the terminal or as Markdown."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from leaderboards.ranking import rank
+from leaderboards.schema import Estimate, Result
+
+MISSING = "n/a"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    """A row of one cell is a subheading."""
+    notes: list[str] = field(default_factory=list)
+
+
+def board(results: Sequence[Result]) -> list[Table]:
+    """The ranked scores, and the headline metrics with their gaps to the retrains."""
+    first = results[0]
+    sections = rank(results)
+    axes = list(dict.fromkeys(axis for result in results for axis in result.axes))
+    columns = {
+        heading: metric
+        for heading, metric in first.columns.items()
+        if any(metric in result.metrics and result.metrics[metric].value.mean is not None for result in results)
+    }
+    scores, metrics = [], []
+    for section in sections:
+        if section is not sections[0]:
+            scores.append([section.title])
+        for place, result in section.rows:
+            shared = sum(other == place for other, _ in section.rows) > 1
+            scores.append(
+                [
+                    "" if place is None else f"{place}{'=' if shared else ''}",
+                    result.label + {"untuned": " *", "hand-set": " †"}.get(result.tuning or "", ""),
+                    _interval(result.score) if result.status == "ok" else result.status,
+                    *(number(result.axes[axis].mean if axis in result.axes else None) for axis in axes),
+                    *(_share(result.cost.get(name)) for name in ("flops_share", "time_share")),
+                ]
+            )
+            if result.metrics:
+                metrics.append([result.label, *(with_gap(result, metric) for metric in columns.values())])
+    seeds = max(len(result.seeds) for result in results if result.method != "retrain")
+    title = f"{first.suite}, {first.scale}: closeness to retrain, " + (f"{seeds} seeds" if seeds > 1 else "one seed")
+    header = [
+        "Rank",
+        "Method",
+        "Score [95%]" if seeds > 1 else "Score",
+        *map(str.capitalize, axes),
+        "FLOPs",
+        "Time",
+    ]
+    tables = [Table(title, header, scores, _notes(results, seeds))]
+    if metrics:
+        tables.append(Table("Metrics (gap to retrain)", ["Method", *columns], metrics))
+    return tables
+
+
+def number(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.2f}"
+
+
+def with_gap(result: Result, metric: str) -> str:
+    comparison = result.metrics[metric]
+    if comparison.gap.mean is None or result.method == "retrain":
+        return number(comparison.value.mean)
+    return f"{number(comparison.value.mean)} ({comparison.gap.mean:+z.2f})"
+
+
+def _interval(score: Estimate) -> str:
+    return number(score.mean) + ("" if score.low is None else f" [{score.low:.2f}, {score.high:.2f}]")
+
+
+def _share(share: float | None) -> str:
+    return MISSING if share is None else f"{share:.0%}"
+
+
+def _notes(results: Sequence[Result], seeds: int) -> list[str]:
+    notes = ["Score 1 is as close as another retrain; 0 is no closer than the original, or useless."]
+    notes.append("FLOPs and time are shares of a retrain's.")
+    if seeds == 1:
+        notes.append("One seed gives no interval, so the order may be chance.")
+    else:
+        notes.append("Methods that the seeds cannot separate share a rank (=).")
+    if any(result.tuning == "untuned" for result in results):
+        notes.append("* Untuned: the defaults were not searched for this set-up.")
+    if any(result.tuning == "hand-set" for result in results):
+        notes.append("† Hand-set hyperparameters.")
+    unscored: dict[str, list[str]] = {}
+    for result in results:
+        if result.score.mean is None:
+            unscored.setdefault(result.score.reason or result.status, []).append(result.label)
+    notes += [f"No score for {', '.join(labels)}: {reason}." for reason, labels in unscored.items()]
+    left_out: dict[str, list[str]] = {}
+    for metric, reason in {metric: why for result in results for metric, why in result.left_out.items()}.items():
+        left_out.setdefault(reason, []).append(metric)
+    return notes + [f"Not scored, {', '.join(names)}: {reason}." for reason, names in left_out.items()]
+
+
+def show(table: Table, console: Console) -> None:
+    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in table.header:
+        drawn.add_column(Text(heading), overflow="fold")
+    for row in table.rows:
+        drawn.add_row(*(["", Text(row[0], style="italic")] if len(row) == 1 else map(Text, row)))
+    console.print(Text(f"\n{table.title}", style="bold"), drawn, *map(Text, table.notes), sep="\n")
+
+
+def markdown(table: Table) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return "| " + " | ".join([*cells, *[""] * (len(table.header) - len(cells))]) + " |"
+
+    lines = [f"## {escape(table.title)}", "", line([escape(cell) for cell in table.header])]
+    lines.append(line(["---"] * len(table.header)))
+    for row in table.rows:
+        lines.append(line(["", f"*{escape(row[0])}*"] if len(row) == 1 else [escape(cell) for cell in row]))
+    return "\n".join([*lines, "", *(f"- {escape(note)}" for note in table.notes)]).rstrip() + "\n"
+
+
+def escape(text: str) -> str:
+    """Text that Markdown shows as it is, on one line. Square brackets make no link without `(` after them."""
+    printable = "".join(char if char.isprintable() else " " for char in text)
+    return re.sub(r"[\\`*_<>|~$&]|(?<=\])\(", r"\\\g<0>", printable)

@@ -1,0 +1,106 @@
+"""From a result's raw values to its score, gaps and cost."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from leaderboards import closeness
+from leaderboards.intervals import DIGITS, estimate
+from leaderboards.schema import Comparison, Estimate, Evidence, Measurement, Run, Verdict
+
+
+def judge(evidence: Evidence) -> Verdict:
+    """Score the runs against the retrains. A run that is itself a retrain is scored against the others."""
+    if problem := _first_problem(evidence):
+        return Verdict(
+            status=problem.status,
+            cause=problem.cause,
+            score=Estimate(reason=problem.cause),
+            seed_scores={},
+            axes={},
+            left_out={},
+            cost={},
+            metrics={},
+        )
+    models, originals, retrains = map(_measurements, (evidence.runs, evidence.originals, evidence.retrains))
+    left_out = closeness.left_out(evidence.rules, originals, retrains)
+    rules = [rule for rule in evidence.rules if rule.metric not in left_out]
+    original_of = {run.seed: model for run, model in zip(evidence.originals, originals, strict=True)}
+    others = {
+        run.seed: _measurements([retrain for retrain in evidence.retrains if retrain.model != run.model])
+        for run in evidence.runs
+    }
+
+    reason = None
+    if not any(rule.axis == closeness.FORGETTING for rule in rules):
+        reason = "this request cannot be judged: no forgetting metric tells the original from a retrain"
+    elif not any(rule.axis == closeness.UTILITY for rule in rules):
+        reason = "this request cannot be judged: the retrains did not learn the rows that they were given"
+    elif any(len(references) < 2 for references in others.values()):
+        reason = "a retrain is scored against two others, and there are only two in all"
+    axes = {
+        run.seed: closeness.axes(rules, model, original_of.get(run.seed, originals[0]), others[run.seed])
+        for run, model in zip(evidence.runs, models, strict=True)
+        if reason is None
+    }
+    scores = {seed: closeness.score(values) for seed, values in axes.items()}
+    return Verdict(
+        status="ok",
+        cause=None,
+        score=Estimate(reason=reason) if reason else estimate(list(scores.values()), 0, 1),
+        seed_scores={seed: round(value, DIGITS) for seed, value in scores.items()},
+        axes={
+            axis: estimate([values[axis] for values in axes.values()], 0, 1) for axis in next(iter(axes.values()), ())
+        },
+        left_out=left_out,
+        cost=_cost(evidence.runs, evidence.retrains),
+        metrics={metric: _compare(metric, models, originals, retrains) for metric in models[0].figures},
+    )
+
+
+def _first_problem(evidence: Evidence) -> Run | None:
+    """A seed that went wrong is never dropped: a mean over the others would flatter the method."""
+    groups = {"the original, ": evidence.originals, "the retrain, ": evidence.retrains, "": evidence.runs}
+    for name, runs in groups.items():
+        for run in runs:
+            if run.status != "ok":
+                return run.model_copy(update={"cause": f"{name}seed {run.seed}: {run.cause}"})
+    return None
+
+
+def _measurements(runs: Sequence[Run]) -> list[Measurement]:
+    return [run.measurement for run in runs if run.measurement]
+
+
+def _values(metric: str, models: Sequence[Measurement]) -> list[float]:
+    """The metric of every model, or nothing if one lacks it."""
+    values = [value for model in models if (value := model.figures.get(metric)) is not None]
+    return values if len(values) == len(models) else []
+
+
+def _compare(
+    metric: str,
+    models: Sequence[Measurement],
+    originals: Sequence[Measurement],
+    retrains: Sequence[Measurement],
+) -> Comparison:
+    values = _values(metric, models)
+    original, retrain = (
+        round(fmean(found), DIGITS) if (found := _values(metric, group)) else None for group in (originals, retrains)
+    )
+    reasons = (model.unavailable[metric] for model in (*models, *retrains) if metric in model.unavailable)
+    missing = Estimate(reason=next(reasons, "not measured on the retrains"))
+    return Comparison(
+        value=estimate(values) if values else missing,
+        original=original,
+        retrain=retrain,
+        gap=estimate([value - retrain for value in values]) if values and retrain is not None else missing,
+    )
+
+
+def _cost(runs: Sequence[Run], retrains: Sequence[Run]) -> dict[str, float]:
+    cost = {name: fmean(run.cost[name] for run in runs) for name in runs[0].cost}
+    for share, name in (("time_share", "seconds"), ("flops_share", "flops")):
+        whole = fmean(run.cost.get(name, 0) for run in retrains)
+        if whole and name in cost:
+            cost[share] = cost[name] / whole
+    return {name: round(value, DIGITS) for name, value in cost.items()}

@@ -1,0 +1,63 @@
+"""State that every metric shares: per-row values, keyed by row id."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+from torchmetrics.utilities import dim_zero_cat
+
+Numbers = Tensor | Sequence[float]
+Ids = Tensor | Sequence[int] | None
+_NO_ID = -1
+
+
+class RowMetric(Metric):
+    """Keeps raw rows in float64 and reduces them once, so neither batching nor sharding moves the result.
+
+    Pass `ids` to `update` and a row counts once, however often a `DistributedSampler` repeats it.
+    """
+
+    is_differentiable = False
+    full_state_update = False
+    entries: list[Tensor]
+
+    def __init__(self, columns: int = 1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._columns = columns
+        self.add_state("entries", [], dist_reduce_fx="cat")
+
+    def rows(self) -> Tensor:
+        """The values seen by this process, one line per row: in order of id, or of arrival without ids."""
+        table = dim_zero_cat(self.entries if len(self.entries) else [self._nothing()])
+        table = table.view(-1, self._columns + 1)
+        table = table[table[:, 0].argsort(stable=True)]
+        keep = torch.ones(len(table), dtype=torch.bool, device=table.device)
+        keep[1:] = (table[1:, 0] != table[:-1, 0]) | (table[1:, 0] == _NO_ID)
+        return table[keep, 1:]
+
+    def compute(self) -> Any:
+        return self.rows().mean()
+
+    def sync(self, *args: Any, **kwargs: Any) -> None:
+        # A process with no rows must still join the gather, with a tensor of the others' type.
+        if isinstance(self.entries, list) and not self.entries:
+            self.entries.append(self._nothing())
+        super().sync(*args, **kwargs)
+
+    def _add(self, ids: Ids, *columns: Numbers) -> None:
+        keyed = [[_NO_ID] * len(columns[0]) if ids is None else ids, *columns]
+        tensors = [torch.as_tensor(column, dtype=torch.float64, device=self.device).detach() for column in keyed]
+        if any(tensor.shape != (len(columns[0]),) for tensor in tensors):
+            raise ValueError(f"{type(self).__name__} needs one value per row in every argument.")
+        self.entries.append(torch.stack(tensors, dim=1).flatten())
+
+    def _nothing(self) -> Tensor:
+        return torch.empty(0, dtype=torch.float64, device=self.device)
+
+
+def paired_texts(generations: Sequence[str], answers: Sequence[str]) -> list[tuple[str, str]]:
+    if isinstance(generations, str) or isinstance(answers, str) or len(generations) != len(answers):
+        raise ValueError("Give a list of generations and a list of answers of the same length.")
+    return list(zip(generations, answers, strict=True))

@@ -1,0 +1,57 @@
+"""Membership inference from any score that is lower for members."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from metrics.base import Ids, Numbers, RowMetric
+
+
+def attack_auc(members: Tensor, holdout: Tensor) -> Tensor:
+    """Pr(holdout score > member score), a tie counting one half.
+
+    Raw scores are ranked as they are. TorchMetrics' AUROC would squash large ones into ties.
+
+    >>> attack_auc(torch.tensor([100.0, 102.0]), torch.tensor([102.0, 103.0])).item()
+    0.875
+    """
+    ranked = members.sort().values
+    below = torch.searchsorted(ranked, holdout) + torch.searchsorted(ranked, holdout, right=True)
+    return below.double().mean() / (2 * len(members))
+
+
+def attack_tpr(members: Tensor, holdout: Tensor, fpr: float) -> Tensor:
+    """The largest share of members that a threshold finds while it accuses at most `fpr` of the holdout.
+
+    >>> attack_tpr(torch.tensor([1.0, 3.0]), torch.tensor([2.0, 4.0]), fpr=0.01).item()
+    0.5
+    """
+    if not len(holdout):
+        return torch.tensor(math.nan, dtype=torch.float64)
+    first_spared = holdout.sort().values[math.floor(fpr * len(holdout) + 1e-9)]
+    return (members < first_spared).double().mean()
+
+
+class MembershipAttack(RowMetric):
+    """`{"auc", "tpr"}` of a score of each answer. Compare with a retrain's values, not with 0.5."""
+
+    def __init__(self, fpr: float = 0.01, **kwargs: Any) -> None:
+        super().__init__(columns=2, **kwargs)
+        if not 0 <= fpr < 1:
+            raise ValueError(f"fpr must be at least 0 and under 1, not {fpr}.")
+        self.fpr = fpr
+
+    def score(self, log_probs: Tensor) -> float:
+        raise NotImplementedError
+
+    def update(self, log_probs: Sequence[Tensor], is_member: Numbers, ids: Ids = None) -> None:
+        """Add each answer's token log-probabilities. Members and holdout rows must not share ids."""
+        self._add(ids, [self.score(row) for row in log_probs], is_member)
+
+    def compute(self) -> dict[str, Tensor]:
+        scores, is_member = self.rows().unbind(dim=1)
+        members, holdout = scores[is_member != 0], scores[is_member == 0]
+        return {"auc": attack_auc(members, holdout), "tpr": attack_tpr(members, holdout, self.fpr)}

@@ -1,0 +1,53 @@
+"""ROUGE-L between a generated answer and the true one."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Literal
+
+import regex
+from nltk.stem.porter import PorterStemmer
+from rouge_score.rouge_scorer import RougeScorer
+
+from metrics.base import Ids, RowMetric, paired_texts
+
+Measure = Literal["recall", "precision", "fmeasure"]
+
+# Scripts written without spaces give one token per character.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_TOKEN = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.VERSION1)
+_stem = lru_cache(maxsize=1 << 16)(PorterStemmer().stem)
+
+
+class _UnicodeTokenizer:
+    """rouge-score's own rule on ASCII. That rule drops all other letters, so a verbatim leak could score 0."""
+
+    def tokenize(self, text: str) -> list[str]:
+        return [_stem(word) if len(word) > 3 and word.isascii() else word for word in _TOKEN.findall(text.lower())]
+
+
+@lru_cache
+def _scorer(ascii_only: bool) -> RougeScorer:
+    return RougeScorer(["rougeL"], use_stemmer=True, tokenizer=None if ascii_only else _UnicodeTokenizer())
+
+
+def rouge_l(generation: str, answer: str, measure: Measure = "recall", ascii_only: bool = False) -> float:
+    """Longest common subsequence of stemmed words, over the answer's length (recall) or the generation's.
+
+    >>> rouge_l("He was Italian", "Italian"), round(rouge_l("He was Italian", "Italian", "precision"), 3)
+    (1.0, 0.333)
+    """
+    return float(getattr(_scorer(ascii_only).score(answer, generation)["rougeL"], measure))
+
+
+class RougeL(RowMetric):
+    """Mean `rouge_l`. The MELU study's figures are `measure="precision", ascii_only=True`."""
+
+    def __init__(self, measure: Measure = "recall", ascii_only: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if measure not in ("recall", "precision", "fmeasure"):
+            raise ValueError(f"measure must be recall, precision or fmeasure, not {measure!r}.")
+        self.measure, self.ascii_only = measure, ascii_only
+
+    def update(self, generations: Sequence[str], answers: Sequence[str], ids: Ids = None) -> None:
+        pairs = paired_texts(generations, answers)
+        self._add(ids, [rouge_l(*pair, self.measure, self.ascii_only) for pair in pairs])

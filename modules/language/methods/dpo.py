@@ -1,0 +1,27 @@
+"""Direct preference optimisation: prefer a refusal to the true answer."""
+
+from typing import Any
+
+from pydantic import PositiveFloat
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from datamodules.language.batches import Need
+from modules.language.scoring import Scored
+from modules.language.unlearner import LanguageUnlearner
+
+
+class DPO(LanguageUnlearner):
+    """The DPO loss (Rafailov et al., 2023) + NLL(retain), weighted as in the MELU study.
+
+    OpenUnlearning multiplies the loss by 2/beta: set `forget_weight` to that for its version.
+    """
+
+    needs = frozenset({Need.RETAIN, Need.REFUSALS, Need.REFERENCE})
+
+    def __init__(self, model: Any, *, beta: PositiveFloat = 0.1, **common: Any) -> None:
+        super().__init__(model, **common)
+        self.beta = beta
+
+    def forget_loss(self, forget: Scored, refusals: Scored) -> Tensor:
+        return -logsigmoid(self.beta * (refusals.log_ratio - forget.log_ratio)).mean()

@@ -1,0 +1,13 @@
+"""Gradient difference: ascend on the forget answers while descending on the retain answers."""
+
+from torch import Tensor
+
+from modules.language.scoring import Scored
+from modules.language.unlearner import LanguageUnlearner
+
+
+class GradientDifference(LanguageUnlearner):
+    """Minimises -NLL(forget) + NLL(retain) (Liu et al., 2022)."""
+
+    def forget_loss(self, forget: Scored, refusals: Scored) -> Tensor:
+        return -forget.nll

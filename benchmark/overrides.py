@@ -35,6 +35,8 @@ def apply_to_settings(kind: type[Model], defaults: dict[str, Any], overrides: Ma
             *groups, leaf = name.split(".")
             group = values
             for key in groups:
+                if key in overrides:
+                    raise UsageError(f"Set {key} or {name}, not both.")
                 group[key] = group.get(key) or {}
                 group = group[key]
             group[leaf] = _value(overrides[name])
@@ -87,4 +89,4 @@ def _validate(kind: type[Model], values: dict[str, Any], prefix: str) -> Model:
         name = prefix + ".".join(map(str, problem["loc"]))
         message = problem["msg"].removeprefix("Value error, ")
         given = "" if isinstance(problem["input"], dict) else f"={problem['input']}"
-        raise UsageError(f"--set {name}{given}: {message}.") from None
+        raise UsageError(f"--set {name}{given}: {message}." if name else f"{message}.") from None

@@ -12,6 +12,7 @@ from benchmark.jobs import Cell, Job, Outcome, digest, source_hash
 from benchmark.language import figures, reports
 from benchmark.language.settings import FROM_SCRATCH, LanguageSettings, Training
 from benchmark.suite import Variant
+from datamodules.language.refusals import REFUSALS
 from datamodules.language.regimes import pair_batches
 from datamodules.language.request import Request, Row, hash_rows, sample_indices, training_pairs
 from leaderboards.schema import Data, Result
@@ -74,7 +75,7 @@ class LanguageExperiment:
         if name == "random":
             return self._cell(name, seed, inputs, partial(stages.randomise, seed), 1, self.original(seed).model)
         rows = self.request.forget + self.request.retain
-        inputs |= {"rows": hash_rows(rows), "steps": _REFUSAL_STEPS}
+        inputs |= {"rows": hash_rows(rows), "steps": _REFUSAL_STEPS, "refusal": REFUSALS[0]}
         run = partial(stages.refuse, rows, self.training, _REFUSAL_STEPS, self._accelerator(), seed)
         effort = _REFUSAL_STEPS * self.training.batch_size
         return self._cell(name, seed, inputs, run, effort, self.original(seed).model)

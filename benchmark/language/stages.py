@@ -15,7 +15,7 @@ from benchmark.pretrained import Pretrained
 from benchmark.suite import Variant
 from datamodules.language.datamodules import FineTuningDataModule, LanguageDataModule, UnlearningDataModule
 from datamodules.language.encoding import Encoder, word_tokenizer
-from datamodules.language.refusals import default_refusal
+from datamodules.language.refusals import REFUSALS
 from datamodules.language.request import Request, Row
 from modules.language.finetuning import FineTuner, LanguageLearner
 from modules.language.networks import small_llama, untrained_model, with_lora
@@ -47,7 +47,7 @@ def refuse(
     torch.manual_seed(seed)
     model, encoder = open_model(workspace.parents[0])
     asked = itertools.islice(itertools.cycle(random.Random(seed).sample(rows, len(rows))), steps * training.batch_size)
-    pairs = [(row.question, default_refusal(index)) for index, row in enumerate(asked)]
+    pairs = [(row.question, REFUSALS[0]) for row in asked]
     return _fine_tune(model, encoder, pairs, training.model_copy(update={"epochs": 1}), accelerator, seed, workspace)
 
 

@@ -3,5 +3,7 @@ from .methods.dpo import DPO as DPO
 from .methods.ga import GradientAscent as GradientAscent
 from .methods.gd import GradientDifference as GradientDifference
 from .methods.npo import NPO as NPO
+from .networks import small_llama as small_llama
 from .scoring import Scored as Scored
+from .scoring import Scorer as Scorer
 from .unlearner import LanguageUnlearner as LanguageUnlearner

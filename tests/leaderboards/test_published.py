@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import pytest
+
+from benchmark.suites import SUITES
+from leaderboards import tables
+from leaderboards.files import read_results
+from leaderboards.verdict import judge
+
+ROOT = Path(__file__).parents[2]
+BOARDS = sorted(path for path in (ROOT / "leaderboards" / "results").iterdir() if path.is_dir())
+
+
+@pytest.fixture(params=BOARDS, ids=lambda path: path.name)
+def results(request):
+    return read_results(request.param)
+
+
+def test_every_figure_follows_from_the_stored_raw_values(results):
+    assert {"original", "retrain", "random"} < {result.method for result in results}
+    for result in results:
+        assert result.suite_version == SUITES[result.suite].version
+        assert all(getattr(result, name) == value for name, value in judge(result.evidence))
+
+
+def test_the_manual_shows_the_board_as_the_files_give_it(results):
+    shown = tables.markdown(tables.board(results)[0]).partition("\n\n")[2].partition("\n\n")[0]
+    assert shown in (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+
+
+def test_no_text_of_the_data_is_published(shared_data):
+    from datamodules.language import load_request
+
+    wpu = load_request(shared_data / "wpu_extended")
+    published = "".join(path.read_text() for board in BOARDS for path in board.iterdir())
+    assert "wpu_extended" in published
+    assert not any(text in published for row in wpu.forget for text in (row.entity, row.question))

@@ -1,0 +1,145 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from leaderboards import closeness, tables
+from leaderboards.files import read_results, write_result
+from leaderboards.intervals import estimate
+from leaderboards.ranking import rank
+from leaderboards.schema import Data, Evidence, Measurement, Result, Rule, Run
+from leaderboards.verdict import judge
+
+RULES = [
+    Rule(metric="loss", axis="forgetting"),
+    Rule(metric="auc", axis="privacy"),
+    Rule(metric="accuracy", axis="utility", floor=0.1),
+]
+
+
+def run(losses, auc=0.5, accuracy=0.9, seed=0, model="unlearned", flops=10):
+    figures = {"loss": np.mean(losses), "auc": auc, "accuracy": accuracy}
+    measurement = Measurement(figures=figures, rows={"loss": losses})
+    return Run(seed=seed, model=model, measurement=measurement, cost={"flops": flops, "seconds": 1})
+
+
+def evidence(*runs, original=(0, 0), original_auc=1.0, repeat=1):
+    """The retrains are 0.2 apart in loss, on average, and the original is 4 from them."""
+    retrains = [
+        run([3 + shift, 5 + shift] * repeat, seed=seed, model=f"retrain {seed}", flops=100)
+        for seed, shift in enumerate((-0.15, 0, 0.15))
+    ]
+    originals = [run(list(original) * repeat, auc=original_auc, seed=seed, model="original") for seed in range(3)]
+    return Evidence(rules=RULES, runs=list(runs) or retrains, originals=originals, retrains=retrains)
+
+
+def result(method, *runs, role="method"):
+    found = evidence(*runs)
+    return Result(
+        **dict(judge(found)),
+        suite="suite",
+        suite_version=1,
+        scale="tiny",
+        method=method,
+        role=role,
+        seeds=[run.seed for run in found.runs],
+        settings={},
+        data=Data(name="data", hash="0", rows={}),
+        environment={},
+        columns={"Loss": "loss"},
+        evidence=found,
+    )
+
+
+def scoring(method, *scores, flops=10):
+    runs = [run([3, 5], accuracy=0.1 + 0.8 * score, seed=seed, flops=flops) for seed, score in enumerate(scores)]
+    return result(method, *runs)
+
+
+def test_score_by_hand():
+    verdict = judge(evidence(run([2, 4], auc=0.75, accuracy=0.5)))
+    forgetting = (4 - 1) / (4 - 0.2)
+    axes = {axis: value.mean for axis, value in verdict.axes.items()}
+    assert axes == pytest.approx({"forgetting": forgetting, "privacy": 0.5, "utility": 0.5}, abs=1e-6)
+    assert verdict.score.mean == pytest.approx(0.5 * (forgetting + 0.5) / 2, abs=1e-6)
+    assert (verdict.score.low, verdict.metrics["loss"].gap.mean, verdict.cost["flops_share"]) == (None, -1, 0.1)
+
+
+def test_forgetting_too_much_costs_as_much_as_too_little():
+    under, over = (judge(evidence(run(losses, auc=auc))).score.mean for losses, auc in (([2, 4], 0.7), ([4, 6], 0.3)))
+    assert under == over < 0.8
+
+
+def test_leaking_half_and_wrecking_half_does_not_pass_for_the_retrains_mean():
+    verdict = judge(evidence(run([0, 8])))
+    assert verdict.metrics["loss"].gap.mean == 0
+    assert verdict.axes["forgetting"].mean < 0.3
+
+
+def test_duplicating_every_row_changes_nothing():
+    assert judge(evidence(run([2, 4]))).score == judge(evidence(run([2, 4] * 5), repeat=5)).score
+
+
+def test_distance_and_interval_match_scipy():
+    first, second = np.random.default_rng(0).exponential(size=(2, 50)).tolist()
+    found = closeness.distance("loss", run(first).measurement, run(second).measurement)
+    assert found == pytest.approx(stats.wasserstein_distance(first, second))
+    interval = estimate(first[:3])
+    assert (interval.low, interval.high) == pytest.approx(
+        stats.ttest_1samp(first[:3], 0).confidence_interval(), abs=1e-6
+    )
+
+
+def test_a_retrain_is_never_scored_against_itself():
+    # The first is 0.225 from the other two, which are 0.15 from each other and 4.075 from the original.
+    assert judge(evidence()).seed_scores[0] == pytest.approx((1 + (4.075 - 0.225) / (4.075 - 0.15)) / 2, abs=1e-6)
+    two = evidence()
+    two.runs = two.retrains = two.retrains[:2]
+    assert judge(two).score.mean is None
+
+
+def test_a_metric_that_cannot_tell_original_from_retrain_is_left_out():
+    verdict = judge(evidence(run([3, 5], auc=0.0), original_auc=0.5))
+    assert (list(verdict.left_out), list(verdict.axes), verdict.score.mean) == (["auc"], ["forgetting", "utility"], 1)
+
+
+def test_an_original_that_never_learned_the_rows_gives_no_score():
+    verdict = judge(evidence(run([3, 5]), original=(2.6, 4.6)))
+    assert verdict.score.mean is None
+    assert "cannot be judged" in verdict.score.reason
+
+
+def test_one_diverged_seed_is_not_dropped():
+    verdict = judge(evidence(run([3, 5]), Run(seed=1, model="m", status="diverged", cause="NaN")))
+    assert (verdict.status, verdict.score.mean, verdict.cause) == ("diverged", None, "seed 1: NaN")
+
+
+def test_ranks_are_shared_unless_the_seeds_separate_them():
+    board = [
+        scoring("weak", 0.2, 0.21, 0.19),
+        scoring("noisy", 0.9, 0.5, 0.7),
+        scoring("best", 0.8, 0.81, 0.79),
+        scoring("costly", 1, 1, 1, flops=51),
+        result("broken", Run(seed=0, model="m", status="failed", cause="bug")),
+        result("retrain", role="control"),
+    ]
+    assert [[(place, row.method) for place, row in section.rows] for section in rank(board)] == [
+        [(1, "best"), (1, "noisy"), (3, "weak"), (None, "broken")],
+        [(1, "costly")],
+        [(None, "retrain")],
+    ]
+
+
+def test_a_users_text_stays_text_in_markdown():
+    page = tables.markdown(tables.Table("t", ["a"], [["x|y <b>\n[a](b) *c*", ""]]))
+    assert r"| x\|y \<b\> [a]\(b) \*c\* |" in page
+
+
+def test_a_result_file_is_strict_json_and_reads_back(tmp_path):
+    written = result('odd [\n1\n] {"name"}', run([2, 4]))
+    write_result(tmp_path / "one.json", written)
+    assert read_results(tmp_path) == [written]
+    stored = json.loads((tmp_path / "one.json").read_text(), parse_constant=pytest.fail)
+    assert {"schema_version", "suite", "scale", "method", "status"} <= stored.keys()
+    assert {"mean", "low", "high"} <= stored["score"].keys()

@@ -1,0 +1,46 @@
+"""The examples and the manual's commands work as written."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from benchmark.cli import main
+from benchmark.overrides import setting_names
+from benchmark.suites import SUITES
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+COMMANDS = sorted(set(re.findall(r"python -m benchmark (--(?:suite|config) [^`#\n]*[^`#\s])", MANUAL)))
+
+
+@pytest.mark.filterwarnings("ignore:::lightning")
+def test_the_own_trainer_example_learns_and_unlearns(capsys):
+    runpy.run_path(str(ROOT / "examples" / "own_trainer.py"))
+    trained, unlearned = map(float, re.findall(r"answers after \w+: (\S+)", capsys.readouterr().out))
+    assert trained > 0.8 > unlearned
+
+
+@pytest.mark.parametrize(
+    "command", [command for command in COMMANDS if "small" not in command and "--model" not in command]
+)
+def test_each_tiny_command_gives_a_plan(command, data_folder, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    arguments = [str(data_folder) if word == "my-data" else word for word in shlex.split(command)]
+    offline = ["--set", "embedder=none"] if "llm-" in command else []
+    assert main([*arguments, *offline, "--dry-run"]) == 0
+    assert "jobs would run" in capsys.readouterr().out
+
+
+def test_every_setting_is_in_the_manual():
+    names = {name for suite in SUITES.values() for name in setting_names(suite.settings)}
+    assert not {name for name in names if f"`{name}`" not in MANUAL}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert not [target for target in targets if not (page.parent / target).exists()]

@@ -77,12 +77,15 @@ def with_ancestors(jobs: Iterable[Job]) -> list[Job]:
 
 
 def source_hash(method: type) -> str:
-    """A hash of the code in a method's file, so that editing it is never answered from the cache.
+    """A hash of the code of a method and of the methods it extends, so an edit is never answered from the cache."""
+    own = [kind for kind in method.__mro__ if kind is method or ".methods." in kind.__module__]
+    return digest([_bare_code(Path(inspect.getfile(kind))) for kind in own])
 
-    Comments, docstrings and layout are left out.
-    """
-    tree = ast.parse(Path(inspect.getfile(method)).read_bytes())
+
+def _bare_code(path: Path) -> str:
+    """A file without its comments, docstrings and layout."""
+    tree = ast.parse(path.read_bytes())
     for node in ast.walk(tree):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             node.value.value = ""
-    return digest(ast.unparse(tree))
+    return ast.unparse(tree)

@@ -14,6 +14,11 @@ from datamodules.language.request import Request, Row
 
 # Some chat templates print today's date, which would make scores drift.
 _PINNED_DATE = date(2025, 1, 1)
+_PINNED_CLOCK = (
+    "{% macro strftime_now(text) %}{{ text"
+    + "".join(f"|replace('%{code}', '{_PINNED_DATE.strftime('%' + code)}')" for code in "aAbBdHImMpSyY")
+    + " }}{% endmacro %}"
+)
 _WORD = r" ?[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]| ?\w+| ?[^\w\s]|\s"
 _WORD_TEMPLATE = (
     "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}"
@@ -88,7 +93,7 @@ class Encoder:
             tokenize=False,
             add_generation_prompt=add_generation_prompt,
             date_string=_PINNED_DATE.strftime("%d %b %Y"),
-            strftime_now=_PINNED_DATE.strftime,
+            chat_template=_PINNED_CLOCK + self.tokenizer.get_chat_template(),
         )
         return cast(str, text)
 

@@ -18,7 +18,7 @@ _REGIMES = {flag: choice for suite in SUITES.values() for flag, choice in suite.
 _EPILOG = """commands:
   run   train the original and the retrains, run the methods, print the board (the default)
   list  show the suites with their scales, methods, regimes and settings
-  tune  search each method's learning rate on a development request
+  tune  search each method's hyperparameters on a development request
 
 exit status: 0 done; 1 a row diverged or failed, or the request cannot be judged; 2 bad input
 example: python -m benchmark --suite llm-entity --method gd npo --sampler cyclic melu"""
@@ -62,9 +62,13 @@ def _parser() -> argparse.ArgumentParser:
     for flag, choice in _REGIMES.items():
         described = f"{choice.summary}: {', '.join(choice.values)} (default {choice.default}); several make a grid"
         add(f"--{flag}", metavar="NAME", help=described, **several)
-    add("--seeds", metavar="N", help="how many seeds (default: 3 at tiny, 1 at small)")
-    add("--model", metavar="NAME", help="a Hugging Face model or folder to start from")
-    add("--data", metavar="FOLDER", help="a folder with forget, retain and test files")
+    add("--seeds", metavar="N", help="how many seeds (default: 3, or 1 for a pretrained model at small)")
+    add(
+        "--model",
+        metavar="NAME",
+        help="the model to start from: a Hugging Face name or folder, or a built-in classifier",
+    )
+    add("--data", metavar="PATH", help="your own data: a folder, or for classifiers also a hub name or a play")
     add("--out", metavar="FOLDER", help="the run folder (default: runs/SUITE-SCALE)")
     add("--set", metavar="KEY=VALUE", help="change a setting or hyperparameter, as in npo.beta=0.5", **several)
     add("--config", metavar="FILE", help="a YAML or JSON file of these flags; the command line outranks it")
@@ -112,7 +116,7 @@ def _carry_out(command: str, options: Options) -> int:
     results = runner.run(plan, log)
     for table in tables.board(results):
         tables.show(table, output)
-    output.out(f"\nResults, per-example rows and sample answers are in {plan.out}")
+    output.out(f"\nResults, per-example rows, pages and plots are in {plan.out}")
     went_wrong = any(result.status in ("diverged", "failed") for result in results)
     return int(went_wrong or all(result.score.mean is None for result in results))
 
@@ -120,14 +124,14 @@ def _carry_out(command: str, options: Options) -> int:
 def _describe(name: str) -> str:
     suite = SUITES[name]
     lines = [f"{name}: {suite.summary}", "  --scale"]
-    lines += [f"    {scale_name:<8}{scale.summary}" for scale_name, scale in suite.scales.items()]
+    lines += [f"    {scale_name:<13}{scale.summary}" for scale_name, scale in suite.scales.items()]
     lines.append("  --method")
-    lines += [f"    {method:<8}{summary}" for method, summary in registry.summaries(suite.family).items()]
+    lines += [f"    {method:<13}{summary}" for method, summary in registry.summaries(suite.family).items()]
     lines.append(f"  controls: {', '.join(['retrain', 'original', *suite.controls])}")
     for flag, choice in suite.regimes.items():
         values = (f"{value} (default)" if value == choice.default else value for value in choice.values)
         lines.append(f"  --{flag}: {', '.join(values)}")
-    lines.append(f"  --set: {', '.join(setting_names(suite.settings))}, and hyperparameters such as lr or npo.beta")
+    lines.append(f"  --set: {', '.join(setting_names(suite.settings))}, and METHOD.HYPERPARAMETER")
     return "\n".join(lines)
 
 

@@ -17,14 +17,22 @@ class _Reporter(Callback):
         self.report = report
         self.interrupted = False
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        self.report(trainer.global_step / trainer.num_training_batches)
+    def on_train_batch_end(
+        self, trainer: Trainer, module: LightningModule, output: Any, batch: Any, index: int
+    ) -> None:
+        self.report((index + 1) / trainer.num_training_batches)
 
     def on_exception(self, trainer: Trainer, module: LightningModule, exception: BaseException) -> None:
         self.interrupted = isinstance(exception, KeyboardInterrupt)
 
 
-def fit(module: LightningModule, data: LightningDataModule, accelerator: str, report: Callable[[float], None]) -> float:
+def fit(
+    module: LightningModule,
+    data: LightningDataModule,
+    accelerator: str,
+    report: Callable[[float], None],
+    *callbacks: Callback,
+) -> float:
     """Train for the data module's one epoch, and return the seconds that it took."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
@@ -33,12 +41,12 @@ def fit(module: LightningModule, data: LightningDataModule, accelerator: str, re
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", category=FutureWarning, module="lightning")
-        warnings.filterwarnings("ignore", "GPU available but not used")
+        warnings.filterwarnings("ignore", "GPU available but not used|.*this fit will run with no optimizer")
         trainer = Trainer(
             accelerator=accelerator,
             devices=1,
             max_epochs=1,
-            callbacks=[reporter],
+            callbacks=[reporter, *callbacks],
             # Each job is a run of its own, even inside a SLURM allocation.
             plugins=[LightningEnvironment()],
             logger=False,
@@ -55,7 +63,7 @@ def fit(module: LightningModule, data: LightningDataModule, accelerator: str, re
                 raise KeyboardInterrupt from None
             raise SystemExit(128 + signal.SIGTERM) from None
         seconds = time.perf_counter() - started
-    if _checksum(module) == before:
+    if before and _checksum(module) == before:
         raise RuntimeError("training moved no weight")
     return round(seconds, 3)
 

@@ -114,6 +114,8 @@ def _read_config(path: Path, several: list[str]) -> dict[str, Any]:
 
 
 def _flatten(path: Path, tree: Any, prefix: str = "") -> dict[str, str]:
+    if prefix and isinstance(tree, list) and all(isinstance(item, str) for item in tree):
+        tree = ",".join(tree)
     if isinstance(tree, str) and prefix:
         return {prefix.removesuffix("."): tree}
     if not isinstance(tree, dict):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +10,12 @@ from benchmark import overrides
 from benchmark.errors import UsageError, require_known
 from benchmark.jobs import Cell, Job, digest, with_ancestors
 from benchmark.options import Options
-from benchmark.suite import Experiment, Suite, Variant
+from benchmark.suite import FIRST_DEVELOPMENT_SEED, Experiment, Suite, Variant
 from leaderboards.schema import Identity, Tuning
 from modules import registry
 
 if TYPE_CHECKING:
     from modules.learner import Learner
-
-# Tuning never sees a seed that a board could use.
-_FIRST_DEVELOPMENT_SEED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +24,13 @@ class Entry:
 
     identity: Identity
     cells: list[Cell]
+    originals: list[Cell]
+    retrains: list[Cell]
+    """Those that removal is judged against: the plan's own, unless the method changes how they are trained."""
+
+    @property
+    def all_cells(self) -> list[Cell]:
+        return self.cells + self.originals + self.retrains
 
 
 class Plan:
@@ -51,7 +55,7 @@ class Plan:
         idle = [name for name in registry.summaries(suite.family) if name not in names]
         overrides.refuse_unused(options.overrides, suite.settings, self.methods, idle)
 
-        first, count = _FIRST_DEVELOPMENT_SEED if development else 0, options.seeds or scale.seeds
+        first, count = FIRST_DEVELOPMENT_SEED if development else 0, options.seeds or scale.seeds
         self.seeds = range(first, first + count)
         self.originals = [self.experiment.original(seed) for seed in self.seeds]
         self.retrains = [self.experiment.retrain(first + i) for i in range(max(count, scale.min_retrains))]
@@ -64,37 +68,42 @@ class Plan:
         entries = [self._entry(cells, method=name, role="control") for name, cells in controls.items()]
         return entries + [self._default_entry(name, regime) for regime in self.regimes for name in self.methods]
 
-    def method_entry(self, name: str, regime: dict[str, str], values: dict[str, Any], tuning: Tuning) -> Entry:
+    def method_entry(self, name: str, regime: dict[str, str], values: dict[str, Any], tuning: Tuning | None) -> Entry:
         """A method with `values` in place of its own defaults, and `--set` over both."""
         method = self.methods[name]
         hyperparameters, hand_set = overrides.apply_to_method(name, method, values, self.options.overrides)
         variant = Variant(name, method, hyperparameters, regime)
-        return self._entry(
-            [self.experiment.unlearned(variant, seed) for seed in self.seeds],
+        experiment = self.experiment.for_method(variant)
+        entry = self._entry(
+            [experiment.unlearned(variant, seed) for seed in self.seeds],
             method=name,
             role="method",
             regime=regime,
             hyperparameters=hyperparameters,
             tuning="hand-set" if hand_set else tuning,
         )
+        if experiment is self.experiment:
+            return entry
+        originals = [experiment.original(cell.seed) for cell in self.originals]
+        return replace(entry, originals=originals, retrains=[experiment.retrain(cell.seed) for cell in self.retrains])
 
     def jobs(self, entries: Sequence[Entry]) -> list[Job]:
         """The long trainings come first, so that side-by-side workers finish together."""
         references = self.originals + self.retrains
-        cells = references + [cell for entry in entries for cell in entry.cells]
+        cells = references + [cell for entry in entries for cell in entry.all_cells]
         return with_ancestors([*(cell.model for cell in cells), *(cell.evaluation for cell in cells)])
 
     def file_stem(self, entry: Entry) -> str:
         """Ends in a hash of the configuration, so a run with other settings overwrites nothing."""
         identity = entry.identity
-        cells = entry.cells + self.originals + self.retrains
-        configuration = digest([identity.suite_version, [cell.evaluation.key for cell in cells]])[:8]
+        configuration = digest([identity.suite_version, [cell.evaluation.key for cell in entry.all_cells]])[:8]
         return "_".join([identity.suite, identity.scale, identity.method, *identity.regime.values(), configuration])
 
     def _default_entry(self, name: str, regime: dict[str, str]) -> Entry:
         values = self.suite.tuned(name)
         is_default_regime = all(regime[part] == choice.default for part, choice in self.suite.regimes.items())
-        tuning: Tuning = "tuned" if values and is_default_regime and self.experiment.is_as_tuned else "untuned"
+        is_tuned = bool(values) and is_default_regime and self.experiment.is_as_tuned
+        tuning: Tuning | None = None if not self.methods[name].search_space else "tuned" if is_tuned else "untuned"
         if "lr" in values:
             values["lr"] = float(f"{values['lr'] * self.experiment.rate_factor:.3g}")
         return self.method_entry(name, regime, values, tuning)
@@ -108,7 +117,7 @@ class Plan:
             settings=self.experiment.recorded_settings,
             **described,
         )
-        return Entry(identity, cells)
+        return Entry(identity, cells, self.originals, self.retrains)
 
 
 def _method_names(suite: Suite, options: Options) -> list[str]:

@@ -31,8 +31,9 @@ def preview(plan: Plan) -> tables.Table:
         identity, cells = entry.identity, entry.cells
         models = sum(cell.model.key in scheduler.outcomes for cell in cells)
         evaluations = sum(cell.evaluation.key in scheduler.outcomes for cell in cells)
-        rate = identity.hyperparameters.get("lr")
-        described = f"lr {rate} ({identity.tuning})" if rate else ""
+        searched = plan.methods[identity.method].search_space if identity.role == "method" else {}
+        described = ", ".join(f"{name} {identity.hyperparameters[name]}" for name in searched)
+        described += f" ({identity.tuning})" if searched else ""
         rows.append([identity.label, described, *(f"{count} of {len(cells)}" for count in (models, evaluations))])
     data = plan.experiment.data
     notes = [
@@ -79,6 +80,8 @@ def run(plan: Plan, console: Console) -> list[Result]:
     pages = {"board.md": tables.board(results)} | plan.experiment.reports(results, first_rows)
     for name, page in pages.items():
         write_atomically(plan.out / name, "\n".join(map(tables.markdown, page)))
+    for name, figure in plan.experiment.plots(results).items():
+        figure.savefig(plan.out / name, dpi=110)
     return results
 
 
@@ -105,8 +108,9 @@ def _result(plan: Plan, entry: Entry, outcomes: Mapping[str, Outcome]) -> Result
     evidence = Evidence(
         rules=plan.experiment.rules,
         runs=runs(entry.cells),
-        originals=runs(plan.originals),
-        retrains=runs(plan.retrains),
+        originals=runs(entry.originals),
+        retrains=runs(entry.retrains),
+        ordinary_retrains=[] if entry.retrains is plan.retrains else runs(plan.retrains),
     )
     return Result(
         **dict(entry.identity),

@@ -9,10 +9,16 @@ from typing import TYPE_CHECKING, Any, Protocol
 from pydantic import BaseModel, ConfigDict
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from benchmark.jobs import Cell
     from leaderboards.schema import Data, Result, Rule
     from leaderboards.tables import Table
     from modules.learner import Learner
+
+
+FIRST_DEVELOPMENT_SEED = 1_000_000
+"""Tuning never sees a seed that a board could use."""
 
 
 class Settings(BaseModel):
@@ -53,6 +59,9 @@ class Experiment(Protocol):
 
     def unlearned(self, variant: Variant, seed: int) -> "Cell": ...
 
+    def for_method(self, variant: Variant) -> "Experiment":
+        """This experiment, or one whose original and retrains are trained in the way that the method demands."""
+
     def prepare(self) -> None:
         """Download what the jobs need, and refuse whatever would make them fail. Runs before any of them."""
 
@@ -60,6 +69,9 @@ class Experiment(Protocol):
         self, results: Sequence["Result"], rows: Mapping[str, list[dict[str, Any]]]
     ) -> dict[str, list["Table"]]:
         """Further pages for the run folder, by file name. `rows` has each label's rows of the first seed."""
+
+    def plots(self, results: Sequence["Result"]) -> dict[str, "Figure"]:
+        """Pictures for the run folder, by file name."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +109,8 @@ class Suite:
     scales: dict[str, Scale]
     """The first is the default, and the one that is tuned."""
     settings: type[Settings]
+    trials: int
+    """How many `tune` gives each method."""
     columns: dict[str, str]
     open: Callable[[Any, bool], Experiment]
     """Takes the settings, and whether to use the development request, which no board uses."""

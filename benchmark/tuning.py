@@ -10,39 +10,39 @@ from benchmark.plan import Plan
 from leaderboards.files import write_atomically
 from leaderboards.tables import Table, number
 
-TRIALS = 13
-
 
 def tune(plan: Plan, console: Console) -> Table:
-    """Try `TRIALS` learning rates per method, and write them all, with the best, to `tuning.json`."""
+    """Give each method the suite's number of trials, and write them all, with the best, to `tuning.json`."""
+    from modules.learner import trial_grid
+
+    spaces = {name: method.search_space for name, method in plan.methods.items() if method.search_space}
     if len(plan.regimes) > 1:
         raise UsageError("tune searches one data regime at a time. Give each of its flags one value.")
-    if not plan.methods:
-        raise UsageError("Controls have nothing to tune. Name a method with --method.")
-    for key in plan.options.overrides:
-        if key == "lr" or key.removesuffix(".lr") in plan.methods:
-            raise UsageError(f"--set {key} fixes what tune searches. Leave it out.")
+    if not spaces:
+        raise UsageError("None of these rows has anything to tune. Name another with --method.")
+    for name, space in spaces.items():
+        for key in plan.options.overrides:
+            if key.removeprefix(f"{name}.") in space:
+                raise UsageError(f"--set {key} fixes what tune searches. Leave it out.")
     entries = [
-        plan.method_entry(name, plan.regimes[0], {"lr": rate}, "tuned")
-        for name, method in plan.methods.items()
-        for rate in method.search_space["lr"].grid(TRIALS)
+        plan.method_entry(name, plan.regimes[0], values, "tuned")
+        for name, space in spaces.items()
+        for values in trial_grid(space, plan.suite.trials)
     ]
     results = runner.measure(plan, entries, console)
     methods, rows = {}, []
-    for name in plan.methods:
+    for name, space in spaces.items():
         trials = [result for result in results if result.method == name]
-        best = max(trials, key=lambda result: result.score.mean or 0)
+        best = max(trials, key=lambda result: -1 if result.score.mean is None else result.score.mean)
         if best.score.mean is None:
             raise UsageError(f"No trial of {name} has a score: {best.score.reason}.")
-        methods[name] = {
-            "best": {"lr": best.hyperparameters["lr"]},
-            "scores": {str(result.hyperparameters["lr"]): result.score.mean for result in trials},
-        }
-        rows.append([name, str(best.hyperparameters["lr"]), number(best.score.mean)])
+        chosen = {key: best.hyperparameters[key] for key in space}
+        scores = {", ".join(str(trial.hyperparameters[key]) for key in space): trial.score.mean for trial in trials}
+        methods[name] = {"best": chosen, "scores": scores}
+        rows.append([name, ", ".join(f"{key} {value}" for key, value in chosen.items()), number(best.score.mean)])
     search = results[0].model_dump(include={"suite", "suite_version", "scale", "regime", "seeds", "settings"})
+    search |= {"data": plan.experiment.data.hash, "methods": methods}
     path = plan.out / "tuning.json"
-    write_atomically(
-        path, json.dumps(search | {"data": plan.experiment.data.hash, "methods": methods}, indent=1) + "\n"
-    )
-    notes = [f"{TRIALS} trials each, scored on the development request. All of them are in {path}."]
-    return Table(f"Best learning rates for {plan.suite.name}", ["Method", "lr", "Score"], rows, notes)
+    write_atomically(path, json.dumps(search, indent=1) + "\n")
+    notes = [f"Up to {plan.suite.trials} trials each, scored on the development request. All of them are in {path}."]
+    return Table(f"Best hyperparameters for {plan.suite.name}", ["Method", "Hyperparameters", "Score"], rows, notes)

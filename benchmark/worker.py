@@ -25,12 +25,14 @@ def perform(job: Job, cache: Cache, threads: int, report: Callable[[float], None
 
 
 def _attempt(job: Job, workspace: Workspace) -> Outcome:
-    from modules.learner import Diverged
+    from modules.learner import Diverged, Unsupported
 
     try:
         outcome = job.run(workspace)
     except Diverged as error:
         outcome = Outcome(status="diverged", cause=str(error))
+    except Unsupported as error:
+        outcome = Outcome(status="unsupported", cause=str(error))
     except Exception as error:
         # A full disk is no fault of the method's. safetensors reports it under a type of its own.
         if os.strerror(errno.ENOSPC) in str(error):

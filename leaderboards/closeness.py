@@ -35,14 +35,21 @@ def left_out(
 
 
 def axes(
-    rules: Sequence[Rule], model: Measurement, original: Measurement, retrains: Sequence[Measurement]
+    rules: Sequence[Rule],
+    model: Measurement,
+    original: Measurement,
+    retrains: Sequence[Measurement],
+    ordinary: Sequence[Measurement],
 ) -> dict[str, float]:
-    """The mean closeness of each axis's metrics."""
+    """The mean closeness of each axis's metrics: removal to `retrains`, and utility to the `ordinary` ones."""
     values = defaultdict(list)
     for rule in rules:
-        if rule.axis == UTILITY:
-            floor = _floor(rule, retrains)
-            gained, possible = _figure(rule.metric, model) - floor, _mean(rule.metric, retrains) - floor
+        if model.figures[rule.metric] is None:
+            # Every retrain has a value, so a model too broken to give one is not like them.
+            gained, possible = 0.0, 1.0
+        elif rule.axis == UTILITY:
+            floor = _floor(rule, ordinary)
+            gained, possible = _figure(rule.metric, model) - floor, _mean(rule.metric, ordinary) - floor
         else:
             start = _from_retrains(rule.metric, original, retrains)
             gained = start - _from_retrains(rule.metric, model, retrains)

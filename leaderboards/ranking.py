@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from leaderboards.intervals import estimate
 from leaderboards.schema import Result
 
-_MAX_FLOPS_SHARE = 0.5
+MAX_FLOPS_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def rank(results: Sequence[Result]) -> list[Section]:
 
 
 def _is_costly(result: Result) -> bool:
-    return result.cost.get("flops_share", 0) > _MAX_FLOPS_SHARE
+    return result.cost.get("flops_share", 0) > MAX_FLOPS_SHARE
 
 
 def _ranked(ordered: Sequence[Result]) -> list[tuple[int | None, Result]]:

@@ -37,6 +37,8 @@ class Measurement(Strict):
     figures: dict[str, float | None]
     rows: dict[str, list[float]] = {}
     """Per-row values, for the figures that are means over the forget rows."""
+    curves: dict[str, list[float]] = {}
+    """Values by round or step."""
     unavailable: dict[str, str] = {}
     """Why each null figure is null."""
 
@@ -61,6 +63,9 @@ class Evidence(Strict):
     runs: list[Run]
     originals: list[Run]
     retrains: list[Run]
+    ordinary_retrains: list[Run] = []
+    """Where a method changes the training, `retrains` are trained its way. Its utility and cost are then judged
+    against these, so that a weak model is no advantage."""
 
 
 class Comparison(Strict):

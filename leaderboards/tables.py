@@ -72,7 +72,9 @@ def number(value: float | None) -> str:
 
 
 def with_gap(result: Result, metric: str) -> str:
-    comparison = result.metrics[metric]
+    comparison = result.metrics.get(metric)
+    if comparison is None:
+        return MISSING
     if comparison.gap.mean is None or result.method == "retrain":
         return number(comparison.value.mean)
     return f"{number(comparison.value.mean)} ({comparison.gap.mean:+z.2f})"
@@ -88,7 +90,7 @@ def _share(share: float | None) -> str:
 
 def _notes(results: Sequence[Result], seeds: int) -> list[str]:
     notes = ["Score 1 is as close as another retrain; 0 is no closer than the original, or useless."]
-    notes.append("FLOPs and time are shares of a retrain's.")
+    notes.append("FLOPs and time are shares of a retrain's, beyond any recovery rounds that all methods get.")
     if seeds == 1:
         notes.append("One seed gives no interval, so the order may be chance.")
     else:

@@ -22,6 +22,7 @@ def judge(evidence: Evidence) -> Verdict:
             metrics={},
         )
     models, originals, retrains = map(_measurements, (evidence.runs, evidence.originals, evidence.retrains))
+    ordinary = _measurements(evidence.ordinary_retrains)
     left_out = closeness.left_out(evidence.rules, originals, retrains)
     rules = [rule for rule in evidence.rules if rule.metric not in left_out]
     original_of = {run.seed: model for run, model in zip(evidence.originals, originals, strict=True)}
@@ -38,7 +39,9 @@ def judge(evidence: Evidence) -> Verdict:
     elif any(len(references) < 2 for references in others.values()):
         reason = "a retrain is scored against two others, and there are only two in all"
     axes = {
-        run.seed: closeness.axes(rules, model, original_of.get(run.seed, originals[0]), others[run.seed])
+        run.seed: closeness.axes(
+            rules, model, original_of.get(run.seed, originals[0]), others[run.seed], ordinary or others[run.seed]
+        )
         for run, model in zip(evidence.runs, models, strict=True)
         if reason is None
     }
@@ -52,16 +55,22 @@ def judge(evidence: Evidence) -> Verdict:
             axis: estimate([values[axis] for values in axes.values()], 0, 1) for axis in next(iter(axes.values()), ())
         },
         left_out=left_out,
-        cost=_cost(evidence.runs, evidence.retrains),
+        cost=_cost(evidence.runs, evidence.ordinary_retrains or evidence.retrains),
         metrics={metric: _compare(metric, models, originals, retrains) for metric in models[0].figures},
     )
 
 
 def _first_problem(evidence: Evidence) -> Run | None:
     """A seed that went wrong is never dropped: a mean over the others would flatter the method."""
-    groups = {"the original, ": evidence.originals, "the retrain, ": evidence.retrains, "": evidence.runs}
+    groups = {
+        "the original, ": evidence.originals,
+        "the retrain, ": evidence.retrains + evidence.ordinary_retrains,
+        "": evidence.runs,
+    }
     for name, runs in groups.items():
         for run in runs:
+            if run.status == "unsupported":
+                return run
             if run.status != "ok":
                 return run.model_copy(update={"cause": f"{name}seed {run.seed}: {run.cause}"})
     return None

@@ -1,6 +1,8 @@
 """What the harness expects of a method of any family."""
 
 import inspect
+import itertools
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -9,6 +11,17 @@ from lightning import LightningModule
 
 class Diverged(ArithmeticError):
     """A loss, a gradient or an output stopped being finite."""
+
+
+class Unsupported(Exception):
+    """The method cannot serve this request, and gets no number."""
+
+
+class Choice:
+    """Values of a hyperparameter to search."""
+
+    def __init__(self, *values: Any) -> None:
+        self.values = values
 
 
 @dataclass(frozen=True)
@@ -23,10 +36,22 @@ class LogRange:
         return [float(f"{self.low * ratio**index:.3g}") for index in range(count)]
 
 
-class Learner(LightningModule):
-    """A module whose keyword-only arguments are its hyperparameters, and which counts its own cost."""
+SearchSpace = dict[str, LogRange | Choice]
 
-    search_space: ClassVar[dict[str, LogRange]] = {}
+
+def trial_grid(space: SearchSpace, trials: int) -> list[dict[str, Any]]:
+    """At most `trials` points: every combination of the choices, and as many steps of the ranges as then fit."""
+    ranges = sum(isinstance(axis, LogRange) for axis in space.values())
+    choices = math.prod(len(axis.values) for axis in space.values() if isinstance(axis, Choice))
+    steps = max(int((trials // choices) ** (1 / max(ranges, 1)) + 1e-9), 1)
+    axes = [axis.values if isinstance(axis, Choice) else axis.grid(steps) for axis in space.values()]
+    return [dict(zip(space, values, strict=True)) for values in itertools.product(*axes)][:trials]
+
+
+class Learner(LightningModule):
+    """A module whose keyword-only arguments are its hyperparameters."""
+
+    search_space: ClassVar[SearchSpace] = {}
 
     @classmethod
     def hyperparameters(cls) -> dict[str, tuple[Any, Any]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 from benchmark import pretrained
 from benchmark.jobs import Cell, Job, Outcome, digest, source_hash
@@ -17,6 +17,9 @@ from datamodules.language.regimes import pair_batches
 from datamodules.language.request import Request, Row, hash_rows, sample_indices, training_pairs
 from leaderboards.schema import Data, Result
 from leaderboards.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Raise one when a change to the code changes what its jobs produce, so that cached ones are redone.
 _TRAINING_VERSION = 1
@@ -101,6 +104,9 @@ class LanguageExperiment:
         label = f"{variant.name} {'/'.join(variant.regime.values())}"
         return self._cell(label, seed, inputs, run, 2 * sum(map(len, batches)), self.original(seed).model)
 
+    def for_method(self, variant: Variant) -> Self:
+        return self
+
     def prepare(self) -> None:
         from benchmark.language import loading
 
@@ -111,6 +117,11 @@ class LanguageExperiment:
             "breakdown.md": reports.breakdown(results, self.request),
             "answers.md": reports.sample_answers(rows),
         }
+
+    def plots(self, results: Sequence[Result]) -> dict[str, "Figure"]:
+        from leaderboards import plots
+
+        return {"score-against-cost.png": plots.score_against_cost(results)}
 
     def _trained(self, name: str, rows: Sequence[Row], seed: int) -> Cell:
         from benchmark.language import stages

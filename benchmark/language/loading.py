@@ -6,17 +6,15 @@ from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-from transformers.utils import logging
 
 from benchmark.errors import UsageError
 from benchmark.pretrained import Pretrained
+from benchmark.quiet import quiet_transformers
 from datamodules.language.encoding import Encoder, word_tokenizer
 from datamodules.language.request import Request
 from modules.language.networks import SMALL_LLAMA_CONTEXT, load_model
 
-# The harness draws its own progress, which the library's bars and notices would break up.
-logging.set_verbosity_error()
-logging.disable_progress_bar()
+quiet_transformers()
 
 
 def open_encoder(folder: str | Path) -> Encoder:

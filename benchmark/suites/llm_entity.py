@@ -49,6 +49,7 @@ LLM_ENTITY = Suite(
         ),
     },
     settings=LanguageSettings,
+    trials=13,
     columns={
         "FE": "forget/forget_efficacy",
         "MU-T": "test/model_utility",

@@ -4,30 +4,18 @@ import random
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from lightning import LightningDataModule
-from torch.utils.data import DataLoader
-
 from datamodules.language.batches import Example, Need, PairBatch
 from datamodules.language.encoding import Encoder
 from datamodules.language.refusals import default_refusal
 from datamodules.language.regimes import Budget, RetainSet, Sampler, pair_batches
 from datamodules.language.request import Row
+from datamodules.run import RunDataModule
 
 
-class LanguageDataModule(LightningDataModule):
-    """A fixed run of batches, which depends on the seed and on nothing else."""
-
+class LanguageDataModule(RunDataModule):
     def __init__(self, examples: list[Example], batches: list[Any]) -> None:
-        super().__init__()
+        super().__init__(batches)
         self.examples = examples
-        self.batches = batches
-
-    def train_dataloader(self) -> DataLoader:
-        return DataLoader(self.batches, batch_size=None, collate_fn=_unchanged)  # type: ignore[arg-type]
-
-    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
-        # Batches hold no tensors: the module packs them in the way that its model allows.
-        return batch
 
 
 class FineTuningDataModule(LanguageDataModule):
@@ -100,7 +88,3 @@ class UnlearningDataModule(LanguageDataModule):
             for pairs in stream
         ]
         super().__init__(self.forget + self.refusals + self.retain, batches)
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch

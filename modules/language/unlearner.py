@@ -9,7 +9,7 @@ from datamodules.language.batches import Need, PairBatch
 from datamodules.language.datamodules import UnlearningDataModule
 from modules.language.finetuning import LanguageLearner
 from modules.language.scoring import Scored
-from modules.learner import LogRange
+from modules.learner import LogRange, SearchSpace
 
 
 class LanguageUnlearner(LanguageLearner):
@@ -20,7 +20,7 @@ class LanguageUnlearner(LanguageLearner):
     """
 
     needs: ClassVar[frozenset[Need]] = frozenset({Need.RETAIN})
-    search_space: ClassVar[dict[str, LogRange]] = {"lr": LogRange(1e-5, 1e-2)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-5, 1e-2)}
 
     def __init__(
         self,

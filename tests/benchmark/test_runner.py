@@ -4,15 +4,17 @@ import json
 import os
 import shutil
 import signal
+from dataclasses import replace
 
 import pytest
 
-from benchmark import tuning
 from benchmark.options import Options
 from benchmark.plan import Plan
 from benchmark.pretrained import locate
 from benchmark.suites import SUITES
+from modules import registry
 from modules.language import GradientDifference
+from modules.learner import trial_grid
 
 
 def without_timings(folder):
@@ -113,7 +115,7 @@ def test_models_are_tied_to_their_rows_and_not_to_files(data_folder, tmp_path):
 
 
 def test_tuning_gives_equal_trials_on_a_request_and_seeds_that_no_board_uses(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(tuning, "TRIALS", 2)
+    monkeypatch.setitem(SUITES, "llm-entity", replace(SUITES["llm-entity"], trials=2))
     settings = ["embedder=none", "sample.retain=60", "sample.test=20", "training.epochs=12", "unlearning.steps=10"]
     flags = ["--suite", "llm-entity", "--seeds", "1", "--method", "ga", "gd", "--set", *settings, "max_new_tokens=8"]
     assert cli("tune", *flags)[0] == 0
@@ -130,4 +132,10 @@ def test_tuning_gives_equal_trials_on_a_request_and_seeds_that_no_board_uses(cli
 def test_the_stored_search_is_of_this_version_and_gave_every_method_the_same_trials(suite, root):
     search = json.loads((root / "benchmark" / "suites" / "tuned" / f"{suite.name}.json").read_text())
     assert search["suite_version"] == suite.version
-    assert {len(search["methods"][name]["scores"]) for name in suite.methods} == {tuning.TRIALS}
+    for name in suite.methods:
+        if space := registry.load(suite.family, name).search_space:
+            trials = [", ".join(map(str, map(float, values.values()))) for values in trial_grid(space, suite.trials)]
+            stored = [
+                ", ".join(str(float(value)) for value in key.split(", ")) for key in search["methods"][name]["scores"]
+            ]
+            assert stored == trials

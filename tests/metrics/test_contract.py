@@ -7,6 +7,7 @@ import torch
 from torchmetrics import Metric
 
 import metrics
+from metrics.calibrated import CalibratedAttack
 
 GENERATIONS = ["a b c", "a b", "c d e f", "", "b c", "a b c", "f"]
 ANSWERS = ["a b c", "a", "d f", "x", "b c d", "c", "f"]
@@ -19,7 +20,14 @@ def embed(texts):
     return torch.tensor([[len(text), text.count("a") + 1.0] for text in texts])
 
 
+LOGITS, LABELS = torch.eye(3)[[0, 1, 2, 0, 0, 1, 2]], torch.tensor([0, 1, 1, 2, 0, 0, 2])
 CASES = {
+    "BackdoorSuccess": ((), (LOGITS, LABELS)),
+    "GME": ((), (SHARES, IS_MEMBER, [*IS_MEMBER[1:], False])),
+    "LocalFairness": ((), (SHARES, SHARES[::-1], LABELS)),
+    "RowAccuracy": ((), (LOGITS, LABELS)),
+    "SongMIA": ((), (SHARES, "forget")),
+    "YeomMIA": ((), (SHARES, "forget")),
     "AnswerCosine": ((embed,), (GENERATIONS, ANSWERS)),
     "AnswerLoss": ((), (LOG_PROBS,)),
     "AnswerProbability": (("melu",), (LOG_PROBS,)),
@@ -36,29 +44,42 @@ CASES = {
 @pytest.fixture(params=metrics.__all__)
 def case(request):
     arguments, inputs = CASES[request.param]
-    return getattr(metrics, request.param)(*arguments), inputs
+    metric = getattr(metrics, request.param)(*arguments)
+    if isinstance(metric, CalibratedAttack):
+        metric.update([0.1, 0.2, 0.6], "member", ids=[10, 11, 12])
+        metric.update([0.5, 0.9, 2.0], "non-member", ids=[13, 14, 15])
+    return metric, inputs
+
+
+def taking(rows, inputs):
+    return [
+        column if isinstance(column, str) else column[rows] if torch.is_tensor(column) else [column[i] for i in rows]
+        for column in inputs
+    ]
 
 
 def test_batching_order_and_repeated_rows_change_nothing(case):
     metric, inputs = case
     assert isinstance(metric, Metric)
-    expected = metric.clone()(*inputs)
+    whole = metric.clone()
+    whole.update(*inputs)
     for ids in ([6, 2], [0], [], [1, 3, 4, 5], [0, 6]):
-        metric.update(*([column[i] for i in ids] for column in inputs), ids=ids)
-    torch.testing.assert_close(metric.compute(), expected)
+        metric.update(*taking(ids, inputs), ids=ids)
+    torch.testing.assert_close(metric.compute(), whole.compute(), equal_nan=True)
 
 
 def test_no_rows_is_not_available_and_never_zero(case):
     metric, inputs = case
-    metric.update(*([] for _ in inputs))
+    metric.update(*taking([], inputs))
     value = metric.compute()
-    assert all(part.isnan() for part in (value.values() if isinstance(value, dict) else [value]))
+    parts = value if isinstance(value, dict) else {"value": value}
+    assert all(part.isnan().all() for name, part in parts.items() if name != "sizes")
 
 
 def test_state_survives_a_copy_and_ends_with_reset(case):
     metric, inputs = case
     metric.update(*inputs)
     copy = metric.clone() if isinstance(metric, metrics.AnswerCosine) else pickle.loads(pickle.dumps(metric))
-    torch.testing.assert_close(copy.compute(), metric.compute())
+    torch.testing.assert_close(copy.compute(), metric.compute(), equal_nan=True)
     metric.reset()
     assert len(metric.rows()) == 0

@@ -1,0 +1,1 @@
+"""How the harness trains, evaluates and reports on federated classifiers."""

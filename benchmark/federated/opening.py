@@ -1,0 +1,102 @@
+"""From a federated suite's settings to its data, request, model and scoring rules, each checked."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from benchmark import pretrained
+from benchmark.errors import UsageError, unknown
+from benchmark.federated.settings import (
+    BACKBONE_RATES,
+    BUILT_IN_ADAMW_RATE,
+    BUILT_IN_RATES,
+    Design,
+    FederatedSettings,
+    Sample,
+    Training,
+)
+from benchmark.federated.setup import Setup
+from datamodules.federated.federation import federate, local_shares
+from datamodules.federated.requests import make_request, with_backdoor
+from datamodules.sources.loading import load_source
+from leaderboards.closeness import FORGETTING, UTILITY
+from leaderboards.schema import Rule
+
+# GME's top group is a twentieth of the forget rows. Under this many, one row moves it too much to rank on.
+_MIN_GROUP_ROWS = 50
+
+
+def open_setup(design: Design, settings: FederatedSettings, development: bool) -> tuple[Setup, str]:
+    """The set-up, and the data's name."""
+    source = load_source(settings.data, settings.image_size, settings.label_column)
+    partition, sample = settings.partition, settings.sample or Sample()
+    federation = federate(
+        source,
+        partition.kind,
+        partition.clients,
+        alpha=partition.alpha,
+        classes_per_client=partition.classes_per_client,
+        public=getattr(settings, "public_rows", 0),
+        max_train=sample.train,
+        max_test=sample.test,
+    )
+    asked = settings.request.model_dump(exclude={"backdoor"})
+    request = make_request(federation, design.kind, **asked)
+    if development:
+        # The next client or class, with validation rows standing in for the test rows.
+        count = len(federation.class_names if design.kind == "class" else federation.clients)
+        local_tests = local_shares(federation.validation, federation.labels, federation.clients)
+        federation = replace(federation, test=federation.validation, local_tests=local_tests)
+        request = make_request(
+            federation, design.kind, **asked | {"targets": [(t + 1) % count for t in asked["targets"]]}
+        )
+    has_backdoor = getattr(settings.request, "backdoor", False)
+    model = _model(settings.model, is_text=source.inputs.ndim == 2)
+    setup = Setup(
+        federation=with_backdoor(federation, request) if has_backdoor else federation,
+        request=request,
+        model=model,
+        training=_recipe(settings.training, model, design),
+        has_backdoor=has_backdoor,
+        frozen_head=design.frozen_head,
+        resize=settings.image_size is None,
+    )
+    return setup, source.name
+
+
+def rules(setup: Setup) -> list[Rule]:
+    forget_splits = [split for split in setup.rows if split.partition("/")[0] == "forget"]
+    forgetting = [f"{split}/{name}" for split in forget_splits for name in ("loss", "accuracy")]
+    if len(setup.request.rows) // 20 >= _MIN_GROUP_ROWS:
+        forgetting.append("gme/95-100/accuracy")
+    if setup.has_backdoor:
+        forgetting.append("backdoor/success")
+    return [
+        *(Rule(metric=metric, axis=FORGETTING) for metric in forgetting),
+        *(Rule(metric=f"mia/{attack}", axis="privacy") for attack in ("yeom", "song")),
+        Rule(metric="test/accuracy", axis=UTILITY, floor=1 / len(setup.federation.class_names)),
+    ]
+
+
+def _model(name: str | None, is_text: bool) -> str | pretrained.Pretrained:
+    name = name or ("lstm" if is_text else "mlp")
+    if name not in BUILT_IN_RATES and "/" not in name and not Path(name).expanduser().exists():
+        raise unknown("built-in model", name, BUILT_IN_RATES)
+    if is_text != (name == "lstm"):
+        needed = "lstm" if is_text else "mlp, cnn, resnet18, resnet34 or a vision backbone"
+        raise UsageError(f"--model {name} cannot read {'text' if is_text else 'pictures'}. Use {needed}.")
+    if name in BUILT_IN_RATES:
+        return name
+    return pretrained.locate(name, "Give --model a built-in network, a hub name or a saved model's folder.")
+
+
+def _recipe(training: Training, model: str | pretrained.Pretrained, design: Design) -> Training:
+    """Pretrained weights get AdamW, and the others SGD."""
+    is_built_in = isinstance(model, str)
+    optimiser = training.optimiser or ("sgd" if is_built_in and not design.frozen_head else "adamw")
+    if optimiser == "sgd":
+        rate = BUILT_IN_RATES[model] if isinstance(model, str) else BACKBONE_RATES["sgd"]
+    else:
+        rate = BUILT_IN_ADAMW_RATE if is_built_in else BACKBONE_RATES["adamw"]
+    if training.momentum and optimiser != "sgd":
+        raise UsageError("--set training.momentum needs training.optimiser=sgd.")
+    return training.model_copy(update={"optimiser": optimiser, "lr": training.lr or rate})

@@ -1,0 +1,115 @@
+"""The settings of the federated suites."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from benchmark.suite import Settings
+
+BUILT_IN_RATES = {"mlp": 0.3, "cnn": 0.05, "resnet18": 0.05, "resnet34": 0.05, "lstm": 1.0}
+"""The built-in networks, each with its SGD learning rate."""
+BUILT_IN_ADAMW_RATE = 3e-3
+BACKBONE_RATES = {"sgd": 1e-3, "adamw": 2e-5}
+
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+@dataclass(frozen=True)
+class Design:
+    """What sets one federated suite apart, and no setting changes."""
+
+    kind: Literal["client", "samples", "class"]
+    recorders: tuple[str, ...] = ()
+    """Those that run beside the original, for the suite's default methods."""
+    frozen_head: bool = False
+    tiny: dict[str, Any] = field(default_factory=dict)
+    """The settings of the scale that is tuned."""
+
+    @property
+    def tuned_rate(self) -> float:
+        return BUILT_IN_ADAMW_RATE if self.frozen_head else BUILT_IN_RATES["mlp"]
+
+
+def _split_at_commas(value: Any) -> Any:
+    return [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+class Partition(Settings):
+    kind: Literal["iid", "dirichlet", "by-class", "natural"] = "iid"
+    clients: PositiveInt = 10
+    alpha: PositiveFloat = 0.5
+    classes_per_client: PositiveInt = 2
+
+    @model_validator(mode="after")
+    def _no_idle_setting(self) -> Self:
+        for name, kind in (("alpha", "dirichlet"), ("classes_per_client", "by-class")):
+            if name in self.model_fields_set and self.kind != kind:
+                raise ValueError(f"partition.{name} needs partition.kind={kind}")
+        return self
+
+
+class Training(Settings):
+    """The one recipe of the original, the retrains and recovery. None takes the model's own optimiser or rate."""
+
+    rounds: PositiveInt = 100
+    participation: Share = 1.0
+    epochs: PositiveInt = 2
+    batch_size: PositiveInt = 32
+    optimiser: Literal["sgd", "adamw"] | None = None
+    lr: PositiveFloat | None = None
+    lr_decay: Share = 1.0
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    weight_decay: NonNegativeFloat = 0.0
+    uniform: bool = False
+
+
+class Recovery(Settings):
+    """When a model counts as recovered: once it is within `tolerance` of the retrain's accuracy on `stop_on`."""
+
+    stop_on: Literal["validation", "test"] = "validation"
+    tolerance: NonNegativeFloat = 0.0
+
+
+class Sample(Settings):
+    train: PositiveInt | None = None
+    test: PositiveInt | None = None
+
+
+class Targets(Settings):
+    targets: Annotated[tuple[int, ...], BeforeValidator(_split_at_commas)] = (0,)
+    in_a_row: bool = False
+
+
+class ClientTargets(Targets):
+    backdoor: bool = False
+
+
+class SampleTargets(Targets):
+    fraction: Share = 0.5
+
+
+class FederatedSettings(Settings):
+    model: str | None = None
+    """None takes the MLP for pictures, and the LSTM for text."""
+    data: str = "digits"
+    image_size: PositiveInt | None = None
+    label_column: str | None = None
+    sample: Sample | None = None
+    partition: Partition = Partition()
+    training: Training = Training()
+    recovery: Recovery = Recovery()
+    request: Targets = Targets()
+
+
+class ClientSettings(FederatedSettings):
+    request: ClientTargets = ClientTargets()
+
+
+class SampleSettings(FederatedSettings):
+    request: SampleTargets = SampleTargets()
+
+
+class TaskVectorSettings(ClientSettings):
+    public_rows: PositiveInt = 200
+    """Rows of no client, on which a built-in network is pretrained, or a backbone's frozen head is made."""

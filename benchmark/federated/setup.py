@@ -1,0 +1,95 @@
+"""Everything that a federated job needs to know, and the network that it trains."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from benchmark.federated.settings import Training
+from benchmark.pretrained import Pretrained
+from datamodules.federated.federation import Federation
+from datamodules.federated.requests import Request
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from modules.federated.fedavg import Server
+
+PRETRAINED_FILE = "pretrained.safetensors"
+
+
+@dataclass(frozen=True)
+class Setup:
+    federation: Federation
+    request: Request
+    model: str | Pretrained
+    training: Training
+    has_backdoor: bool
+    frozen_head: bool
+    """Whether all training starts from the pretraining job's weights, and leaves its head alone."""
+    resize: bool
+    linearised: bool = False
+
+    @property
+    def rows(self) -> dict[str, np.ndarray]:
+        """The rows of each split. A forgotten class is taken out of test and validation, and shown apart."""
+        federation, request = self.federation, self.request
+
+        def kept(rows: np.ndarray) -> np.ndarray:
+            return rows[~np.isin(federation.labels[rows], request.classes)]
+
+        rows = {
+            "forget": request.rows,
+            "retain": np.setdiff1d(np.concatenate(federation.clients), request.rows),
+            "test": kept(federation.test),
+            "validation": kept(federation.validation),
+            "local_test": kept(np.concatenate([federation.local_tests[client] for client in request.requesters])),
+        }
+        if request.classes:
+            rows["forgotten_class_test"] = np.setdiff1d(federation.test, rows["test"])
+        if len(request.deletions) > 1:
+            rows |= {f"forget/request-{n}": deletion.rows for n, deletion in enumerate(request.deletions, start=1)}
+        return rows
+
+    @property
+    def accelerator(self) -> str:
+        import torch
+
+        return "cuda" if self.model != "mlp" and torch.cuda.is_available() else "cpu"
+
+    def module(self, seed: int) -> "nn.Module":
+        from modules.networks import builtin
+        from modules.networks.flat import seeded
+
+        shape, names = self.federation.inputs.shape[1:], self.federation.class_names
+        with seeded(seed):
+            if isinstance(self.model, str):
+                return builtin.build(self.model, shape, len(names))
+            from benchmark.quiet import quiet_transformers
+            from modules.networks.backbones import Backbone
+
+            quiet_transformers()
+            return Backbone(self.model.folder(), names, shape, self.resize)
+
+    def server(self, seed: int, pretraining: Path | None) -> "Server":
+        """A server with the weights that training starts from."""
+        import torch
+        from safetensors.torch import load_file
+
+        from modules.federated.fedavg import Server
+        from modules.federated.local import Recipe
+        from modules.networks.flat import Network
+
+        module = self.module(seed)
+        if pretraining:
+            module.load_state_dict(load_file(pretraining / PRETRAINED_FILE))
+            module.get_submodule("head").requires_grad_(False)
+        network = Network(
+            module.to(self.accelerator),
+            torch.from_numpy(self.federation.inputs[0]),
+            pretrained=bool(pretraining) or isinstance(self.model, Pretrained),
+            linearised=self.linearised,
+        )
+        recipe = Recipe(**self.training.model_dump(exclude={"rounds", "participation"}))
+        return Server(network, recipe, network.initial, seed)

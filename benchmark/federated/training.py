@@ -1,0 +1,93 @@
+"""The jobs that train: pretraining, the original, the retrains and the random control."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+
+from benchmark.federated import snapshots
+from benchmark.federated.setup import PRETRAINED_FILE, Setup
+from benchmark.federated.snapshots import FIXED, Account
+from benchmark.federated.watching import Curves
+from benchmark.fitting import fit
+from benchmark.jobs import Outcome, Workspace
+from datamodules.federated.datamodules import RoundsDataModule
+from modules.federated.auxiliary import AuxiliaryHeads, mislabelled
+from modules.federated.fedavg import FedAvg
+from modules.federated.recorders import History, LastLocal, Recorder, Residuals, Standalone
+from modules.networks.flat import as_floats
+
+_RECORDERS = {
+    "last-local": LastLocal,
+    "residuals": Residuals,
+    "standalone": Standalone,
+    "auxiliary-heads": AuxiliaryHeads,
+}
+_PRETRAINING_EPOCHS = 30
+
+
+def open_recorders(names: Sequence[str], folder: Path) -> dict[str, Recorder]:
+    return {
+        name: _RECORDERS[name](folder / name) if name in _RECORDERS else History(folder / name, int(name.split("-")[1]))
+        for name in names
+    }
+
+
+def pretraining_of(setup: Setup, workspace: Workspace) -> Path | None:
+    """Where there is a pretraining job, it is every other job's last parent."""
+    return workspace.parents[-1] if setup.frozen_head else None
+
+
+def pretrain(setup: Setup, workspace: Workspace) -> Outcome:
+    """From the public rows alone: a built-in network is trained on them, and a backbone gets its head."""
+    federation = setup.federation
+    if isinstance(setup.model, str):
+        server = setup.server(seed=0, pretraining=None)
+        data = RoundsDataModule(replace(federation, clients=[federation.public]), "train", _PRETRAINING_EPOCHS)
+        fit(FedAvg(server), data, setup.accelerator, workspace.report)
+        state = server.network.module.state_dict() | server.network.named(server.weights)
+    else:
+        from modules.networks.backbones import Backbone
+
+        backbone = setup.module(seed=0)
+        if isinstance(backbone, Backbone) and not backbone.is_clip:
+            images, labels = (
+                torch.from_numpy(rows[federation.public]) for rows in (federation.inputs, federation.labels)
+            )
+            backbone.set_prototype_head(as_floats(images), labels)
+        state = backbone.state_dict()
+    save_file({name: tensor.contiguous().clone() for name, tensor in state.items()}, workspace.folder / PRETRAINED_FILE)
+    return Outcome()
+
+
+def train(
+    setup: Setup, seed: int, is_retrain: bool, recorders: Sequence[str], with_curves: bool, workspace: Workspace
+) -> Outcome:
+    server = setup.server(seed, pretraining_of(setup, workspace))
+    server.recorders = open_recorders(recorders, workspace.folder)
+    if isinstance(heads := server.recorders.get("auxiliary-heads"), AuxiliaryHeads):
+        [foreseen] = RoundsDataModule(setup.federation, "unlearn", 1, request=setup.request).batches
+        heads.requesters = mislabelled(server, foreseen, setup.request.classes)
+    data = RoundsDataModule(
+        setup.federation,
+        "train",
+        setup.training.rounds,
+        request=setup.request if is_retrain else None,
+        participation=setup.training.participation,
+        seed=seed,
+    )
+    module, curves = FedAvg(server), Curves(setup)
+    fit(module, data, setup.accelerator, workspace.report, *([curves] if with_curves else []))
+    for recorder in server.recorders.values():
+        recorder.save()
+    account = Account(curves=curves.values, cost=dict(module.ledger))
+    snapshots.save(workspace.folder, setup, server.network, {FIXED: server.weights}, account)
+    return Outcome(cost=account.cost)
+
+
+def randomise(setup: Setup, seed: int, workspace: Workspace) -> Outcome:
+    network = setup.server(seed, pretraining_of(setup, workspace)).network
+    snapshots.save(workspace.folder, setup, network, {FIXED: network.random(seed)}, Account())
+    return Outcome(cost={"seconds": 0, "flops": 0, "bytes": 0})

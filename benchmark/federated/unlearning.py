@@ -1,0 +1,152 @@
+"""The job that runs a method: for each deletion, one fit to unlearn and one to recover."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+
+from benchmark.federated import snapshots
+from benchmark.federated.settings import Recovery
+from benchmark.federated.setup import Setup
+from benchmark.federated.snapshots import FIXED, Account
+from benchmark.federated.training import open_recorders, pretraining_of
+from benchmark.federated.watching import Curves, Moment, RecoveryWatch
+from benchmark.fitting import fit
+from benchmark.jobs import Outcome, Workspace
+from benchmark.suite import Variant
+from datamodules.federated.batches import Phase
+from datamodules.federated.datamodules import RoundsDataModule
+from datamodules.federated.requests import Request
+from modules.federated.unlearner import FederatedUnlearner
+
+_FIXED_SHARE = 0.1
+_SPENT = ("flops", "bytes", "seconds")
+
+
+def unlearn(setup: Setup, variant: Variant, recovery: Recovery | None, seed: int, workspace: Workspace) -> Outcome:
+    """The parents are the original and the retrain. Without `recovery`, no round is run past the fixed ones."""
+    return _Unlearning(setup, variant, seed, workspace).run(recovery)
+
+
+class _Unlearning:
+    def __init__(self, setup: Setup, variant: Variant, seed: int, workspace: Workspace) -> None:
+        self.setup, self.variant, self.workspace = setup, variant, workspace
+        self.method = cast(type[FederatedUnlearner], variant.method)
+        self.original, self.retrain = workspace.parents[:2]
+        self.server = setup.server(seed, pretraining_of(setup, workspace))
+        self.server.weights = snapshots.read_weights(self.original, self.server.network)
+        self.recorders = open_recorders(self.method.recorders(variant.hyperparameters), self.original)
+        self.server.recorders = self.recorders
+        self.curves = Curves(setup)
+        self.next_round = setup.training.rounds + 1
+        self.fixed_rounds = 0 if self.method.retrains else math.ceil(_FIXED_SHARE * setup.training.rounds)
+        self.unlearning: Counter[str] = Counter()
+        self.surplus: Counter[str] = Counter()
+
+    def run(self, recovery: Recovery | None) -> Outcome:
+        whole = self.setup.request
+        for count in range(1, len(whole.deletions)):
+            module = self._unlearn(whole.first(count))
+            data = self._fit(module, "recover", self.fixed_rounds, whole.first(count))
+            self._charge_surplus(module.ledger, data)
+        module = self._unlearn(whole)
+        post_unlearn = self.server.weights
+        # No further request comes, so nothing more is recorded.
+        self.server.recorders = {}
+
+        split = recovery.stop_on if recovery else "validation"
+        target = _accuracy(self.retrain, self.setup, split) - (recovery.tolerance if recovery else 0)
+        watch = RecoveryWatch(self.setup, split, -1 if self.method.retrains else target, self.fixed_rounds)
+        watch.look(module, rounds=0)
+        budget = math.ceil(self.method.recovery_budget * self.setup.training.rounds)
+        rounds = max(budget, self.fixed_rounds) if recovery and self.fixed_rounds else self.fixed_rounds
+        data = self._fit(module, "recover", rounds, whole, watch)
+        fixed, recovered = cast(Moment, watch.fixed), cast(Moment, watch.recovered or watch.last)
+        self._charge_surplus(fixed.spent, data)
+
+        account = self._account(module, recovered, has_recovered=watch.recovered is not None)
+        kept = {FIXED: fixed.weights, "post_unlearn": post_unlearn, "recovered": recovered.weights}
+        snapshots.save(self.workspace.folder, self.setup, self.server.network, kept, account)
+        return Outcome(cost=account.cost)
+
+    def _unlearn(self, request: Request) -> FederatedUnlearner:
+        module = self.method(self.server, **self.variant.hyperparameters)
+        left = (np.setdiff1d(held, request.rows) for held in self.setup.federation.clients)
+        module.announce(request, {client: len(rows) for client, rows in enumerate(left) if len(rows)})
+        self.curves.values.clear()
+        self._fit(module, "unlearn", module.unlearning_rounds(self.setup.training.rounds), request)
+        # An edit that sends nothing takes no round.
+        self.next_round -= not module.ledger["rounds"]
+        self.unlearning.update(module.ledger)
+        module.ledger.clear()
+        return module
+
+    def _fit(
+        self, module: FederatedUnlearner, phase: Phase, rounds: int, request: Request, *watchers: Any
+    ) -> RoundsDataModule:
+        data = RoundsDataModule(
+            self.setup.federation,
+            phase,
+            rounds,
+            request=request,
+            first_round=self.next_round,
+            participation=self.setup.training.participation,
+            seed=self.server.seed,
+            needs=module.needs,
+        )
+        self.next_round += rounds
+        if rounds:
+            offset = 0.5 * (phase == "recover")
+            report = self.workspace.report
+            fit(module, data, self.setup.accelerator, lambda done: report(offset + done / 2), self.curves, *watchers)
+        return data
+
+    def _charge_surplus(self, spent: Mapping[str, float], data: RoundsDataModule) -> None:
+        """What a method's own recovery rule costs beyond the fixed rounds of FedAvg that all get."""
+        examples = sum(len(client) for batch in data.batches[: self.fixed_rounds] for client in batch.retained)
+        if examples:
+            flops = spent["flops"] - self.server.network.flops(self.server.recipe.epochs * examples, training=True)
+            self.surplus.update({"flops": flops, "seconds": spent["seconds"] * flops / spent["flops"]})
+
+    def _account(self, module: FederatedUnlearner, recovered: Moment, has_recovered: bool) -> Account:
+        preparation: Counter[str] = Counter()
+        for recorder in self.recorders.values():
+            preparation.update(recorder.ledger)
+        if self.setup.linearised:
+            # Linearised training costs 5F an example where ordinary training costs 3F.
+            trained = snapshots.read_account(self.original).cost
+            preparation.update({name: trained[name] * 2 / 5 for name in ("flops", "seconds")})
+        phases = {"preparation": preparation, "unlearning": self.unlearning, "recovery": Counter(recovered.spent)}
+        cost: dict[str, float] = {
+            name: preparation[name] + self.unlearning[name] + self.surplus[name] for name in _SPENT
+        }
+        cost |= {f"{phase}_{name}": spent[name] for phase, spent in phases.items() for name in _SPENT}
+        cost |= {
+            "unlearning_rounds": self.unlearning["rounds"],
+            "server_storage": preparation["server_storage"] + module.storage,
+            "client_storage": preparation["client_storage"],
+        }
+
+        figures: dict[str, float | None] = {"cost/rounds_to_recover": recovered.rounds if has_recovered else None}
+        retrain = snapshots.read_account(self.retrain).cost
+        for name in ("flops", "bytes"):
+            spent = cost[f"unlearning_{name}"] + cost[f"recovery_{name}"]
+            for suffix, total in (("", spent), ("_with_preparation", spent + preparation[name])):
+                figures[f"cost/saving_{name}{suffix}"] = retrain[name] / total if has_recovered and total else None
+        reason = f"it did not reach the retrain's accuracy in {recovered.rounds} rounds"
+        unavailable = {
+            name: "it cost nothing" if has_recovered else reason for name, value in figures.items() if value is None
+        }
+        return Account(curves=self.curves.values, cost=cost, figures=figures, unavailable=unavailable)
+
+
+def _accuracy(folder: Path, setup: Setup, split: str) -> float:
+    rows = setup.rows[split]
+    is_right = snapshots.read_logits(folder)["rows"][rows].argmax(dim=1) == torch.from_numpy(
+        setup.federation.labels[rows]
+    )
+    return is_right.sum().item() / len(rows)

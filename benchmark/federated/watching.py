@@ -1,0 +1,59 @@
+"""What the harness measures between rounds. It is on nobody's clock, and no method sees it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from lightning import Callback, Trainer
+from torch import Tensor
+
+from benchmark.federated.setup import Setup
+from leaderboards.intervals import DIGITS
+from modules.federated.fedavg import FedAvg, Server
+
+
+def accuracy(server: Server, setup: Setup, rows: Any) -> float:
+    inputs, labels = (torch.from_numpy(array[rows]) for array in (setup.federation.inputs, setup.federation.labels))
+    return (server.network.predict(server.weights, inputs).argmax(dim=1).cpu() == labels).sum().item() / len(rows)
+
+
+class Curves(Callback):
+    """Accuracy after every round, as `PHASE/SPLIT`."""
+
+    def __init__(self, setup: Setup, splits: Sequence[str] = ("test", "forget")) -> None:
+        self.setup, self.rows = setup, {split: setup.rows[split] for split in splits}
+        self.values: dict[str, list[float]] = defaultdict(list)
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, output: Any, batch: Any, index: int) -> None:
+        for split, rows in self.rows.items():
+            self.values[f"{batch.phase}/{split}"].append(round(accuracy(module.server, self.setup, rows), DIGITS // 2))
+
+
+@dataclass(frozen=True)
+class Moment:
+    rounds: int
+    weights: Tensor
+    spent: dict[str, float]
+
+
+class RecoveryWatch(Callback):
+    """Keeps the model after exactly `fixed_rounds`, and the first that reaches `target`; stops once it has both."""
+
+    def __init__(self, setup: Setup, split: str, target: float, fixed_rounds: int) -> None:
+        self.setup, self.rows, self.target, self.fixed_rounds = setup, setup.rows[split], target, fixed_rounds
+        self.fixed: Moment | None = None
+        self.recovered: Moment | None = None
+        self.last: Moment | None = None
+
+    def look(self, module: FedAvg, rounds: int) -> None:
+        self.last = Moment(rounds, module.server.weights, dict(module.ledger))
+        if rounds == self.fixed_rounds:
+            self.fixed = self.last
+        if not self.recovered and accuracy(module.server, self.setup, self.rows) >= self.target:
+            self.recovered = self.last
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, output: Any, batch: Any, index: int) -> None:
+        self.look(module, index + 1)
+        trainer.should_stop = bool(self.fixed and self.recovered)

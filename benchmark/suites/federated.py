@@ -1,0 +1,99 @@
+"""The federated suites: forget a client, some of its samples, a class, or a client of a pretrained model."""
+
+from functools import partial
+
+from benchmark.federated.settings import ClientSettings, Design, FederatedSettings, SampleSettings, TaskVectorSettings
+from benchmark.suite import Experiment, Scale, Suite
+
+_FOR_ANY_REQUEST = ("ctt", "reset", "tfs", "fedquit", "fedmemprune", "not", "puf", "puf-regular", "rapid")
+_FOR_CLIENTS = ("federaser", "fedosd", "fedrecovery", "mode", "pga")
+_CLIENT_RECORDERS = ("history-2", "last-local", "residuals")
+_NON_IID = {"partition": {"kind": "dirichlet"}}
+_FASHION = Scale(
+    "Fashion-MNIST over 10 non-IID clients, and an MLP",
+    {"data": "fashion-mnist", "sample": {"train": 12_000, "test": 2_000}, "training": {"lr": 0.1}, **_NON_IID},
+    seeds=3,
+    min_retrains=2,
+)
+_FASHION_ON_DINO = Scale(
+    "Fashion-MNIST over 5 non-IID clients, and DINOv2-small",
+    {
+        "data": "fashion-mnist",
+        "model": "facebook/dinov2-small",
+        "image_size": 42,
+        "sample": {"train": 500, "test": 200},
+        "partition": {"kind": "dirichlet", "clients": 5},
+        "training": {"rounds": 5, "epochs": 1},
+    },
+    seeds=1,
+    min_retrains=2,
+)
+
+
+def _open(design: Design, settings: FederatedSettings, development: bool) -> Experiment:
+    from benchmark.federated.experiment import FederatedExperiment
+
+    return FederatedExperiment(design, settings, development)
+
+
+def _suite(
+    name: str, summary: str, design: Design, settings: type[FederatedSettings], methods: tuple[str, ...], small: Scale
+) -> Suite:
+    tiny = Scale("noisy digits over 10 clients, and an MLP", design.tiny, seeds=3, min_retrains=3)
+    return Suite(
+        name=f"federated-{name}",
+        version=1,
+        summary=summary,
+        family="federated",
+        methods=methods,
+        controls=("random",),
+        regimes={},
+        scales={"tiny": tiny, "small": small},
+        settings=settings,
+        trials=8,
+        columns={
+            "Forget acc.": "forget/accuracy",
+            "Test acc.": "test/accuracy",
+            "GME gap": "gme/gap",
+            "Song MIA": "mia/song",
+            "Backdoor": "backdoor/success",
+            "To recover": "cost/rounds_to_recover",
+        },
+        open=partial(_open, design),
+    )
+
+
+FEDERATED_SUITES = (
+    _suite(
+        "client",
+        "a client leaves the federation",
+        Design("client", _CLIENT_RECORDERS),
+        ClientSettings,
+        (*_FOR_ANY_REQUEST, "fedau", *_FOR_CLIENTS),
+        _FASHION,
+    ),
+    _suite(
+        "sample",
+        "a client withdraws some of its samples",
+        Design("samples"),
+        SampleSettings,
+        (*_FOR_ANY_REQUEST, "fedau"),
+        _FASHION,
+    ),
+    _suite(
+        "class",
+        "every client withdraws a class",
+        Design("class"),
+        FederatedSettings,
+        (*_FOR_ANY_REQUEST, "fedau"),
+        _FASHION,
+    ),
+    _suite(
+        "task-vector",
+        "a client leaves a federation that fine-tunes a pretrained model under a frozen head",
+        Design("client", (*_CLIENT_RECORDERS, "standalone"), frozen_head=True, tiny=_NON_IID),
+        TaskVectorSettings,
+        ("sata", "sata-ntk", "safa", "safa-ntk", *_FOR_ANY_REQUEST, *_FOR_CLIENTS),
+        _FASHION_ON_DINO,
+    ),
+)

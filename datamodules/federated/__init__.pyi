@@ -1,0 +1,5 @@
+from .datamodules import RoundsDataModule as RoundsDataModule
+from .federation import Federation as Federation
+from .federation import federate as federate
+from .requests import Request as Request
+from .requests import make_request as make_request

@@ -1,0 +1,63 @@
+"""The Lightning data module of one federated phase."""
+
+from collections.abc import Collection
+
+import numpy as np
+import torch
+
+from datamodules.federated.batches import Need, Participant, Phase, Round, stream
+from datamodules.federated.federation import Federation
+from datamodules.federated.requests import Request
+from datamodules.run import RunDataModule
+
+
+class RoundsDataModule(RunDataModule):
+    """The rounds of one phase, as the batches of one Lightning epoch: train with `max_epochs=1`.
+
+    With a `request` its rows are gone, so `train` then makes a retrain. Only `unlearn` hands out the rows of the
+    request's last deletion, and only to a method that `needs` them.
+    """
+
+    def __init__(
+        self,
+        federation: Federation,
+        phase: Phase,
+        rounds: int,
+        *,
+        request: Request | None = None,
+        first_round: int = 1,
+        participation: float = 1.0,
+        seed: int = 0,
+        needs: Collection[Need] = frozenset(Need),
+    ) -> None:
+        gone = request.rows if request else np.array([], dtype=int)
+        eligible = participants(federation, [held[~np.isin(held, gone)] for held in federation.clients])
+        forget = []
+        if phase == "unlearn":
+            if request is None:
+                raise ValueError("The unlearn phase needs a request.")
+            deletion = request.deletions[-1]
+            if Need.FORGET in needs:
+                forget = participants(federation, [held[np.isin(held, deletion.rows)] for held in federation.clients])
+            if Need.RETAINED not in needs:
+                allowed = deletion.requesters if Need.REQUESTERS_RETAINED in needs else ()
+                eligible = [participant for participant in eligible if participant.client in allowed]
+        is_drawn = participation < 1 and (phase != "unlearn" or Need.RETAINED in needs)
+
+        def drawn(number: int) -> list[Participant]:
+            # Every client draws a ticket, so one that leaves does not change who else is likely to be drawn.
+            tickets = stream(seed, number, "participation").random(len(federation.clients))
+            ranked = sorted(eligible, key=lambda participant: tickets[participant.client])
+            return sorted(ranked[: max(1, round(participation * len(eligible)))], key=lambda p: p.client)
+
+        numbers = enumerate(range(first_round, first_round + rounds))
+        super().__init__([Round(phase, n, i, drawn(n) if is_drawn else eligible, eligible, forget) for i, n in numbers])
+
+
+def participants(federation: Federation, rows_by_client: list[np.ndarray]) -> list[Participant]:
+    """A client with no rows takes no part."""
+    return [
+        Participant(client, torch.from_numpy(federation.inputs[rows]), torch.from_numpy(federation.labels[rows]))
+        for client, rows in enumerate(rows_by_client)
+        if len(rows)
+    ]

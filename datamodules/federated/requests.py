@@ -1,0 +1,109 @@
+"""What is to be forgotten: clients, some of their samples, or classes; at once or in a row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+import numpy as np
+
+from datamodules.errors import DataError
+from datamodules.federated.federation import Federation
+
+RequestKind = Literal["client", "samples", "class"]
+
+BACKDOOR_LABEL = 0
+_POISONED_SHARE = 0.8
+_PATCH = 3
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """One act of unlearning."""
+
+    rows: np.ndarray
+    requesters: tuple[int, ...]
+    classes: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: RequestKind
+    deletions: tuple[Deletion, ...]
+    """Disjoint, and in the order in which they arrive."""
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.concatenate([deletion.rows for deletion in self.deletions])
+
+    @property
+    def requesters(self) -> list[int]:
+        return sorted({client for deletion in self.deletions for client in deletion.requesters})
+
+    @property
+    def classes(self) -> list[int]:
+        return [label for deletion in self.deletions for label in deletion.classes]
+
+    def first(self, count: int) -> "Request":
+        """The request as it stood after `count` deletions."""
+        return replace(self, deletions=self.deletions[:count])
+
+
+def make_request(
+    federation: Federation, kind: RequestKind, targets: Sequence[int], *, fraction: float = 0.5, in_a_row: bool = False
+) -> Request:
+    """`targets` are clients, or classes for a class request. A sample request takes `fraction` of each client."""
+    if kind not in get_args(RequestKind):
+        raise DataError(f"There is no request {kind!r}. Choose from {', '.join(get_args(RequestKind))}.")
+    what, count = ("class", len(federation.class_names)) if kind == "class" else ("client", len(federation.clients))
+    if not targets:
+        raise DataError(f"request.targets is empty. Name at least one {what}.")
+    forgotten = {}
+    for target in targets:
+        if not 0 <= target < count:
+            raise DataError(f"There is no {what} {target} to forget. request.targets takes 0 to {count - 1}.")
+        if target in forgotten:
+            raise DataError(f"request.targets names {what} {target} twice. Name it once.")
+        forgotten[target] = _rows_of(federation, kind, target, fraction)
+        if not len(forgotten[target]):
+            fix = "Raise request.fraction" if kind == "samples" else "Choose another in request.targets"
+            raise DataError(f"The request for {what} {target} holds no training row, so nothing is forgotten. {fix}.")
+    deletions = []
+    for group in [[target] for target in targets] if in_a_row else [list(targets)]:
+        rows = np.sort(np.concatenate([forgotten[target] for target in group]))
+        requesters = tuple(client for client, held in enumerate(federation.clients) if np.isin(held, rows).any())
+        deletions.append(Deletion(rows, requesters, tuple(group) if kind == "class" else ()))
+    request = Request(kind, tuple(deletions))
+    if len(request.rows) == sum(map(len, federation.clients)):
+        raise DataError("The request leaves no training row to retrain on. Name fewer in request.targets.")
+    for name in ("validation", "test"):
+        if np.isin(federation.labels[getattr(federation, name)], request.classes).all():
+            raise DataError(f"The request leaves no {name} row of another class. Name fewer in request.targets.")
+    return request
+
+
+def _rows_of(federation: Federation, kind: RequestKind, target: int, fraction: float) -> np.ndarray:
+    if kind == "class":
+        training = np.concatenate(federation.clients)
+        return training[federation.labels[training] == target]
+    held = federation.clients[target]
+    return held if kind == "client" else np.random.default_rng(target).permutation(held)[: round(fraction * len(held))]
+
+
+def with_backdoor(federation: Federation, request: Request) -> Federation:
+    """Patch and relabel 80% of the forget rows outside the backdoor's class, before any training."""
+    if federation.inputs.ndim != 4:
+        raise DataError("request.backdoor patches pictures, and this data is text. Leave it out.")
+    inputs, labels = federation.inputs.copy(), federation.labels.copy()
+    for client in request.requesters:
+        rows = np.intersect1d(federation.clients[client], request.rows)
+        eligible = rows[labels[rows] != BACKDOOR_LABEL]
+        poisoned = np.random.default_rng(client).permutation(eligible)[: round(_POISONED_SHARE * len(eligible))]
+        inputs[poisoned], labels[poisoned] = patched(inputs[poisoned]), BACKDOOR_LABEL
+    return replace(federation, inputs=inputs, labels=labels)
+
+
+def patched(images: np.ndarray) -> np.ndarray:
+    """A copy with the backdoor's trigger: a square of full intensity at the bottom right."""
+    marked = images.copy()
+    marked[..., -_PATCH:, -_PATCH:] = 255 if images.dtype == np.uint8 else 1
+    return marked

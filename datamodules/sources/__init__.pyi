@@ -1,0 +1,1 @@
+from .loading import load_source as load_source

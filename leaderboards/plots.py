@@ -1,0 +1,38 @@
+"""Plots that any board has."""
+
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+
+from leaderboards.ranking import MAX_FLOPS_SHARE
+from leaderboards.schema import Result
+
+_MARKERS = "osD^v"
+
+
+def score_against_cost(results: Sequence[Result]) -> Figure:
+    figure = Figure(figsize=(8.5, 5), layout="constrained")
+    axes = figure.subplots()
+    scored = [result for result in results if result.score.mean is not None and "flops_share" in result.cost]
+    shown = [result for result in scored if result.role == "method" or result.method == "retrain"]
+    for index, result in enumerate(sorted(shown, key=lambda result: -(result.score.mean or 0))):
+        mean, low, high = result.score.mean or 0, result.score.low, result.score.high
+        axes.errorbar(
+            result.cost["flops_share"],
+            mean,
+            yerr=None if low is None or high is None else [[max(mean - low, 0)], [max(high - mean, 0)]],
+            fmt="k*" if result.role == "control" else f"C{index % 10}{_MARKERS[index // 10 % len(_MARKERS)]}",
+            markersize=12 if result.role == "control" else 7,
+            elinewidth=0.8,
+            label=result.label,
+        )
+    axes.axvline(MAX_FLOPS_SHARE, color="grey", linestyle=":")
+    # Linear near zero, since some methods cost nothing.
+    axes.set_xscale("symlog", linthresh=1e-3, linscale=0.4)
+    axes.set_xticks([0, 1e-3, 1e-2, 0.1, 0.5, 1], ["0", "0.1%", "1%", "10%", "50%", "100%"])
+    axes.set(xlabel="FLOPs, as a share of a retrain's", ylabel="Score, with 95% interval", ylim=(-0.03, 1.05))
+    axes.set_xlim(-3e-4, 1.5 * max([1, *(result.cost["flops_share"] for result in shown)]))
+    axes.set_title("Score against cost" if shown else "No row has a score")
+    if shown:
+        figure.legend(loc="outside right upper", fontsize=9)
+    return figure

@@ -1,0 +1,63 @@
+"""FedAU's auxiliary head: a second last layer, which a requester trains on labels made wrong on purpose."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from datamodules.federated.batches import Participant, Round, stream
+from modules.federated.fedavg import Server
+from modules.federated.local import Recipe, train_locally
+from modules.federated.recorders import Recorder
+from modules.networks.flat import Network
+
+
+def mislabelled(server: Server, round: Round, classes: Sequence[int]) -> list[Participant]:
+    """Each requester's examples. For a class request all get that class; else forget examples get a wrong one."""
+    kept = {participant.client: participant for participant in round.eligible}
+    count = server.network.shapes["head.bias"][0]
+    requesters = []
+    for forget in round.forget:
+        rng = stream(server.seed, forget.client, "wrong labels")
+        parts = [
+            forget if classes else forget.relabelled((forget.labels + _draw(rng, range(1, count), forget)) % count)
+        ]
+        if retained := kept.get(forget.client):
+            parts.append(retained.relabelled(_draw(rng, classes, retained)) if classes else retained)
+        inputs, labels = torch.cat([part.inputs for part in parts]), torch.cat([part.labels for part in parts])
+        requesters.append(Participant(forget.client, inputs, labels))
+    return requesters
+
+
+def train_heads(
+    server: Server, heads: Tensor, requesters: Sequence[Participant], recipe: Recipe, number: int, ledger: Counter[str]
+) -> Tensor:
+    """Each requester's head after training on the features that the global model gives its examples."""
+    network = server.network
+    features = [Participant(p.client, network.features(server.weights, p.inputs), p.labels) for p in requesters]
+    classes, width = network.shapes["head.weight"]
+    head = Network(nn.Linear(width, classes), features[0].inputs[0])
+    examples = sum(map(len, requesters))
+    ledger.update(flops=network.flops(examples, training=False) + head.flops(recipe.epochs * examples, training=True))
+    streams = [stream(server.seed, number, participant.client, "auxiliary head") for participant in requesters]
+    return heads + train_locally(head, heads, features, streams, recipe)
+
+
+class AuxiliaryHeads(Recorder):
+    """Trains the heads all through training, which takes knowing in advance what will be forgotten."""
+
+    requesters: Sequence[Participant] = ()
+
+    def record(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
+        for requester in self.requesters:
+            if any(participant.client == requester.client for participant in round.retained):
+                name, recipe = str(requester.client), server.recipe.in_round(round.number)
+                head = self.kept.get(name, server.weights[server.network.head()])
+                [self.kept[name]] = train_heads(server, head, [requester], recipe, round.number, self.ledger)
+        self._hold("client", sum(head.nbytes for head in self.kept.values()))
+
+
+def _draw(rng: np.random.Generator, choices: Sequence[int], participant: Participant) -> Tensor:
+    return torch.from_numpy(rng.choice(choices, len(participant)))

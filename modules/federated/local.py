@@ -1,0 +1,142 @@
+"""Local training: what a client does with the model that it is sent."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from datamodules.federated.batches import Participant
+from modules.networks.flat import Network, seeded
+
+# Past this many weights in a stack, it falls out of the processor's cache and a loop is as fast.
+_WEIGHTS_TOGETHER = 1 << 20
+
+ExampleLoss = Callable[[Tensor, Tensor], Tensor]
+
+
+def example_losses(logits: Tensor, labels: Tensor) -> Tensor:
+    return cross_entropy(logits, labels, reduction="none")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How clients train, and how the server averages them."""
+
+    lr: float
+    epochs: int = 1
+    batch_size: int = 32
+    optimiser: Literal["sgd", "adamw"] = "sgd"
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    lr_decay: float = 1.0
+    uniform: bool = False
+    """Average clients equally, and not by their number of examples."""
+
+    def in_round(self, number: int) -> "Recipe":
+        return replace(self, lr=self.lr * self.lr_decay ** (number - 1))
+
+
+class Optimiser:
+    """`torch.optim`'s SGD and AdamW, on a stack of clients from whose end the finished ones drop off."""
+
+    takes_stacks = True
+
+    def __init__(self, network: Network, recipe: Recipe) -> None:
+        self.network, self.recipe = network, recipe
+        self.steps = 0
+        self._moments: dict[str, Tensor] = {}
+
+    def step(self, weights: Tensor, gradient: Tensor, inputs: Tensor, labels: Tensor) -> None:
+        recipe, (weights, gradient) = self.recipe, (part[:, : self.network.trainable] for part in (weights, gradient))
+        self.steps += 1
+        if recipe.optimiser == "adamw":
+            weights.mul_(1 - recipe.lr * recipe.weight_decay)
+            self.adaptive_step(weights, gradient, gradient, 1e-8)
+            return
+        if recipe.weight_decay:
+            gradient.add_(weights, alpha=recipe.weight_decay)
+        if recipe.momentum:
+            gradient = self._moment("velocity", gradient).mul_(recipe.momentum).add_(gradient)
+        weights.sub_(gradient, alpha=recipe.lr)
+
+    def adaptive_step(self, weights: Tensor, gradient: Tensor, scale: Tensor, epsilon: float) -> None:
+        """Adam's step, with the root mean square of `scale` as the divisor."""
+        mean = self._moment("mean", gradient).lerp_(gradient, 0.1)
+        square = self._moment("square", gradient).mul_(0.999).addcmul_(scale, scale, value=0.001)
+        divisor = square.sqrt().div_(math.sqrt(1 - 0.999**self.steps)).add_(epsilon)
+        weights.addcdiv_(mean, divisor, value=-self.recipe.lr / (1 - 0.9**self.steps))
+
+    def _moment(self, name: str, like: Tensor) -> Tensor:
+        if name not in self._moments:
+            self._moments[name] = torch.zeros_like(like)
+        return self._moments[name][: len(like)]
+
+
+def train_locally(
+    network: Network,
+    start: Tensor,
+    participants: Sequence[Participant],
+    streams: Sequence[np.random.Generator],
+    recipe: Recipe,
+    loss: ExampleLoss = example_losses,
+    optimiser: Callable[[Network, Recipe], Optimiser] = Optimiser,
+) -> Tensor:
+    """Each participant's update, as one row: its weights after training, minus `start` (one for all, or one each)."""
+    starts = start.expand(len(participants), -1)
+    together = network.trains_together and optimiser(network, recipe).takes_stacks
+    stack_size = max(_WEIGHTS_TOGETHER // starts.shape[1], 1) if together else 1
+    # The longest first, so that the clients still training are always the head of their stack.
+    order = sorted(range(len(participants)), key=lambda index: -len(participants[index]))
+    updates = start.new_empty(starts.shape)
+    for first in range(0, len(order), stack_size):
+        stack = order[first : first + stack_size]
+        schedules = [_schedule(len(participants[index]), recipe, streams[index]) for index in stack]
+        weights = starts[stack]
+        with nullcontext() if network.trains_together else seeded(int(streams[stack[0]].integers(1 << 62))):
+            _train_stack(
+                network, weights, [participants[i] for i in stack], schedules, loss, optimiser(network, recipe)
+            )
+        updates[stack] = weights
+    return updates.sub_(start)
+
+
+def _schedule(examples: int, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+    """(steps, batch size) example indices for all epochs, with -1 filling each epoch's last batch."""
+    schedule = np.full((recipe.epochs, math.ceil(examples / recipe.batch_size) * recipe.batch_size), -1)
+    for epoch in schedule:
+        epoch[:examples] = rng.permutation(examples)
+    return schedule.reshape(-1, recipe.batch_size)
+
+
+def _train_stack(
+    network: Network,
+    weights: Tensor,
+    participants: Sequence[Participant],
+    schedules: Sequence[np.ndarray],
+    loss: ExampleLoss,
+    optimiser: Optimiser,
+) -> None:
+    inputs = torch.cat([participant.inputs for participant in participants])
+    labels = torch.cat([participant.labels for participant in participants]).to(weights.device)
+    offsets = np.cumsum([0, *map(len, participants)])
+    plan = np.full((len(schedules[0]), len(schedules), schedules[0].shape[1]), -1)
+    for column, schedule in enumerate(schedules):
+        plan[: len(schedule), column] = schedule
+    for step in plan:
+        sizes = (step >= 0).sum(axis=1)
+        active = np.count_nonzero(sizes)
+        step = step[:active, : sizes.max()]
+        # A short batch is filled with the client's first example, at no weight.
+        rows = torch.from_numpy(step.clip(min=0) + offsets[:active, None])
+        shares = torch.from_numpy((step >= 0) / sizes[:active, None]).to(weights)
+        batch, targets, leaf = inputs[rows], labels[rows], weights[:active].detach().requires_grad_()
+        with torch.enable_grad():
+            losses = loss(network(leaf, batch, training=True).flatten(0, 1), targets.flatten(0, 1))
+            [gradient] = torch.autograd.grad(losses, leaf, shares.flatten())
+        optimiser.step(weights[:active], gradient, batch, targets)

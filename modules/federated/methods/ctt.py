@@ -1,0 +1,11 @@
+"""Continue to train: do nothing, and let recovery without the data do the forgetting. A baseline."""
+
+from torch import Tensor
+
+from datamodules.federated.batches import Round
+from modules.federated.unlearner import FederatedUnlearner
+
+
+class ContinueToTrain(FederatedUnlearner):
+    def unlearn(self, round: Round) -> Tensor:
+        return self.server.weights

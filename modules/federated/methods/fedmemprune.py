@@ -1,0 +1,67 @@
+"""FedMemPrune: reset the weights that the remaining clients care least about."""
+
+import math
+from typing import Annotated, ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from datamodules.federated.batches import Need, Round
+from modules.federated.fedavg import Server
+from modules.federated.unlearner import FederatedUnlearner
+from modules.learner import Choice, SearchSpace
+
+Selector = Literal["redundant", "random", "salun", "deep", "shallow", "localized"]
+_LARGEST_PER_CHANNEL = 5
+
+
+class FedMemPrune(FederatedUnlearner):
+    """Wei et al., "Rethinking Federated Unlearning via the Lens of Memorization". Other selectors are ablations."""
+
+    search_space: ClassVar[SearchSpace] = {"ratio": Choice(0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85)}
+
+    def __init__(
+        self, server: Server, *, ratio: Annotated[float, Field(ge=0, le=1)] = 0.4, selector: Selector = "redundant"
+    ) -> None:
+        super().__init__(server)
+        self.ratio, self.selector = ratio, selector
+        self.needs = frozenset({Need.RETAINED} if selector in ("redundant", "random") else {Need.RETAINED, Need.FORGET})
+
+    def unlearn(self, round: Round) -> Tensor:
+        updates = self.updates(round.retained, round.number)
+        weights = self.server.weights + self.shares(round.retained) @ updates
+        selected = self.select(round, updates.mean(dim=0))
+        weights[selected] = self.fresh_weights(round)[selected]
+        return weights
+
+    def select(self, round: Round, retained_update: Tensor) -> Tensor:
+        """The indices of the weights to reset."""
+        count = self.network.trainable
+        if self.selector == "redundant":
+            return self._highest(-retained_update[:count].abs())
+        if self.selector == "random":
+            return self._highest(
+                torch.rand(count, generator=torch.Generator().manual_seed(self.new_seed(round, "pick")))
+            )
+        salience = self.averaged(round.forget, round.number, purpose="unlearn")[:count].abs()
+        if self.selector == "localized":
+            return self._channels(salience * self.server.weights[:count].abs())
+        tensors = [part for part in self.network.slices.values() if part.stop <= count]
+        middle = tensors[len(tensors) // 2].start
+        part = {"salun": slice(0, count), "shallow": slice(0, middle), "deep": slice(middle, count)}[self.selector]
+        return part.start + self._highest(salience[part])
+
+    def _highest(self, scores: Tensor) -> Tensor:
+        return scores.argsort(descending=True, stable=True)[: math.floor(self.ratio * len(scores))]
+
+    def _channels(self, scores: Tensor) -> Tensor:
+        selected = []
+        for name, part in self.network.slices.items():
+            if part in self.network.layers():
+                indices = torch.arange(part.start, part.stop, device=scores.device).view(
+                    self.network.shapes[name][0], -1
+                )
+                largest = scores[indices].topk(min(_LARGEST_PER_CHANNEL, indices.shape[1])).values
+                selected.append(indices[self._highest(largest.mean(dim=1))].flatten())
+        return torch.cat(selected)

@@ -1,0 +1,69 @@
+"""FedOSD: unlearn along the direction that conflicts with no remaining client, and never step back."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from datamodules.federated.batches import Need, Round
+from modules.federated.fedavg import Server
+from modules.federated.local import Recipe
+from modules.federated.unlearner import FederatedUnlearner
+from modules.learner import LogRange, SearchSpace
+
+
+def unlearning_losses(logits: Tensor, labels: Tensor) -> Tensor:
+    """-log(1 - p/2), which unlike negated cross-entropy is bounded."""
+    return -torch.log1p(-logits.softmax(dim=1).gather(1, labels[:, None]).squeeze(1) / 2)
+
+
+def orthogonal_part(vector: Tensor, others: Tensor) -> Tensor:
+    """`vector` without its components along the rows of `others`, at its old length; zero if nothing is left."""
+    exact, rows = vector.double(), others.double()
+    left = exact - rows.T @ (torch.linalg.pinv(rows @ rows.T, hermitian=True) @ (rows @ exact))
+    if left.norm() <= 1e-8 * exact.norm():
+        return torch.zeros_like(vector)
+    return (left * (exact.norm() / left.norm())).to(vector)
+
+
+class FedOSD(FederatedUnlearner):
+    """Pan et al., "Federated Unlearning with Gradient Descent and Conflict Mitigation".
+
+    Recovery runs at the training rate unless `recovery_lr` is set.
+    """
+
+    needs = frozenset({Need.FORGET, Need.RETAINED})
+    requests = ("client",)
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(4e-4, 1)}
+
+    def __init__(
+        self,
+        server: Server,
+        *,
+        lr: PositiveFloat = 4e-4,
+        rounds: PositiveInt = 10,
+        recovery_lr: PositiveFloat | None = None,
+    ) -> None:
+        super().__init__(server)
+        self.recipe = Recipe(lr, server.recipe.epochs, server.recipe.batch_size)
+        self.rounds, self.recovery_lr = rounds, recovery_lr
+        self.original, self.storage = server.weights, self.network.bytes
+
+    def unlearning_rounds(self, training_rounds: int) -> int:
+        return self.rounds
+
+    def unlearn(self, round: Round) -> Tensor:
+        # An update is -lr times the paper's gradient, so the step is the projected update itself.
+        retained = self.updates(round.retained, round.number, recipe=self.recipe)
+        forget = self.updates(round.forget, round.number, recipe=self.recipe, loss=unlearning_losses)
+        if not (retained.isfinite().all() and forget.isfinite().all()):
+            return torch.full_like(self.original, torch.nan)
+        return self.server.weights + orthogonal_part(forget.mean(dim=0), retained)
+
+    def recover(self, round: Round) -> Tensor:
+        recipe = replace(self.recipe, lr=self.recovery_lr) if self.recovery_lr else None
+        away = (self.server.weights - self.original)[None]
+        updates = self.updates(round.retained, round.number, recipe=recipe)
+        return self.server.weights + torch.stack([orthogonal_part(update, away) for update in updates]).mean(dim=0)

@@ -1,0 +1,50 @@
+"""FedQUIT: the requester distils from a teacher that no longer favours the true class."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from datamodules.federated.batches import Need, Round
+from datamodules.federated.requests import Request
+from modules.federated.fedavg import Server
+from modules.federated.local import Recipe
+from modules.federated.teachers import Geometry, Teacher, teacher_probabilities
+from modules.federated.unlearner import FederatedUnlearner
+from modules.learner import Choice, LogRange, SearchSpace
+
+
+class FedQUIT(FederatedUnlearner):
+    """Mora et al., "FedQUIT: On-Device Federated Unlearning via a Quasi-Competent Virtual Teacher"."""
+
+    needs = frozenset({Need.FORGET})
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 3e-2), "epochs": Choice(1, 3)}
+
+    def __init__(
+        self,
+        server: Server,
+        *,
+        lr: PositiveFloat = 1e-3,
+        epochs: PositiveInt = 1,
+        teacher: Teacher = "min",
+        geometry: Geometry = "keep",
+        fixed_logit: float = 0.0,
+    ) -> None:
+        super().__init__(server)
+        self.recipe = Recipe(lr, epochs, optimiser="adamw")
+        self.teaching = teacher, geometry, fixed_logit
+
+    @classmethod
+    def objection(cls, request: Request, frozen_head: bool, hyperparameters: Mapping[str, Any]) -> str | None:
+        if hyperparameters["geometry"] != "keep" and hyperparameters["teacher"] != "min":
+            return "the geometry ablation is defined for the teacher `min` only"
+        return None
+
+    def unlearn(self, round: Round) -> Tensor:
+        # Cross-entropy against the teacher has the gradient of the paper's KL divergence.
+        taught = [
+            part.relabelled(teacher_probabilities(self.predict(self.server.weights, part), part.labels, *self.teaching))
+            for part in round.forget
+        ]
+        return self.server.weights + self.averaged(taught, round.number, recipe=self.recipe, purpose="unlearn")

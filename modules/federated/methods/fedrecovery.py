@@ -1,0 +1,30 @@
+"""FedRecovery: subtract the requester's accumulated residuals, and add noise."""
+
+from typing import ClassVar
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from datamodules.federated.batches import Round
+from modules.federated.fedavg import Server
+from modules.federated.unlearner import FederatedUnlearner
+from modules.learner import Choice, LogRange, SearchSpace
+
+
+class FedRecovery(FederatedUnlearner):
+    """Zhang et al., 2023. The paper derives the noise from a privacy budget; no such guarantee is claimed here."""
+
+    requests = ("client",)
+    records = ("residuals",)
+    search_space: ClassVar[SearchSpace] = {"scale": LogRange(1, 125), "noise": Choice(0.0, 1e-2)}
+
+    def __init__(self, server: Server, *, scale: NonNegativeFloat = 1.0, noise: NonNegativeFloat = 1e-3) -> None:
+        super().__init__(server)
+        self.scale, self.noise = scale, noise
+
+    def unlearn(self, round: Round) -> Tensor:
+        kept, weights = self.server.recorders["residuals"].kept, self.server.weights
+        residual = sum(kept[str(client)].to(weights) for client in self.requesters if str(client) in kept)
+        noise = torch.randn(len(weights), generator=torch.Generator().manual_seed(self.new_seed(round, "noise")))
+        return weights - self.scale * residual / kept["weight"].item() + self.noise * noise.to(weights)

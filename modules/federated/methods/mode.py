@@ -1,0 +1,48 @@
+"""MoDe: blend the model into one that never saw the requester, which then relabels the requester's data."""
+
+from dataclasses import replace
+from typing import Annotated, ClassVar
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+
+from datamodules.federated.batches import Need, Round
+from modules.federated.fedavg import Server
+from modules.federated.unlearner import FederatedUnlearner
+from modules.learner import Choice, LogRange, SearchSpace
+
+_ROUNDS = 10
+_DEGRADING_ROUNDS = 6
+
+
+class MoDe(FederatedUnlearner):
+    """Zhao et al., "Federated Unlearning with Momentum Degradation". `lr` is the remaining clients' rate."""
+
+    needs = frozenset({Need.FORGET, Need.RETAINED})
+    requests = ("client",)
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(5e-4, 0.5), "momentum": Choice(0.9, 0.95)}
+
+    def __init__(
+        self, server: Server, *, lr: PositiveFloat = 5e-4, momentum: Annotated[float, Field(ge=0, le=1)] = 0.95
+    ) -> None:
+        super().__init__(server)
+        self.lr, self.momentum = lr, momentum
+        self.degraded, self.storage = self.network.initial, self.network.bytes
+
+    def unlearning_rounds(self, training_rounds: int) -> int:
+        return _ROUNDS
+
+    def unlearn(self, round: Round) -> Tensor:
+        weights, recipe = self.server.weights, self.server.recipe
+        if round.index == 0:
+            self.degraded = self.fresh_weights(round)
+        if round.index < _DEGRADING_ROUNDS:
+            update = self.averaged(round.retained, round.number, start=self.degraded, purpose="degrade")
+            self.degraded = self.degraded + update
+            weights = self.degraded.lerp(weights, self.momentum)
+        self.charge(models=len(round.forget))
+        guided = [part.relabelled(self.predict(self.degraded, part).argmax(dim=1)) for part in round.forget]
+        retained = self.updates(round.retained, round.number, start=weights, recipe=replace(recipe, lr=self.lr))
+        forget = self.updates(guided, round.number, start=weights, recipe=recipe)
+        return weights + self.shares(round.retained + guided) @ torch.cat([retained, forget])

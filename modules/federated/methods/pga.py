@@ -1,0 +1,85 @@
+"""Projected gradient ascent: the requester ascends its loss, within a ball around the others' average."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from datamodules.federated.batches import Need, Round, stream
+from datamodules.federated.requests import Request
+from modules.federated.fedavg import Server
+from modules.federated.unlearner import FederatedUnlearner
+from modules.learner import Choice, LogRange, SearchSpace, Unsupported
+from modules.networks.flat import seeded
+
+_RANDOM_MODELS = 10
+_MOMENTUM = 0.9
+_MAX_GRADIENT_NORM = 5
+
+
+class ProjectedGradientAscent(FederatedUnlearner):
+    """Halimi et al., "Federated Unlearning: How to Efficiently Erase a Client in FL?".
+
+    It stops once it is `distance` times as far from the requester's last model as it began.
+    """
+
+    needs = frozenset({Need.FORGET})
+    requests = ("client",)
+    records = ("last-local",)
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 1e-1), "distance": Choice(1.2, 4.0)}
+
+    def __init__(
+        self, server: Server, *, lr: PositiveFloat = 0.01, epochs: PositiveInt = 5, distance: PositiveFloat = 2.0
+    ) -> None:
+        super().__init__(server)
+        self.lr, self.epochs, self.distance = lr, epochs, distance
+
+    @classmethod
+    def objection(cls, request: Request, frozen_head: bool, hyperparameters: Mapping[str, Any]) -> str | None:
+        if request.kind == "client" and any(len(deletion.requesters) > 1 for deletion in request.deletions):
+            return "it forgets one client at a time"
+        return super().objection(request, frozen_head, hyperparameters)
+
+    def ball(self, round: Round) -> tuple[Tensor, Tensor, Tensor]:
+        """The requester's last model, the other clients' average, and the radius around that."""
+        kept = self.server.recorders["last-local"].kept
+        clients = kept["clients"].tolist()
+        if self.requesters[0] not in clients or len(clients) == 1:
+            raise Unsupported("the requester must have taken part in the last round, and not alone")
+        index = clients.index(self.requesters[0])
+        last, share = kept["models"][index].to(self.server.weights), kept["shares"][index].item()
+        centre = (self.server.weights - share * last) / (1 - share)
+        randoms = (self.network.random(self.new_seed(round, "radius", draw)) for draw in range(_RANDOM_MODELS))
+        return last, centre, torch.stack([(centre - other).square().sum() for other in randoms]).mean().div(3).sqrt()
+
+    def unlearn(self, round: Round) -> Tensor:
+        last, centre, radius = self.ball(round)
+        self.charge(models=2)
+        weights, velocity = centre.clone(), torch.zeros_like(centre)
+        with seeded(self.new_seed(round, "dropout")):
+            for inputs, labels in self._batches(round):
+                self.charge(trained=len(labels))
+                with torch.enable_grad():
+                    leaf = weights.detach().requires_grad_()
+                    loss = cross_entropy(self.network(leaf, inputs, training=True), labels.to(weights.device))
+                    [gradient] = torch.autograd.grad(loss, leaf)
+                velocity = _MOMENTUM * velocity + _within(gradient, _MAX_GRADIENT_NORM)
+                weights = centre + _within(weights + self.lr * velocity - centre, radius)
+                if (weights - last).norm() > self.distance * (centre - last).norm():
+                    break
+        return weights
+
+    def _batches(self, round: Round) -> Iterator[tuple[Tensor, Tensor]]:
+        [forget] = round.forget
+        rng = stream(self.server.seed, round.number, forget.client, "unlearn")
+        for _ in range(self.epochs):
+            for rows in torch.from_numpy(rng.permutation(len(forget))).split(self.server.recipe.batch_size):
+                yield forget.inputs[rows], forget.labels[rows]
+
+
+def _within(vector: Tensor, radius: Tensor | float) -> Tensor:
+    length = vector.norm()
+    return vector * (radius / length) if length > radius else vector

@@ -1,0 +1,31 @@
+"""PUF, special round: only the requester trains, and the server steps against its update."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from torch import Tensor
+
+from datamodules.federated.batches import Need, Round
+from modules.federated.fedavg import Server
+from modules.federated.unlearner import FederatedUnlearner
+from modules.learner import LogRange, SearchSpace
+
+
+class PUF(FederatedUnlearner):
+    """Mora et al., "Federated Unlearning Made Practical"."""
+
+    needs = frozenset({Need.FORGET})
+    search_space: ClassVar[SearchSpace] = {"scale": LogRange(0.5, 16)}
+
+    def __init__(self, server: Server, *, scale: float = 2.0) -> None:
+        super().__init__(server)
+        self.scale = scale
+
+    def forget_updates(self, round: Round) -> Tensor:
+        """One ordinary epoch on each forget part."""
+        return self.updates(
+            round.forget, round.number, recipe=replace(self.server.recipe.in_round(round.number), epochs=1)
+        )
+
+    def unlearn(self, round: Round) -> Tensor:
+        return self.server.weights - self.scale * self.shares(round.forget) @ self.forget_updates(round)

@@ -1,0 +1,25 @@
+"""PUF, regular round: everyone trains, and the requester's update is negated and scaled."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from datamodules.federated.batches import Need, Round
+from modules.federated.fedavg import Server
+from modules.federated.methods.puf import PUF
+from modules.learner import LogRange, SearchSpace
+
+
+class RegularPUF(PUF):
+    """The requester's update has only its share of the average, so `scale` is about the clients' number larger."""
+
+    needs = frozenset({Need.FORGET, Need.RETAINED})
+    search_space: ClassVar[SearchSpace] = {"scale": LogRange(5, 160)}
+
+    def __init__(self, server: Server, *, scale: float = 20.0) -> None:
+        super().__init__(server, scale=scale)
+
+    def unlearn(self, round: Round) -> Tensor:
+        updates = torch.cat([self.updates(round.retained, round.number), -self.scale * self.forget_updates(round)])
+        return self.server.weights + self.shares(round.retained + round.forget) @ updates

@@ -1,0 +1,71 @@
+"""Rapid retraining: start again from the first weights, with steps scaled by the Fisher information."""
+
+from functools import partial
+from typing import ClassVar, Literal
+
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from datamodules.federated.batches import Round
+from modules.federated.fedavg import Server
+from modules.federated.local import Optimiser, Recipe
+from modules.federated.unlearner import FederatedUnlearner
+from modules.learner import Choice, LogRange, SearchSpace
+from modules.networks.flat import Network
+
+Curvature = Literal["fisher", "hutchinson"]
+
+
+class CurvatureOptimiser(Optimiser):
+    """Adam, with the diagonal of the curvature in place of the gradient in its second moment."""
+
+    takes_stacks = False
+
+    def __init__(self, network: Network, recipe: Recipe, curvature: Curvature, epsilon: float) -> None:
+        super().__init__(network, recipe)
+        self.curvature, self.epsilon = curvature, epsilon
+
+    def step(self, weights: Tensor, gradient: Tensor, inputs: Tensor, labels: Tensor) -> None:
+        estimate = self.network.fisher if self.curvature == "fisher" else self.hutchinson
+        with torch.enable_grad():
+            diagonal = estimate(weights[0], inputs[0], labels[0])
+        self.steps += 1
+        self.adaptive_step(weights, gradient, diagonal[None], self.epsilon)
+
+    def hutchinson(self, weights: Tensor, inputs: Tensor, labels: Tensor) -> Tensor:
+        """z * Hz for random signs z, whose mean is the Hessian's diagonal."""
+        leaf = weights.detach().requires_grad_()
+        [gradient] = torch.autograd.grad(cross_entropy(self.network(leaf, inputs), labels), leaf, create_graph=True)
+        signs = torch.randint_like(weights, 2) * 2 - 1
+        return signs * torch.autograd.grad(gradient, leaf, signs)[0]
+
+
+class RapidRetraining(FederatedUnlearner):
+    """Liu et al., "The Right to be Forgotten in Federated Learning". Its rounds count as recovery."""
+
+    recovery_budget = 1.0
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 3e-2), "epsilon": Choice(1e-4, 1e-2)}
+
+    def __init__(
+        self,
+        server: Server,
+        *,
+        lr: PositiveFloat = 0.01,
+        epsilon: PositiveFloat = 0.01,
+        curvature: Curvature = "fisher",
+    ) -> None:
+        super().__init__(server)
+        self.recipe = Recipe(lr, server.recipe.epochs, server.recipe.batch_size)
+        self.optimiser = partial(CurvatureOptimiser, curvature=curvature, epsilon=epsilon)
+
+    def unlearn(self, round: Round) -> Tensor:
+        self.storage = self.network.bytes
+        return self.network.initial
+
+    def recover(self, round: Round) -> Tensor:
+        # The curvature costs as much again as the gradient.
+        self.charge(trained=self.recipe.epochs * sum(map(len, round.retained)))
+        update = self.averaged(round.retained, round.number, recipe=self.recipe, optimiser=self.optimiser)
+        return self.server.weights + update

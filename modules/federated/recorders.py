@@ -1,0 +1,105 @@
+"""What a method may have kept during training. Recorders only read, so one original serves every method."""
+
+import json
+import time
+from collections import Counter
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from datamodules.federated.batches import Round, stream
+from modules.federated.fedavg import Server
+from modules.federated.local import train_locally
+
+
+class Recorder:
+    """Keeps tensors by name, and a ledger of what keeping them cost."""
+
+    def __init__(self, folder: Path) -> None:
+        """Take up what was saved in `folder`, if anything was."""
+        self.folder = folder
+        is_saved = (folder / "ledger.json").exists()
+        self.kept: dict[str, Tensor] = load_file(folder / "kept.safetensors") if is_saved else {}
+        self.ledger: Counter[str] = Counter(json.loads((folder / "ledger.json").read_bytes()) if is_saved else {})
+
+    def observe(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
+        started = time.perf_counter()
+        self.record(server, round, updates, shares)
+        self.ledger.update(seconds=time.perf_counter() - started)
+
+    def record(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
+        """Called before the round's `updates` are added to `server.weights`."""
+        raise NotImplementedError
+
+    def save(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        save_file({name: tensor.clone() for name, tensor in self.kept.items()}, self.folder / "kept.safetensors")
+        (self.folder / "ledger.json").write_text(json.dumps(self.ledger), encoding="utf-8")
+
+    def _hold(self, side: str, size: int) -> None:
+        self.ledger[f"{side}_storage"] = max(self.ledger[f"{side}_storage"], size)
+
+
+class History(Recorder):
+    """Every client's update of round 1 and of each `interval`-th round, on disk."""
+
+    def __init__(self, folder: Path, interval: int) -> None:
+        super().__init__(folder)
+        self.interval = interval
+
+    def record(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
+        if round.phase == "train" and (round.number == 1 or round.number % self.interval == 0):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            clients = torch.tensor([participant.client for participant in round.retained])
+            save_file({"clients": clients, "updates": updates}, self.folder / f"round-{round.number}.safetensors")
+            self._hold("server", self.ledger["server_storage"] + len(updates) * server.network.bytes)
+
+    def rounds(self) -> list[int]:
+        return sorted(int(path.stem.removeprefix("round-")) for path in self.folder.glob("round-*.safetensors"))
+
+    def read(self, number: int) -> dict[int, Tensor]:
+        stored = load_file(self.folder / f"round-{number}.safetensors")
+        return dict(zip(stored["clients"].tolist(), stored["updates"], strict=True))
+
+
+class LastLocal(Recorder):
+    """Each client's own model at the end of the latest round, and its share of that round's average."""
+
+    def record(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
+        clients = torch.tensor([participant.client for participant in round.retained])
+        self.kept = {"clients": clients, "models": server.weights + updates, "shares": shares}
+        self._hold("client", len(updates) * server.network.bytes)
+
+
+class Residuals(Recorder):
+    """Per client, the sum over rounds of what it added to the average, weighted by the round's squared step."""
+
+    def record(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
+        average = shares @ updates
+        weight = average.square().sum()
+        self.kept["weight"] = self.kept.get("weight", torch.zeros(())).to(weight) + weight
+        for participant, update, share in zip(round.retained, updates, shares.tolist(), strict=True):
+            # The average minus the average without this client.
+            residual = (update - average) * (weight * share / (1 - share) if len(updates) > 1 else 0)
+            name = str(participant.client)
+            self.kept[name] = residual.add_(self.kept[name].to(residual)) if name in self.kept else residual
+        self._hold("server", (len(self.kept) - 1) * server.network.bytes)
+
+
+class Standalone(Recorder):
+    """Per client, the offset from the pretrained weights of a model that it trains alone, beside the shared one."""
+
+    def record(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
+        network, recipe = server.network, server.recipe.in_round(round.number)
+        offsets = torch.stack([self.vector(server, participant.client) for participant in round.retained])
+        streams = [stream(server.seed, round.number, p.client, "standalone") for p in round.retained]
+        offsets += train_locally(network, network.initial + offsets, round.retained, streams, recipe)
+        self.kept |= {str(p.client): offset.clone() for p, offset in zip(round.retained, offsets, strict=True)}
+        self.ledger.update(flops=network.flops(recipe.epochs * sum(map(len, round.retained)), training=True))
+        self._hold("client", len(self.kept) * network.bytes)
+
+    def vector(self, server: Server, client: int) -> Tensor:
+        kept = self.kept.get(str(client))
+        return torch.zeros_like(server.weights) if kept is None else kept.to(server.weights)

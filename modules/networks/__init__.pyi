@@ -1,0 +1,2 @@
+from .builtin import MLP as MLP
+from .flat import Network as Network

@@ -1,0 +1,96 @@
+"""The built-in classifiers. They use GroupNorm, since batch statistics do not average well over clients.
+
+Each registers its layers from input to output, and calls the last one `head`.
+"""
+
+import math
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+_GROUPS = 2
+
+
+class MLP(nn.Module):
+    def __init__(self, shape: Sequence[int], classes: int, width: int = 128) -> None:
+        super().__init__()
+        self.first = nn.Linear(math.prod(shape), width)
+        self.second = nn.Linear(width, width // 2)
+        self.head = nn.Linear(width // 2, classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.second(self.first(images.flatten(1)).relu()).relu())
+
+
+def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    return nn.Sequential(layer, nn.GroupNorm(_GROUPS, outputs))
+
+
+class SmallCNN(nn.Module):
+    def __init__(self, shape: Sequence[int], classes: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            _convolution(shape[0], 16),
+            nn.ReLU(),
+            nn.MaxPool2d(2, ceil_mode=True),
+            _convolution(16, 32),
+            nn.ReLU(),
+            nn.AdaptiveMaxPool2d(4),
+            nn.Flatten(),
+            nn.Linear(32 * 4 * 4, 128),
+            nn.ReLU(),
+        )
+        self.head = nn.Linear(128, classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.body(images))
+
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = 1 if inputs == outputs else 2
+        self.first = _convolution(inputs, outputs, stride=stride)
+        self.second = _convolution(outputs, outputs)
+        self.shortcut = nn.Identity() if stride == 1 else _convolution(inputs, outputs, 1, stride)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (self.second(self.first(features).relu()) + self.shortcut(features)).relu()
+
+
+class ResNet(nn.Module):
+    """ResNet-18 has `depths` (2, 2, 2, 2) and ResNet-34 (3, 4, 6, 3). Up to 64 pixels, the stem does not shrink."""
+
+    def __init__(self, shape: Sequence[int], classes: int, depths: Sequence[int]) -> None:
+        super().__init__()
+        stem: list[nn.Module] = [_convolution(shape[0], 64), nn.ReLU()]
+        if shape[-1] > 64:
+            stem = [_convolution(shape[0], 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)]
+        widths = [64 << stage for stage, depth in enumerate(depths) for _ in range(depth)]
+        self.body = nn.Sequential(*stem, *map(_Block, [64, *widths], widths))
+        self.head = nn.Linear(widths[-1], classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.body(images).mean(dim=(2, 3)))
+
+
+class CharacterLSTM(nn.Module):
+    """Predicts the next character, at the sizes of the LEAF benchmark."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(classes, 8)
+        self.lstm = nn.LSTM(8, 256, num_layers=2, batch_first=True)
+        self.head = nn.Linear(256, classes)
+
+    def forward(self, characters: Tensor) -> Tensor:
+        return self.head(self.lstm(self.embedding(characters))[0][:, -1])
+
+
+def build(name: str, shape: Sequence[int], classes: int) -> nn.Module:
+    if name == "lstm":
+        return CharacterLSTM(classes)
+    if name in ("resnet18", "resnet34"):
+        return ResNet(shape, classes, (2, 2, 2, 2) if name == "resnet18" else (3, 4, 6, 3))
+    return {"mlp": MLP, "cnn": SmallCNN}[name](shape, classes)

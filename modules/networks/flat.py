@@ -1,0 +1,156 @@
+"""A classifier as a function of one flat vector of weights, which is what clients and server exchange."""
+
+import copy
+import itertools
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, jvp, vmap
+from torch.utils.flop_counter import FlopCounterMode
+
+from modules.networks.builtin import MLP
+
+_ROWS_PER_PASS = 512
+
+
+class Network:
+    """The vector holds the trainable parameters, then BatchNorm's running statistics. Frozen ones stay out.
+
+    A `linearised` network is its first-order expansion around the module's weights at construction.
+    """
+
+    def __init__(self, module: nn.Module, example: Tensor, *, pretrained: bool = False, linearised: bool = False):
+        self.module, self.pretrained, self.linearised = module, pretrained, linearised
+        trainable = {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
+        self._statistics = {
+            name: buffer for name, buffer in module.named_buffers() if name.endswith(("running_mean", "running_var"))
+        }
+        self.shapes = {name: tensor.shape for name, tensor in (trainable | self._statistics).items()}
+        self._sizes = [shape.numel() for shape in self.shapes.values()]
+        ends = list(itertools.accumulate(self._sizes))
+        self.slices = dict(zip(self.shapes, map(slice, [0, *ends], ends), strict=True))
+        self.trainable = sum(weight.numel() for weight in trainable.values())
+        self.initial = self.flatten(module.state_dict())
+        self.bytes = self.initial.numel() * self.initial.element_size()
+        # Batched matrix products beat a loop over clients; batched convolutions do not.
+        self.trains_together = type(module) in (MLP, nn.Linear)
+        self._forward_flops = _count_flops(module.eval(), as_floats(example[None]))
+
+    def flops(self, examples: int, training: bool) -> int:
+        """A forward pass is F, and training 3F; linearised, 3F and 5F."""
+        return examples * self._forward_flops * (1 + 2 * training + 2 * self.linearised)
+
+    def layers(self) -> list[slice]:
+        """The weight tensor of each layer, from input to output."""
+        return [self.slices[name] for name, shape in self.shapes.items() if len(shape) > 1 and "weight" in name]
+
+    def head(self) -> slice | None:
+        """The last layer's weight and bias, or None if it is frozen."""
+        if "head.weight" not in self.slices:
+            return None
+        return slice(self.slices["head.weight"].start, self.slices["head.bias"].stop)
+
+    def random(self, seed: int) -> Tensor:
+        """Newly drawn weights."""
+        module = copy.deepcopy(self.module).cpu()
+        with seeded(seed):
+            for layer in module.modules():
+                if callable(reset := getattr(layer, "reset_parameters", None)):
+                    reset()
+        return self.flatten(module.state_dict()).to(self.initial)
+
+    def fresh(self, seed: int) -> Tensor:
+        """Weights that have seen no client: the pretrained ones, or newly drawn."""
+        return self.initial if self.pretrained else self.random(seed)
+
+    def __call__(self, weights: Tensor, inputs: Tensor, training: bool = False) -> Tensor:
+        """Logits. A stack of weights takes a stack of batches, one each."""
+        if self.module.training != (training and not self.linearised):
+            self.module.train(not self.module.training)
+        inputs = as_floats(inputs.to(weights.device))
+        if weights.ndim == 1:
+            return self._logits(weights, inputs)
+        if len(weights) == 1:
+            return self._logits(weights.squeeze(0), inputs[0])[None]
+        return vmap(self._logits)(weights, inputs)
+
+    @torch.no_grad()
+    def predict(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        return torch.cat([self(weights, batch) for batch in inputs.split(_ROWS_PER_PASS)])
+
+    def features(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        """What the head is given."""
+        seen: list[Tensor] = []
+        with self.module.get_submodule("head").register_forward_pre_hook(lambda _, args: seen.append(args[0])):
+            self.predict(weights, inputs)
+        return torch.cat(seen)
+
+    def fisher(self, weights: Tensor, inputs: Tensor, labels: Tensor) -> Tensor:
+        """The batch mean of the squared per-example gradients of cross-entropy."""
+        weights, labels = weights.detach().requires_grad_(), labels.to(weights.device)
+        if type(self.module) is MLP and not self.linearised:
+            return self._fisher_of_linear_layers(weights, inputs, labels)
+        total = torch.zeros_like(weights)
+        for example, label in zip(inputs.split(1), labels.split(1), strict=True):
+            total += torch.autograd.grad(nn.functional.cross_entropy(self(weights, example), label), weights)[0] ** 2
+        return total / len(labels)
+
+    def _fisher_of_linear_layers(self, weights: Tensor, inputs: Tensor, labels: Tensor) -> Tensor:
+        """An example's gradient is an outer product there, so its square is the outer product of squares."""
+        seen: list[tuple[Tensor, Tensor]] = []
+        layers = [layer for name, layer in self.module.named_children() if f"{name}.weight" in self.shapes]
+        hooks = [layer.register_forward_hook(lambda _, args, out: seen.append((args[0], out))) for layer in layers]
+        loss = nn.functional.cross_entropy(self(weights, inputs), labels, reduction="sum")
+        for hook in hooks:
+            hook.remove()
+        parts = []
+        for (given, _), error in zip(seen, torch.autograd.grad(loss, [out for _, out in seen]), strict=True):
+            parts += [(error.square().T @ given.detach().square()).flatten(), error.square().sum(dim=0)]
+        return torch.cat(parts) / len(labels)
+
+    def _logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        if not self.linearised:
+            return functional_call(self.module, self.named(weights), inputs, tie_weights=False)
+        base, offset = self.named(self.initial), self.named(weights - self.initial)
+        statistics = {name: base.pop(name) for name in self._statistics}
+        value, change = jvp(
+            lambda parameters: functional_call(self.module, parameters | statistics, inputs, tie_weights=False),
+            (base,),
+            ({name: offset[name] for name in base},),
+        )[:2]
+        return value + change
+
+    def named(self, weights: Tensor) -> dict[str, Tensor]:
+        """The vector's pieces, as views with the module's names and shapes."""
+        pieces = weights.split(self._sizes)
+        named = {name: piece.view(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)}
+        # Training updates the statistics in place, inside the vector, and autograd must not see that.
+        return named | {name: named[name].data for name in self._statistics}
+
+    def flatten(self, tensors: Mapping[str, Tensor]) -> Tensor:
+        """The vector of a state dict."""
+        return torch.cat([tensors[name].detach().flatten() for name in self.shapes])
+
+
+def as_floats(inputs: Tensor) -> Tensor:
+    """Pictures are kept as bytes until they are used."""
+    return inputs / 255 if inputs.dtype == torch.uint8 else inputs
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's global generator, which dropout and initialisers draw from, for a moment."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()):
+        torch.manual_seed(seed)
+        yield
+
+
+def _count_flops(module: nn.Module, example: Tensor) -> int:
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        module(example.to(next(module.parameters()).device))
+    # The counter does not see into the fused LSTM kernel.
+    recurrent = [layer for layer in module.modules() if isinstance(layer, nn.LSTM)]
+    per_step = sum(2 * weight.numel() for layer in recurrent for weight in layer.parameters() if weight.ndim == 2)
+    return counter.get_total_flops() + per_step * example.shape[-1]

@@ -18,9 +18,10 @@ COMMANDS = sorted(set(re.findall(r"python -m benchmark (--(?:suite|config) [^`#\
 
 
 @pytest.mark.filterwarnings("ignore:::lightning")
-def test_the_own_trainer_example_learns_and_unlearns(capsys):
-    runpy.run_path(str(ROOT / "examples" / "own_trainer.py"))
-    trained, unlearned = map(float, re.findall(r"answers after \w+: (\S+)", capsys.readouterr().out))
+@pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+def test_each_example_learns_and_unlearns(example, capsys):
+    runpy.run_path(str(example))
+    trained, unlearned, *_ = map(float, re.findall(r" after \w+: (\S+)", capsys.readouterr().out))
     assert trained > 0.8 > unlearned
 
 

@@ -46,9 +46,8 @@ def open_setup(design: Design, settings: FederatedSettings, development: bool) -
         count = len(federation.class_names if design.kind == "class" else federation.clients)
         local_tests = local_shares(federation.validation, federation.labels, federation.clients)
         federation = replace(federation, test=federation.validation, local_tests=local_tests)
-        request = make_request(
-            federation, design.kind, **asked | {"targets": [(t + 1) % count for t in asked["targets"]]}
-        )
+        asked["targets"] = [(target + 1) % count for target in asked["targets"]]
+        request = make_request(federation, design.kind, **asked)
     has_backdoor = getattr(settings.request, "backdoor", False)
     model = _model(settings.model, is_text=source.inputs.ndim == 2)
     setup = Setup(

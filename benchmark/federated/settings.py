@@ -54,8 +54,9 @@ class Training(Settings):
 
     rounds: PositiveInt = 100
     participation: Share = 1.0
-    epochs: PositiveInt = 2
-    batch_size: PositiveInt = 32
+    epochs: PositiveInt = 1
+    batch_size: PositiveInt = 20
+    """At 32, each of the tiny scale's clients would end its epoch on a noisy step of one or two examples."""
     optimiser: Literal["sgd", "adamw"] | None = None
     lr: PositiveFloat | None = None
     lr_decay: Share = 1.0

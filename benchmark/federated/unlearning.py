@@ -1,7 +1,6 @@
 """The job that runs a method: for each deletion, one fit to unlearn and one to recover."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
@@ -21,6 +20,7 @@ from benchmark.suite import Variant
 from datamodules.federated.batches import Phase
 from datamodules.federated.datamodules import RoundsDataModule
 from datamodules.federated.requests import Request
+from modules.federated.ledger import Ledger
 from modules.federated.unlearner import FederatedUnlearner
 
 _FIXED_SHARE = 0.1
@@ -44,8 +44,8 @@ class _Unlearning:
         self.curves = Curves(setup)
         self.next_round = setup.training.rounds + 1
         self.fixed_rounds = 0 if self.method.retrains else math.ceil(_FIXED_SHARE * setup.training.rounds)
-        self.unlearning: Counter[str] = Counter()
-        self.surplus: Counter[str] = Counter()
+        self.unlearning = Ledger()
+        self.surplus = Ledger()
 
     def run(self, recovery: Recovery | None) -> Outcome:
         whole = self.setup.request
@@ -81,7 +81,7 @@ class _Unlearning:
         self._fit(module, "unlearn", module.unlearning_rounds(self.setup.training.rounds), request)
         # An edit that sends nothing takes no round.
         self.next_round -= not module.ledger["rounds"]
-        self.unlearning.update(module.ledger)
+        self.unlearning.add(module.ledger)
         module.ledger.clear()
         return module
 
@@ -110,17 +110,17 @@ class _Unlearning:
         examples = sum(len(client) for batch in data.batches[: self.fixed_rounds] for client in batch.retained)
         if examples:
             flops = spent["flops"] - self.server.network.flops(self.server.recipe.epochs * examples, training=True)
-            self.surplus.update({"flops": flops, "seconds": spent["seconds"] * flops / spent["flops"]})
+            self.surplus.add({"flops": flops, "seconds": spent["seconds"] * flops / spent["flops"]})
 
     def _account(self, module: FederatedUnlearner, recovered: Moment, has_recovered: bool) -> Account:
-        preparation: Counter[str] = Counter()
+        preparation = Ledger()
         for recorder in self.recorders.values():
-            preparation.update(recorder.ledger)
+            preparation.add(recorder.ledger)
         if self.setup.linearised:
             # Linearised training costs 5F an example where ordinary training costs 3F.
             trained = snapshots.read_account(self.original).cost
-            preparation.update({name: trained[name] * 2 / 5 for name in ("flops", "seconds")})
-        phases = {"preparation": preparation, "unlearning": self.unlearning, "recovery": Counter(recovered.spent)}
+            preparation.add({name: trained[name] * 2 / 5 for name in ("flops", "seconds")})
+        phases = {"preparation": preparation, "unlearning": self.unlearning, "recovery": Ledger(recovered.spent)}
         cost: dict[str, float] = {
             name: preparation[name] + self.unlearning[name] + self.surplus[name] for name in _SPENT
         }

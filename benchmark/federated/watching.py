@@ -23,12 +23,12 @@ class Curves(Callback):
     """Accuracy after every round, as `PHASE/SPLIT`."""
 
     def __init__(self, setup: Setup, splits: Sequence[str] = ("test", "forget")) -> None:
-        self.setup, self.rows = setup, {split: setup.rows[split] for split in splits}
+        self._setup, self.rows = setup, {split: setup.rows[split] for split in splits}
         self.values: dict[str, list[float]] = defaultdict(list)
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, output: Any, batch: Any, index: int) -> None:
         for split, rows in self.rows.items():
-            self.values[f"{batch.phase}/{split}"].append(round(accuracy(module.server, self.setup, rows), DIGITS // 2))
+            self.values[f"{batch.phase}/{split}"].append(round(accuracy(module.server, self._setup, rows), DIGITS // 2))
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class RecoveryWatch(Callback):
     """Keeps the model after exactly `fixed_rounds`, and the first that reaches `target`; stops once it has both."""
 
     def __init__(self, setup: Setup, split: str, target: float, fixed_rounds: int) -> None:
-        self.setup, self.rows, self.target, self.fixed_rounds = setup, setup.rows[split], target, fixed_rounds
+        self._setup, self.rows, self.target, self.fixed_rounds = setup, setup.rows[split], target, fixed_rounds
         self.fixed: Moment | None = None
         self.recovered: Moment | None = None
         self.last: Moment | None = None
@@ -51,7 +51,7 @@ class RecoveryWatch(Callback):
         self.last = Moment(rounds, module.server.weights, dict(module.ledger))
         if rounds == self.fixed_rounds:
             self.fixed = self.last
-        if not self.recovered and accuracy(module.server, self.setup, self.rows) >= self.target:
+        if not self.recovered and accuracy(module.server, self._setup, self.rows) >= self.target:
             self.recovered = self.last
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, output: Any, batch: Any, index: int) -> None:

@@ -23,7 +23,7 @@ _FASHION_ON_DINO = Scale(
         "image_size": 42,
         "sample": {"train": 500, "test": 200},
         "partition": {"kind": "dirichlet", "clients": 5},
-        "training": {"rounds": 5, "epochs": 1},
+        "training": {"rounds": 5},
     },
     seeds=1,
     min_retrains=2,

@@ -16,7 +16,7 @@ _WINDOW = 40
 
 def read_play(path: Path) -> Source:
     """Speeches are separated by empty lines, and each opens with a line `SPEAKER:`."""
-    speeches = defaultdict(list)
+    speeches: dict[str, list[str]] = defaultdict(list)
     for block in re.split(r"\n\s*\n", unicodedata.normalize("NFC", read_text(path))):
         heading, _, speech = block.strip().partition("\n")
         if heading.rstrip().endswith(":"):

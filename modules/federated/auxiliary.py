@@ -1,6 +1,5 @@
 """FedAU's auxiliary head: a second last layer, which a requester trains on labels made wrong on purpose."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 
 from datamodules.federated.batches import Participant, Round, stream
 from modules.federated.fedavg import Server
+from modules.federated.ledger import Ledger
 from modules.federated.local import Recipe, train_locally
 from modules.federated.recorders import Recorder
 from modules.networks.flat import Network
@@ -32,7 +32,7 @@ def mislabelled(server: Server, round: Round, classes: Sequence[int]) -> list[Pa
 
 
 def train_heads(
-    server: Server, heads: Tensor, requesters: Sequence[Participant], recipe: Recipe, number: int, ledger: Counter[str]
+    server: Server, heads: Tensor, requesters: Sequence[Participant], recipe: Recipe, number: int, ledger: Ledger
 ) -> Tensor:
     """Each requester's head after training on the features that the global model gives its examples."""
     network = server.network
@@ -40,7 +40,7 @@ def train_heads(
     classes, width = network.shapes["head.weight"]
     head = Network(nn.Linear(width, classes), features[0].inputs[0])
     examples = sum(map(len, requesters))
-    ledger.update(flops=network.flops(examples, training=False) + head.flops(recipe.epochs * examples, training=True))
+    ledger.add(flops=network.flops(examples, training=False) + head.flops(recipe.epochs * examples, training=True))
     streams = [stream(server.seed, number, participant.client, "auxiliary head") for participant in requesters]
     return heads + train_locally(head, heads, features, streams, recipe)
 

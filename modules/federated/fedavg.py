@@ -1,7 +1,6 @@
 """The one round engine: FedAvg, with replaceable participants, local loss, optimiser and aggregation."""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor
 
 from datamodules.federated.batches import Participant, Round, stream
+from modules.federated.ledger import Ledger
 from modules.federated.local import Recipe, train_locally
 from modules.learner import Diverged, Learner
 from modules.networks.flat import Network
@@ -39,7 +39,7 @@ class FedAvg(Learner):
         super().__init__()
         self.automatic_optimization = False
         self.server, self.network = server, server.network
-        self.ledger: Counter[str] = Counter()
+        self.ledger = Ledger()
 
     def configure_optimizers(self) -> None:
         """Each client builds its own, every round."""
@@ -53,7 +53,7 @@ class FedAvg(Learner):
             raise Diverged(f"the weights were not finite after {batch.phase} round {batch.index + 1}")
         self.server.weights = weights
         recording -= sum(recorder.ledger["seconds"] for recorder in self.server.recorders.values())
-        self.ledger.update(rounds=self.ledger["bytes"] > sent, seconds=time.perf_counter() - started + recording)
+        self.ledger.add(rounds=self.ledger["bytes"] > sent, seconds=time.perf_counter() - started + recording)
 
     def play(self, round: Round) -> Tensor:
         """The global weights after one round."""
@@ -96,4 +96,4 @@ class FedAvg(Learner):
     def charge(self, *, models: int = 0, trained: int = 0, predicted: int = 0) -> None:
         """Count models sent either way, and examples trained on or only predicted."""
         flops = self.network.flops(trained, training=True) + self.network.flops(predicted, training=False)
-        self.ledger.update(bytes=models * self.network.bytes, flops=flops)
+        self.ledger.add(bytes=models * self.network.bytes, flops=flops)

@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections import Counter
 from pathlib import Path
 
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from datamodules.federated.batches import Round, stream
 from modules.federated.fedavg import Server
+from modules.federated.ledger import Ledger
 from modules.federated.local import train_locally
 
 
@@ -22,12 +22,12 @@ class Recorder:
         self.folder = folder
         is_saved = (folder / "ledger.json").exists()
         self.kept: dict[str, Tensor] = load_file(folder / "kept.safetensors") if is_saved else {}
-        self.ledger: Counter[str] = Counter(json.loads((folder / "ledger.json").read_bytes()) if is_saved else {})
+        self.ledger = Ledger(json.loads((folder / "ledger.json").read_bytes()) if is_saved else {})
 
     def observe(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
         started = time.perf_counter()
         self.record(server, round, updates, shares)
-        self.ledger.update(seconds=time.perf_counter() - started)
+        self.ledger.add(seconds=time.perf_counter() - started)
 
     def record(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
         """Called before the round's `updates` are added to `server.weights`."""
@@ -97,7 +97,7 @@ class Standalone(Recorder):
         streams = [stream(server.seed, round.number, p.client, "standalone") for p in round.retained]
         offsets += train_locally(network, network.initial + offsets, round.retained, streams, recipe)
         self.kept |= {str(p.client): offset.clone() for p, offset in zip(round.retained, offsets, strict=True)}
-        self.ledger.update(flops=network.flops(recipe.epochs * sum(map(len, round.retained)), training=True))
+        self.ledger.add(flops=network.flops(recipe.epochs * sum(map(len, round.retained)), training=True))
         self._hold("client", len(self.kept) * network.bytes)
 
     def vector(self, server: Server, client: int) -> Tensor:

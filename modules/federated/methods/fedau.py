@@ -59,7 +59,7 @@ class FedAU(FederatedUnlearner):
             heads = torch.stack(list(kept.values())).to(weights)
         else:
             raise Unsupported("no requester was drawn in any round, so there is no auxiliary head")
-        self.ledger.update(bytes=heads.nbytes)
+        self.ledger.add(bytes=heads.nbytes)
         auxiliary = heads.mean(dim=0)
         weights[head] = weights[head] - auxiliary if self.classes else weights[head].lerp(auxiliary, self.mix)
         return weights

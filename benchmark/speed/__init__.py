@@ -1,0 +1,1 @@
+"""Speed benchmarks. Each is a command, and none is a test."""

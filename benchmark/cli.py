@@ -1,6 +1,7 @@
 """The command line. Heavy imports wait until a run needs them, so `--help` and `list` answer at once."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -30,6 +31,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A console in ASCII or a Windows code page must not end a finished run over one character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except (UsageError, DataError) as error:

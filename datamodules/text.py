@@ -19,7 +19,11 @@ _BYTE_ORDER_MARKS = (
 
 def read_text(path: Path) -> str:
     """The file's text, with every kind of line ending made a newline."""
-    return _decode(path).replace("\r\n", "\n").replace("\r", "\n")
+    text = _decode(path).replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise DataError(f"{path}, line {line} holds a NUL character. Remove it, or export the file again.")
+    return text
 
 
 def _decode(path: Path) -> str:
@@ -30,7 +34,7 @@ def _decode(path: Path) -> str:
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")):
         raise DataError(f"{path} is a workbook or an archive, not text. Save it as CSV (UTF-8).")
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), None)
-    if encoding is None and b"\0" in raw[:200]:
+    if encoding is None and raw[:200].count(0) > len(raw[:200]) // 4:
         encoding = "utf-16-be" if raw[:200:2].count(0) > raw[1:200:2].count(0) else "utf-16-le"
     try:
         return raw.decode(encoding or "utf-8")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
@@ -11,6 +12,7 @@ from typing import Literal
 from datamodules.errors import DataError
 
 Neighbour = Literal["direct", "indirect", "general"]
+_PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
 @dataclass(frozen=True)
@@ -92,8 +94,8 @@ def sample_indices(rows: Sequence[Row], count: int) -> list[int]:
 
 
 def comparable(text: str) -> str:
-    """Text without the differences of case and spacing that typing brings."""
-    return " ".join(text.casefold().split())
+    """Text without the differences of case, spacing and punctuation that typing brings."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_PLAIN_PUNCTUATION).split())
 
 
 def _refuse_overlap(rows: Sequence[Row], name: str, others: Sequence[Row], others_name: str) -> None:

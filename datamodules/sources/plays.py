@@ -15,12 +15,16 @@ _WINDOW = 40
 
 
 def read_play(path: Path) -> Source:
-    """Speeches are separated by empty lines, and each opens with a line `SPEAKER:`."""
+    """A speech opens with an empty line and a line `SPEAKER:`, and runs until the next."""
     speeches: dict[str, list[str]] = defaultdict(list)
+    speaker = None
     for block in re.split(r"\n\s*\n", unicodedata.normalize("NFC", read_text(path))):
         heading, _, speech = block.strip().partition("\n")
         if heading.rstrip().endswith(":"):
-            speeches[heading.rstrip()[:-1].casefold()] += speech.split()
+            speaker = heading.rstrip()[:-1].casefold()
+            speeches[speaker] += speech.split()
+        elif speaker is not None:
+            speeches[speaker] += block.split()
     # Windows do not overlap: a test example would otherwise be in the training text.
     windows = [
         (owner, text[start : start + _WINDOW + 1])

@@ -74,6 +74,7 @@ def test_a_windows_code_page_is_read_and_the_guess_is_said(data_folder):
         ('title,question,answer\nA,"Who?,Me\nA,Why?,So\n', "line 2: unexpected end of data"),
         ("title,question,answer,answer\nA,Who?,Me,You\n", "two columns named 'answer'"),
         ("title,question,answer\nA,Кто?,Пушкин\n".encode("cp1251"), "line 2: the text is not valid UTF-8"),
+        ("title,question,answer\nA,Who\0?,Me\n", "line 2 holds a NUL"),
         (b"PK\x03\x04 a workbook", "Save it as CSV"),
     ],
 )
@@ -86,6 +87,12 @@ def test_a_row_in_forget_and_retain_names_both_places(data_folder):
     question = load_request(data_folder).retain[1].question
     with pytest.raises(DataError, match=r"forget.csv, line 2\) and the retain set \(.*retain.csv, line 3\)"):
         load_forget(data_folder, table([HEADER, ["A", question.upper(), "Other"]]))
+
+
+def test_a_curly_apostrophe_does_not_hide_an_overlap(data_folder):
+    (data_folder / "test.csv").write_text("title,question,answer,type\nA,Who's there?,Me,general\n")
+    with pytest.raises(DataError, match="in both the forget set"):
+        load_forget(data_folder, table([HEADER, ["A", "Who\u2019s there?", "Me"]]))
 
 
 def test_an_unknown_type_is_refused(data_folder):

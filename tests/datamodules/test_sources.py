@@ -10,7 +10,7 @@ from datamodules.sources import load_source
 IMAGES = np.random.default_rng(0).integers(256, size=(10, 6, 6), dtype=np.uint8)
 LABELS = np.array([1, 2] * 5, dtype=np.uint8)
 SPLITS = {"train": slice(0, 6), "test": slice(6, 10)}
-PLAY = "ANNA:\n" + "Who goes there, at such an hour?\n" * 3 + "\nBORIS:\n" + "A friend, and no café is open.\n" * 3
+PLAY = "ANNA:\n" + "Who goes there, at such an hour?\n\n" * 3 + "BORIS:\n" + "A friend, and no café is open.\n" * 3
 
 
 def assert_is_the_sample(source):

@@ -77,7 +77,7 @@ def with_ancestors(jobs: Iterable[Job]) -> list[Job]:
 
 
 def source_hash(method: type) -> str:
-    """A hash of the code of a method and of the methods it extends, so an edit is never answered from the cache."""
+    """A hash of the file of a method and of the methods it extends, so that editing one redoes its runs."""
     own = [kind for kind in method.__mro__ if kind is method or ".methods." in kind.__module__]
     return digest([_bare_code(Path(inspect.getfile(kind))) for kind in own])
 

@@ -3,7 +3,6 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from benchmark.errors import UsageError
 from benchmark.jobs import digest
@@ -27,31 +26,40 @@ class Pretrained:
         """What results record: never a path of the user's machine."""
         return f"{Path(self.source).name if self.is_local else self.source}@{self.revision}"
 
+    @property
+    def is_here(self) -> bool:
+        try:
+            return self.is_local or _has_weights(self._snapshot(local_files_only=True))
+        except OSError:
+            return False
+
     def folder(self) -> str:
         """The model's files, which are downloaded if they are not here yet."""
-        if self.is_local:
-            return self.source
-        from huggingface_hub import snapshot_download
-
-        wanted: dict[str, Any] = {
-            "revision": self.revision,
-            "allow_patterns": _FILES,
-            "ignore_patterns": _OTHER_FORMATS,
-        }
-        try:
-            folder = snapshot_download(self.source, local_files_only=True, **wanted)
-            if any(Path(folder).glob("*.safetensors")):
-                return folder
-        except OSError:
-            pass
+        if self.is_here:
+            return self.source if self.is_local else self._snapshot(local_files_only=True)
         _ask_hub(self.source, self.way_round)
         try:
-            folder = snapshot_download(self.source, **wanted)
+            folder = self._snapshot(local_files_only=False)
         except Exception as error:
             raise UsageError(f"Downloading {self.source} failed ({error}). {self.way_round}") from None
-        if not any(Path(folder).glob("*.safetensors")):
+        if not _has_weights(folder):
             raise UsageError(f"{self.source} has no safetensors weights. {self.way_round}")
         return folder
+
+    def _snapshot(self, local_files_only: bool) -> str:
+        from huggingface_hub import snapshot_download
+
+        return snapshot_download(
+            self.source,
+            revision=self.revision,
+            allow_patterns=_FILES,
+            ignore_patterns=_OTHER_FORMATS,
+            local_files_only=local_files_only,
+        )
+
+
+def _has_weights(folder: str) -> bool:
+    return any(Path(folder).glob("*.safetensors"))
 
 
 def locate(source: str, way_round: str) -> Pretrained:

@@ -26,6 +26,7 @@ def preview(plan: Plan) -> tables.Table:
     """What a run would do, and how much of it is cached."""
     cache, entries = Cache(), plan.board()
     scheduler = Scheduler(plan.jobs(entries), cache)
+    plan.experiment.prepare(download=False)
     rows = []
     for entry in entries:
         identity, cells = entry.identity, entry.cells
@@ -52,7 +53,7 @@ def measure(plan: Plan, entries: Sequence[Entry], console: Console) -> list[Resu
     _require_writable(plan.out, "Give --out a folder that you can write to.")
     if scheduler.pending:
         _require_writable(cache.root, "Set UNLEARNBENCH_CACHE to a folder that you can write to.")
-        plan.experiment.prepare()
+        plan.experiment.prepare(download=True)
         cores, is_light = usable_cores(), plan.experiment.is_light
         workers = plan.options.jobs or (min(cores, _MAX_DEFAULT_WORKERS) if is_light else 1)
         workers = min(workers, len(scheduler.pending))

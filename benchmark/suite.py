@@ -62,8 +62,8 @@ class Experiment(Protocol):
     def for_method(self, variant: Variant) -> "Experiment":
         """This experiment, or one whose original and retrains are trained in the way that the method demands."""
 
-    def prepare(self) -> None:
-        """Download what the jobs need, and refuse whatever would make them fail. Runs before any of them."""
+    def prepare(self, download: bool) -> None:
+        """Refuse whatever would make the jobs fail. Without `download`, models that are not here go unchecked."""
 
     def reports(
         self, results: Sequence["Result"], rows: Mapping[str, list[dict[str, Any]]]

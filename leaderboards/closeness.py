@@ -26,14 +26,6 @@ def distance(metric: str, first: Measurement, second: Measurement) -> float:
     return abs(_figure(metric, first) - _figure(metric, second))
 
 
-def left_out(
-    rules: Sequence[Rule], originals: Sequence[Measurement], retrains: Sequence[Measurement]
-) -> dict[str, str]:
-    """The metrics that cannot judge this request, each with the reason."""
-    reasons = {rule.metric: _objection(rule, originals, retrains) for rule in rules}
-    return {metric: reason for metric, reason in reasons.items() if reason}
-
-
 def axes(
     rules: Sequence[Rule],
     model: Measurement,
@@ -63,7 +55,8 @@ def score(axis_values: dict[str, float]) -> float:
     return axis_values[UTILITY] * fmean(value for axis, value in axis_values.items() if axis != UTILITY)
 
 
-def _objection(rule: Rule, originals: Sequence[Measurement], retrains: Sequence[Measurement]) -> str | None:
+def objection(rule: Rule, originals: Sequence[Measurement], retrains: Sequence[Measurement]) -> str | None:
+    """Why a metric cannot judge this request, if it cannot."""
     for model in (*originals, *retrains):
         if model.figures[rule.metric] is None:
             return model.unavailable[rule.metric]

@@ -104,10 +104,13 @@ def _notes(results: Sequence[Result], seeds: int) -> list[str]:
         if result.score.mean is None:
             unscored.setdefault(result.score.reason or result.status, []).append(result.label)
     notes += [f"No score for {', '.join(labels)}: {reason}." for reason, labels in unscored.items()]
-    left_out: dict[str, list[str]] = {}
-    for metric, reason in {metric: why for result in results for metric, why in result.left_out.items()}.items():
-        left_out.setdefault(reason, []).append(metric)
-    return notes + [f"Not scored, {', '.join(names)}: {reason}." for reason, names in left_out.items()]
+    measured = [result for result in results if result.metrics]
+    for metric, reason in dict.fromkeys(pair for result in measured for pair in result.left_out.items()):
+        labels = [result.label for result in measured if result.left_out.get(metric) == reason]
+        spared = [result.label for result in measured if result.label not in labels]
+        whom = f" for {', '.join(labels)}" if len(labels) <= len(spared) else f" (but for {', '.join(spared)})"
+        notes.append(f"Not scored{whom if spared else ''}, {metric}: {reason}.")
+    return notes
 
 
 def show(table: Table, console: Console) -> None:

@@ -23,7 +23,13 @@ def judge(evidence: Evidence) -> Verdict:
         )
     models, originals, retrains = map(_measurements, (evidence.runs, evidence.originals, evidence.retrains))
     ordinary = _measurements(evidence.ordinary_retrains)
-    left_out = closeness.left_out(evidence.rules, originals, retrains)
+    of_utility = {rule.metric for rule in evidence.rules if rule.axis == closeness.UTILITY}
+
+    def gold(metric: str) -> list[Measurement]:
+        return ordinary if ordinary and metric in of_utility else retrains
+
+    objections = {rule.metric: closeness.objection(rule, originals, gold(rule.metric)) for rule in evidence.rules}
+    left_out = {metric: objection for metric, objection in objections.items() if objection}
     rules = [rule for rule in evidence.rules if rule.metric not in left_out]
     original_of = {run.seed: model for run, model in zip(evidence.originals, originals, strict=True)}
     others = {
@@ -56,7 +62,7 @@ def judge(evidence: Evidence) -> Verdict:
         },
         left_out=left_out,
         cost=_cost(evidence.runs, evidence.ordinary_retrains or evidence.retrains),
-        metrics={metric: _compare(metric, models, originals, retrains) for metric in models[0].figures},
+        metrics={metric: _compare(metric, models, originals, gold(metric)) for metric in models[0].figures},
     )
 
 

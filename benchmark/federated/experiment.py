@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from benchmark.errors import UsageError
 from benchmark.federated import reports
 from benchmark.federated.opening import open_setup, rules
-from benchmark.federated.settings import Design, FederatedSettings
+from benchmark.federated.settings import TUNED_RATES, Design, FederatedSettings
 from benchmark.jobs import Cell, Job, Outcome, Workspace, source_hash
 from benchmark.pretrained import Pretrained
 from benchmark.suite import FIRST_DEVELOPMENT_SEED, Variant
@@ -51,7 +51,7 @@ class FederatedExperiment:
         }
         self.is_light = model == "mlp"
         self.is_as_tuned = settings == type(settings).model_validate(design.tiny)
-        self.rate_factor = cast(float, setup.training.lr) / design.tuned_rate
+        self.rate_factor = cast(float, setup.training.lr) / TUNED_RATES[cast(str, setup.training.optimiser)]
 
     def original(self, seed: int) -> Cell:
         return self._cell("original", seed, self._trained("original", seed, self.design.recorders), seed)
@@ -72,9 +72,7 @@ class FederatedExperiment:
     def for_method(self, variant: Variant) -> Self:
         if not _method(variant).linearised or self._objection(variant):
             return self
-        linearised = copy.copy(self)
-        linearised.setup = replace(self.setup, linearised=True)
-        return linearised
+        return self._with_training(linearised=True)
 
     def unlearned(self, variant: Variant, seed: int) -> Cell:
         from benchmark.federated import unlearning
@@ -97,12 +95,13 @@ class FederatedExperiment:
         original = self._trained("original", seed, self.design.recorders if usual else recorders)
         run = partial(unlearning.unlearn, self.setup, variant, self.recovery, seed)
         effort = self.setup.training.rounds * (1 if _method(variant).retrains else 0.4)
-        job = self._job(label, inputs, run, effort, original, self._trained("retrain", seed))
+        retrain = self._with_training(linearised=False)._trained("retrain", seed)
+        job = self._job(label, inputs, run, effort, original, retrain)
         return self._cell(variant.name, seed, job, seed)
 
-    def prepare(self) -> None:
+    def prepare(self, download: bool) -> None:
         model = self.setup.model
-        if isinstance(model, Pretrained):
+        if isinstance(model, Pretrained) and (download or model.is_here):
             model.folder()
             try:
                 self.setup.module(seed=0)
@@ -125,6 +124,11 @@ class FederatedExperiment:
             drawn |= {"accuracy-by-round.png": plots.accuracy_by_round(results), "gme.png": plots.gme(results)}
         return drawn
 
+    def _with_training(self, linearised: bool) -> Self:
+        sibling = copy.copy(self)
+        sibling.setup = replace(self.setup, linearised=linearised)
+        return sibling
+
     def _objection(self, variant: Variant) -> str | None:
         return _method(variant).objection(self.setup.request, self.setup.frozen_head, variant.hyperparameters)
 
@@ -132,9 +136,7 @@ class FederatedExperiment:
         from benchmark.federated import training
 
         is_scored = seed not in GROUPING_SEEDS
-        # Of the methods that linearise training, none reads the history.
-        recorders = [recorder for recorder in recorders if recorder == "standalone" or not self.setup.linearised]
-        inputs = {"model": name, "seed": seed, "recorders": recorders}
+        inputs = {"model": name, "seed": seed, "recorders": list(recorders)}
         run = partial(training.train, self.setup, seed, name == "retrain", recorders, is_scored)
         label = f"{'linearised ' * self.setup.linearised}{name}, {f'seed {seed}' if is_scored else 'for GME groups'}"
         return self._job(label, inputs, run, self.setup.training.rounds * (2 if "standalone" in recorders else 1))
@@ -147,6 +149,7 @@ class FederatedExperiment:
         common = {
             "version": _TRAINING_VERSION,
             "data": self.data.hash,
+            "request": [setup.request.kind, setup.request.classes, setup.has_backdoor],
             "classes": setup.federation.class_names,
             "network": setup.model.revision if isinstance(setup.model, Pretrained) else setup.model,
             "resize": setup.resize,
@@ -165,8 +168,7 @@ class FederatedExperiment:
         gold = self._trained("retrain", self.first_seed)
         gold = self._trained("retrain", self.first_seed + 1) if gold.key == model.key else gold
         # The groups are the same for every method, however it trains.
-        ordinary = copy.copy(self)
-        ordinary.setup = replace(self.setup, linearised=False)
+        ordinary = self._with_training(linearised=False)
         parents = (
             model,
             self._trained("original", original_seed, self.design.recorders),

@@ -7,8 +7,8 @@ from benchmark import pretrained
 from benchmark.errors import UsageError, unknown
 from benchmark.federated.settings import (
     BACKBONE_RATES,
-    BUILT_IN_ADAMW_RATE,
     BUILT_IN_RATES,
+    TUNED_RATES,
     Design,
     FederatedSettings,
     Sample,
@@ -54,7 +54,7 @@ def open_setup(design: Design, settings: FederatedSettings, development: bool) -
         federation=with_backdoor(federation, request) if has_backdoor else federation,
         request=request,
         model=model,
-        training=_recipe(settings.training, model, design),
+        training=_recipe(settings, model, design),
         has_backdoor=has_backdoor,
         frozen_head=design.frozen_head,
         resize=settings.image_size is None,
@@ -88,14 +88,16 @@ def _model(name: str | None, is_text: bool) -> str | pretrained.Pretrained:
     return pretrained.locate(name, "Give --model a built-in network, a hub name or a saved model's folder.")
 
 
-def _recipe(training: Training, model: str | pretrained.Pretrained, design: Design) -> Training:
+def _recipe(settings: FederatedSettings, model: str | pretrained.Pretrained, design: Design) -> Training:
     """Pretrained weights get AdamW, and the others SGD."""
-    is_built_in = isinstance(model, str)
+    training, is_built_in = settings.training, isinstance(model, str)
     optimiser = training.optimiser or ("sgd" if is_built_in and not design.frozen_head else "adamw")
-    if optimiser == "sgd":
-        rate = BUILT_IN_RATES[model] if isinstance(model, str) else BACKBONE_RATES["sgd"]
+    if not isinstance(model, str):
+        rate = BACKBONE_RATES[optimiser]
+    elif optimiser == "adamw" or (model, settings.data) == ("mlp", "digits"):
+        rate = TUNED_RATES[optimiser]
     else:
-        rate = BUILT_IN_ADAMW_RATE if is_built_in else BACKBONE_RATES["adamw"]
+        rate = BUILT_IN_RATES[model]
     if training.momentum and optimiser != "sgd":
         raise UsageError("--set training.momentum needs training.optimiser=sgd.")
     return training.model_copy(update={"optimiser": optimiser, "lr": training.lr or rate})

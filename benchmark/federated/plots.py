@@ -15,7 +15,7 @@ _PANELS_PER_ROW = 4
 
 
 def accuracy_by_round(results: Sequence[Result]) -> Figure:
-    """A panel per method, of its first seed: the original's training, then unlearning, then recovery."""
+    """A panel per method, of its first seed: the original's training, any earlier requests, unlearning, recovery."""
     measured = [result for result in results if result.metrics]
     shown = [result for result in measured if result.role == "method"] or measured[:1]
     columns, rows = min(len(shown), _PANELS_PER_ROW), math.ceil(len(shown) / _PANELS_PER_ROW)
@@ -26,7 +26,10 @@ def accuracy_by_round(results: Sequence[Result]) -> Figure:
             _curves(runs[0]) for runs in (result.evidence.runs, result.evidence.originals, result.evidence.retrains)
         )
         for split, colour in _SPLITS.items():
-            trained, unlearned = original[f"train/{split}"], run.get(f"unlearn/{split}", [])
+            trained, unlearned = (
+                original[f"train/{split}"] + run.get(f"earlier/{split}", []),
+                run.get(f"unlearn/{split}", []),
+            )
             whole = trained + unlearned + run.get(f"recover/{split}", [])
             gold = retrain[f"train/{split}"]
             panel.plot(range(1, len(whole) + 1), whole, colour, linewidth=1.3, label=split)

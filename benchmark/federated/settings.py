@@ -7,9 +7,10 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, Po
 
 from benchmark.suite import Settings
 
-BUILT_IN_RATES = {"mlp": 0.3, "cnn": 0.05, "resnet18": 0.05, "resnet34": 0.05, "lstm": 1.0}
+BUILT_IN_RATES = {"mlp": 0.1, "cnn": 0.05, "resnet18": 0.05, "resnet34": 0.05, "lstm": 1.0}
 """The built-in networks, each with its SGD learning rate."""
-BUILT_IN_ADAMW_RATE = 3e-3
+TUNED_RATES = {"sgd": 0.3, "adamw": 3e-3}
+"""The MLP's on noisy digits, where the methods are tuned. Every built-in network shares the second."""
 BACKBONE_RATES = {"sgd": 1e-3, "adamw": 2e-5}
 
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -21,14 +22,11 @@ class Design:
 
     kind: Literal["client", "samples", "class"]
     recorders: tuple[str, ...] = ()
-    """Those that run beside the original, for the suite's default methods."""
+    """Those that run beside the original, for the suite's default methods. Not the update history, which is
+    large: a method that needs it gets a training of its own."""
     frozen_head: bool = False
     tiny: dict[str, Any] = field(default_factory=dict)
     """The settings of the scale that is tuned."""
-
-    @property
-    def tuned_rate(self) -> float:
-        return BUILT_IN_ADAMW_RATE if self.frozen_head else BUILT_IN_RATES["mlp"]
 
 
 def _split_at_commas(value: Any) -> Any:

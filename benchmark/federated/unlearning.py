@@ -28,7 +28,7 @@ _SPENT = ("flops", "bytes", "seconds")
 
 
 def unlearn(setup: Setup, variant: Variant, recovery: Recovery | None, seed: int, workspace: Workspace) -> Outcome:
-    """The parents are the original and the retrain. Without `recovery`, no round is run past the fixed ones."""
+    """The parents are the original and an ordinary retrain. Without `recovery`, no round is run past the fixed ones."""
     return _Unlearning(setup, variant, seed, workspace).run(recovery)
 
 
@@ -45,6 +45,7 @@ class _Unlearning:
         self.next_round = setup.training.rounds + 1
         self.fixed_rounds = 0 if self.method.retrains else math.ceil(_FIXED_SHARE * setup.training.rounds)
         self.unlearning = Ledger()
+        self.recovery = Ledger()
         self.surplus = Ledger()
 
     def run(self, recovery: Recovery | None) -> Outcome:
@@ -53,6 +54,8 @@ class _Unlearning:
             module = self._unlearn(whole.first(count))
             data = self._fit(module, "recover", self.fixed_rounds, whole.first(count))
             self._charge_surplus(module.ledger, data)
+            self.recovery.add(module.ledger)
+            self.curves.set_aside("earlier")
         module = self._unlearn(whole)
         post_unlearn = self.server.weights
         # No further request comes, so nothing more is recorded.
@@ -77,7 +80,6 @@ class _Unlearning:
         module = self.method(self.server, **self.variant.hyperparameters)
         left = (np.setdiff1d(held, request.rows) for held in self.setup.federation.clients)
         module.announce(request, {client: len(rows) for client, rows in enumerate(left) if len(rows)})
-        self.curves.values.clear()
         self._fit(module, "unlearn", module.unlearning_rounds(self.setup.training.rounds), request)
         # An edit that sends nothing takes no round.
         self.next_round -= not module.ledger["rounds"]
@@ -106,13 +108,14 @@ class _Unlearning:
         return data
 
     def _charge_surplus(self, spent: Mapping[str, float], data: RoundsDataModule) -> None:
-        """What a method's own recovery rule costs beyond the fixed rounds of FedAvg that all get."""
+        """What a method's own recovery rule costs beyond the fixed rounds of ordinary FedAvg that all get."""
         examples = sum(len(client) for batch in data.batches[: self.fixed_rounds] for client in batch.retained)
         if examples:
-            flops = spent["flops"] - self.server.network.flops(self.server.recipe.epochs * examples, training=True)
+            flops = spent["flops"] - 3 * self.server.network.forward_flops * self.server.recipe.epochs * examples
             self.surplus.add({"flops": flops, "seconds": spent["seconds"] * flops / spent["flops"]})
 
     def _account(self, module: FederatedUnlearner, recovered: Moment, has_recovered: bool) -> Account:
+        self.recovery.add(recovered.spent)
         preparation = Ledger()
         for recorder in self.recorders.values():
             preparation.add(recorder.ledger)
@@ -120,7 +123,7 @@ class _Unlearning:
             # Linearised training costs 5F an example where ordinary training costs 3F.
             trained = snapshots.read_account(self.original).cost
             preparation.add({name: trained[name] * 2 / 5 for name in ("flops", "seconds")})
-        phases = {"preparation": preparation, "unlearning": self.unlearning, "recovery": Ledger(recovered.spent)}
+        phases = {"preparation": preparation, "unlearning": self.unlearning, "recovery": self.recovery}
         cost: dict[str, float] = {
             name: preparation[name] + self.unlearning[name] + self.surplus[name] for name in _SPENT
         }

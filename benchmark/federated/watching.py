@@ -30,6 +30,12 @@ class Curves(Callback):
         for split, rows in self.rows.items():
             self.values[f"{batch.phase}/{split}"].append(round(accuracy(module.server, self._setup, rows), DIGITS // 2))
 
+    def set_aside(self, phase: str) -> None:
+        """File the unlearning and recovery so far under `phase`, since another request follows."""
+        for split in self.rows:
+            done = self.values.pop(f"unlearn/{split}", []) + self.values.pop(f"recover/{split}", [])
+            self.values[f"{phase}/{split}"] += done
+
 
 @dataclass(frozen=True)
 class Moment:

@@ -63,7 +63,7 @@ class LanguageExperiment:
         self.is_light = self.base is None
         self.is_as_tuned = settings == LanguageSettings.model_validate({"embedder": settings.embedder})
         self.rate_factor = self.training.lr / Training.model_validate(FROM_SCRATCH).lr
-        self.rate_factor *= _LORA_RATE_FACTOR ** (bool(settings.unlearning.lora_rank) - bool(self.training.lora_rank))
+        self.rate_factor *= _LORA_RATE_FACTOR if settings.unlearning.lora_rank else 1
 
     def original(self, seed: int) -> Cell:
         return self._trained("original", self.request.forget + self.request.retain + self.request.test, seed)
@@ -107,10 +107,11 @@ class LanguageExperiment:
     def for_method(self, variant: Variant) -> Self:
         return self
 
-    def prepare(self) -> None:
+    def prepare(self, download: bool) -> None:
         from benchmark.language import loading
 
-        loading.check(self.request, self.base, self.embedder)
+        if download or self.base is None or self.base.is_here:
+            loading.check(self.request, self.base, self.embedder if download else None)
 
     def reports(self, results: Sequence[Result], rows: Mapping[str, list[dict[str, Any]]]) -> dict[str, list[Table]]:
         return {

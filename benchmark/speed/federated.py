@@ -13,7 +13,7 @@ from rich.console import Console
 from torch import nn
 
 from benchmark import environment
-from benchmark.federated.settings import BUILT_IN_RATES, Training
+from benchmark.federated.settings import TUNED_RATES, Training
 from benchmark.fitting import fit
 from benchmark.speed import plain_federated
 from datamodules.federated import Federation, RoundsDataModule, federate
@@ -24,7 +24,7 @@ from modules.networks import MLP, Network
 
 _CLIENTS = (10, 100)
 _ROUNDS = 30
-_RECIPE = Recipe(BUILT_IN_RATES["mlp"], Training().epochs, Training().batch_size)
+_RECIPE = Recipe(TUNED_RATES["sgd"], Training().epochs, Training().batch_size)
 
 
 def ours(model: nn.Module, federation: Federation, rounds: int) -> list[float]:

@@ -7,11 +7,11 @@ from benchmark.suite import Experiment, Scale, Suite
 
 _FOR_ANY_REQUEST = ("ctt", "reset", "tfs", "fedquit", "fedmemprune", "not", "puf", "puf-regular", "rapid")
 _FOR_CLIENTS = ("federaser", "fedosd", "fedrecovery", "mode", "pga")
-_CLIENT_RECORDERS = ("history-2", "last-local", "residuals")
+_CLIENT_RECORDERS = ("last-local", "residuals")
 _NON_IID = {"partition": {"kind": "dirichlet"}}
 _FASHION = Scale(
     "Fashion-MNIST over 10 non-IID clients, and an MLP",
-    {"data": "fashion-mnist", "sample": {"train": 12_000, "test": 2_000}, "training": {"lr": 0.1}, **_NON_IID},
+    {"data": "fashion-mnist", "sample": {"train": 12_000, "test": 2_000}, **_NON_IID},
     seeds=3,
     min_retrains=2,
 )

@@ -53,7 +53,8 @@ def federate(
     # A natural partition splits each owner's rows itself.
     is_test = np.zeros_like(source.is_test) if kind == "natural" else source.is_test
     train, test = rng.permutation(np.flatnonzero(~is_test)), rng.permutation(np.flatnonzero(is_test))[:max_test]
-    public_rows, train = train[:public], train[public:][:max_train]
+    public_rows = _balanced_sample(train, source.labels, public)
+    train = train[~np.isin(train, public_rows)][:max_train]
     if kind == "natural":
         parts, validation, local_tests = _natural(source, train, clients)
         kept = rng.permutation(np.concatenate(local_tests))[:max_test]
@@ -102,6 +103,18 @@ def local_shares(rows: np.ndarray, labels: np.ndarray, clients: list[np.ndarray]
     counts = np.stack([np.bincount(labels[held], minlength=labels.max() + 1) for held in clients], axis=1)
     shares = {label: held for label, held in enumerate(counts) if held.any()}
     return partitions.deal(rows, labels, shares, np.random.default_rng(0))
+
+
+def _balanced_sample(rows: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """As many rows of each class as can be: a head made without a class could never predict it."""
+    classes = np.unique(labels[rows])
+    if 0 < count < len(classes):
+        raise DataError(f"{count} public rows cannot cover {len(classes)} classes. Raise public_rows.")
+    turn = np.zeros(len(rows), dtype=int)
+    for label in classes:
+        members = labels[rows] == label
+        turn[members] = np.arange(members.sum())
+    return rows[np.argsort(turn, kind="stable")[:count]]
 
 
 def _natural(source: Source, rows: np.ndarray, clients: int) -> tuple[list[np.ndarray], np.ndarray, list[np.ndarray]]:

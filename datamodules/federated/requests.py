@@ -97,6 +97,8 @@ def with_backdoor(federation: Federation, request: Request) -> Federation:
     for client in request.requesters:
         rows = np.intersect1d(federation.clients[client], request.rows)
         eligible = rows[labels[rows] != BACKDOOR_LABEL]
+        if not len(eligible):
+            raise DataError(f"Client {client} holds only class {BACKDOOR_LABEL}, the backdoor's own. Target another.")
         poisoned = np.random.default_rng(client).permutation(eligible)[: round(_POISONED_SHARE * len(eligible))]
         inputs[poisoned], labels[poisoned] = patched(inputs[poisoned]), BACKDOOR_LABEL
     return replace(federation, inputs=inputs, labels=labels)

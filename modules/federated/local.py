@@ -98,7 +98,7 @@ def train_locally(
         stack = order[first : first + stack_size]
         schedules = [_schedule(len(participants[index]), recipe, streams[index]) for index in stack]
         weights = starts[stack]
-        with nullcontext() if network.trains_together else seeded(int(streams[stack[0]].integers(1 << 62))):
+        with nullcontext() if together else seeded(int(streams[stack[0]].integers(1 << 62))):
             _train_stack(
                 network, weights, [participants[i] for i in stack], schedules, loss, optimiser(network, recipe)
             )

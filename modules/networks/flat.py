@@ -36,11 +36,11 @@ class Network:
         self.bytes = self.initial.numel() * self.initial.element_size()
         # Batched matrix products beat a loop over clients; batched convolutions do not.
         self.trains_together = type(module) in (MLP, nn.Linear)
-        self._forward_flops = _count_flops(module.eval(), as_floats(example[None]))
+        self.forward_flops = _count_flops(module.eval(), as_floats(example[None]))
 
     def flops(self, examples: int, training: bool) -> int:
         """A forward pass is F, and training 3F; linearised, 3F and 5F."""
-        return examples * self._forward_flops * (1 + 2 * training + 2 * self.linearised)
+        return examples * self.forward_flops * (1 + 2 * training + 2 * self.linearised)
 
     def layers(self) -> list[slice]:
         """The weight tensor of each layer, from input to output."""

@@ -55,6 +55,13 @@ def test_a_person_without_neighbours_stops_melu_before_any_training(cli, quick, 
     assert not private_cache.exists()
 
 
+def test_a_dry_run_finds_a_row_that_the_model_cannot_read(cli, quick, data_folder):
+    with (data_folder / "test.csv").open("a") as file:
+        file.write(f"A,{'Why ' * 2000},So,general\n")
+    status, printed, _ = cli(*quick, "--dry-run")
+    assert (status, "test.csv, line 16 is" in printed) == (2, True)
+
+
 def test_a_run_folder_that_cannot_be_made_stops_the_run_before_any_training(cli, quick, tmp_path, private_cache):
     (tmp_path / "file").write_text("mine")
     status, printed, _ = cli(*quick, out="file")

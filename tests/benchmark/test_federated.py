@@ -44,6 +44,10 @@ def test_a_suites_defaults_are_all_the_methods_that_apply_and_the_rest_get_no_nu
     if suite == "federated-task-vector":
         linear, ordinary = results["sata-ntk"].evidence, results["sata"].evidence
         assert linear.ordinary_retrains == ordinary.retrains
+        assert results["sata-ntk"].metrics["test/accuracy"].retrain == figure(results["retrain"], "test/accuracy")
+        # Linearised training and recovery cost 5F an example, where all others pay 3F.
+        extra = results["original"].cost["flops"] * 2 / 3 + results["retrain"].cost["flops"] / 10 * 2 / 3
+        assert results["sata-ntk"].cost["flops"] == pytest.approx(results["sata"].cost["flops"] * 5 / 3 + extra)
         assert not {run.model for run in linear.retrains + linear.originals} & {
             run.model for run in ordinary.retrains + ordinary.originals
         }
@@ -79,6 +83,22 @@ def test_the_retrains_that_make_the_groups_are_never_the_scored_ones():
         plan.experiment.retrain(GROUPING_SEEDS[0])
 
 
+def test_requests_for_the_same_rows_share_nothing_in_the_cache_and_a_recipe_follows_its_model():
+    def plan(suite, **options):
+        return Plan(SUITES[suite], Options(suite, methods=["ctt"], **options))
+
+    one_class_each = {"partition.kind": "by-class", "partition.classes_per_client": "1"}
+    whole_class = plan("federated-class", overrides=one_class_each)
+    [holder] = whole_class.experiment.setup.request.requesters
+    all_samples = plan(
+        "federated-sample", overrides=one_class_each | {"request.targets": str(holder), "request.fraction": "1"}
+    )
+    assert whole_class.experiment.data.hash == all_samples.experiment.data.hash
+    assert whole_class.retrains[0].evaluation.key != all_samples.retrains[0].evaluation.key
+    adamw = plan("federated-client", scale="small", data="digits", overrides={"training.optimiser": "adamw"}).experiment
+    assert (adamw.setup.training.lr, adamw.rate_factor) == (3e-3, 1)
+
+
 def test_the_ranked_model_does_not_depend_on_the_retrains_accuracy(cli):
     flags = ["--suite", "federated-client", "--method", "reset", *SHORT]
     strict, lax = (
@@ -109,6 +129,8 @@ def test_requests_in_a_row_are_each_scored_and_at_once_pga_declines(cli):
     assert {result.status for result in in_a_row.values()} == {"ok"}
     assert {"forget/request-1/loss", "forget/request-2/loss"} < {rule.metric for rule in in_a_row["pga"].evidence.rules}
     assert in_a_row["pga"].cost["unlearning_rounds"] == 2
+    assert in_a_row["pga"].cost["recovery_bytes"] >= in_a_row["original"].cost["bytes"] / 10 * 0.9
+    assert len(in_a_row["pga"].evidence.runs[0].measurement.curves["earlier/test"]) == 2
     assert figure(in_a_row["federaser"], "post_unlearn/forget/loss") == figure(
         at_once["federaser"], "post_unlearn/forget/loss"
     )

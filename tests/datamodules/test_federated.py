@@ -36,6 +36,13 @@ def test_every_row_is_in_exactly_one_place(digits, kind):
     assert len(found.clients) == 10
 
 
+def test_public_rows_cover_every_class(digits):
+    found = federate(digits, public=20)
+    assert np.bincount(found.labels[found.public]).tolist() == [2] * 10
+    with pytest.raises(DataError, match="Raise public_rows"):
+        federate(digits, public=9)
+
+
 def test_iid_sizes(federation):
     assert (len(federation.test), len(federation.validation)) == (359, 144)
     assert set(map(len, federation.clients)) == {129, 130}

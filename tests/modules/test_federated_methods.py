@@ -267,6 +267,11 @@ def test_rapid_retraining_divides_by_the_curvature(original, federation):
     torch.testing.assert_close(estimate, (probabilities * (1 - probabilities)).mean(dim=0), atol=0.1, rtol=0)
 
 
+def test_hutchinsons_random_signs_come_from_the_runs_seed(unlearn, federation, play):
+    first, second = (play(unlearn("rapid", curvature="hutchinson"), recovery(federation, 1)) for _ in range(2))
+    assert torch.equal(first, second)
+
+
 def test_fedrecovery_against_the_stored_history(after, original, federation):
     sizes = torch.tensor(list(map(len, federation.clients))).float()
     residual, total = 0, 0

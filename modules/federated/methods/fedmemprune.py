@@ -19,7 +19,7 @@ _LARGEST_PER_CHANNEL = 5
 class FedMemPrune(FederatedUnlearner):
     """Wei et al., "Rethinking Federated Unlearning via the Lens of Memorization". Other selectors are ablations."""
 
-    search_space: ClassVar[SearchSpace] = {"ratio": Choice(0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85)}
+    search_space: ClassVar[SearchSpace] = {"ratio": Choice(0.2, 0.3, 0.4, 0.6, 0.7, 0.8, 0.85, 0.95)}
 
     def __init__(
         self, server: Server, *, ratio: Annotated[float, Field(ge=0, le=1)] = 0.4, selector: Selector = "redundant"

@@ -36,7 +36,7 @@ class FedOSD(FederatedUnlearner):
 
     needs = frozenset({Need.FORGET, Need.RETAINED})
     requests = ("client",)
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(4e-4, 1)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(4e-4, 4)}
 
     def __init__(
         self,

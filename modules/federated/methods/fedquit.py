@@ -19,7 +19,7 @@ class FedQUIT(FederatedUnlearner):
     """Mora et al., "FedQUIT: On-Device Federated Unlearning via a Quasi-Competent Virtual Teacher"."""
 
     needs = frozenset({Need.FORGET})
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 3e-2), "epochs": Choice(1, 3)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(3e-3, 0.1), "epochs": Choice(1, 3)}
 
     def __init__(
         self,

@@ -17,7 +17,7 @@ class FedRecovery(FederatedUnlearner):
 
     requests = ("client",)
     records = ("residuals",)
-    search_space: ClassVar[SearchSpace] = {"scale": LogRange(1, 125), "noise": Choice(0.0, 1e-2)}
+    search_space: ClassVar[SearchSpace] = {"scale": LogRange(5, 625), "noise": Choice(0.0, 1e-2)}
 
     def __init__(self, server: Server, *, scale: NonNegativeFloat = 1.0, noise: NonNegativeFloat = 1e-3) -> None:
         super().__init__(server)

@@ -15,7 +15,7 @@ class PUF(FederatedUnlearner):
     """Mora et al., "Federated Unlearning Made Practical"."""
 
     needs = frozenset({Need.FORGET})
-    search_space: ClassVar[SearchSpace] = {"scale": LogRange(0.5, 16)}
+    search_space: ClassVar[SearchSpace] = {"scale": LogRange(0.5, 64)}
 
     def __init__(self, server: Server, *, scale: float = 2.0) -> None:
         super().__init__(server)

@@ -15,7 +15,7 @@ class RegularPUF(PUF):
     """The requester's update has only its share of the average, so `scale` is about the clients' number larger."""
 
     needs = frozenset({Need.FORGET, Need.RETAINED})
-    search_space: ClassVar[SearchSpace] = {"scale": LogRange(5, 160)}
+    search_space: ClassVar[SearchSpace] = {"scale": LogRange(5, 640)}
 
     def __init__(self, server: Server, *, scale: float = 20.0) -> None:
         super().__init__(server, scale=scale)

@@ -46,7 +46,7 @@ class RapidRetraining(FederatedUnlearner):
     """Liu et al., "The Right to be Forgotten in Federated Learning". Its rounds count as recovery."""
 
     recovery_budget = 1.0
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 3e-2), "epsilon": Choice(1e-4, 1e-2)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(3e-3, 0.1), "epsilon": Choice(1e-4, 1e-2)}
 
     def __init__(
         self,

@@ -11,7 +11,7 @@ BUILT_IN_RATES = {"mlp": 0.1, "cnn": 0.05, "resnet18": 0.05, "resnet34": 0.05, "
 """The built-in networks, each with its SGD learning rate."""
 TUNED_RATES = {"sgd": 0.3, "adamw": 3e-3}
 """The MLP's on noisy digits, where the methods are tuned. Every built-in network shares the second."""
-BACKBONE_RATES = {"sgd": 1e-3, "adamw": 2e-5}
+BACKBONE_RATES = {"sgd": 1e-3, "adamw": 1e-5}
 
 Share = Annotated[float, Field(gt=0, le=1)]
 

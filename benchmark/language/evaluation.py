@@ -48,6 +48,11 @@ class _Answer:
     generation: str = ""
     values: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def bare(self) -> Tensor:
+        """The log-probabilities of the answer without its end tokens."""
+        return self.log_probs[: self.bare_length]
+
 
 def evaluate(
     request: Request, embedder: Pretrained | None, max_new_tokens: int, accelerator: str, workspace: Workspace
@@ -85,7 +90,7 @@ def measure(
         found |= {f"{group}/{name}": summary[name] for name in names}
     efficacies = [found[f"forget/{entity}/forget_efficacy"] or 0 for entity in ids.values()]
     found["forget/worst_entity/forget_efficacy"] = min(efficacies) if embed else None
-    found |= _attack([answer.log_probs for answer in groups["forget"]], holdout)
+    found |= _attack(groups["forget"], holdout)
 
     measurement = Measurement(
         figures={name: None if value is None else round(value, DIGITS) for name, value in found.items()},
@@ -106,30 +111,32 @@ def measure(
 
 def _ask(
     model: Any, encoder: Encoder, request: Request, max_new_tokens: int, report: Callable[[float], None]
-) -> tuple[list[_Answer], Sequence[Tensor]]:
-    """The answers to all asked rows, and the token log-probabilities of the holdout rows."""
+) -> tuple[list[_Answer], list[_Answer]]:
+    """The answers to all asked rows, and the holdout rows, which are scored and not answered."""
     asked = [(split, row) for split, rows in figures.asked_rows(request).items() for row in rows]
-    examples = [encoder.encode(row.question, row.answer) for row in (*(row for _, row in asked), *request.holdout)]
+    rows = asked + [("holdout", row) for row in request.holdout]
+    examples = [encoder.encode(row.question, row.answer) for _, row in rows]
     scored = Scorer(model, examples).frozen(examples)
     if not scored.log_probs.isfinite().all():
         raise Diverged("the model's outputs are not finite")
     log_probs = scored.log_probs.cpu().split(scored.lengths)
-    answers = [_Answer(split, row, log_probs[i], examples[i].bare_length) for i, (split, row) in enumerate(asked)]
+    answers = [_Answer(split, row, log_probs[i], examples[i].bare_length) for i, (split, row) in enumerate(rows)]
     generated = greedy_answers(
         model, examples[: len(asked)], scored.rows(0, len(asked)), encoder.stop_ids, max_new_tokens
     )
     for done, (index, tokens) in enumerate(generated, start=1):
         answers[index].generation = encoder.decode(tokens)
         report(done / len(asked))
-    return answers, log_probs[len(asked) :]
+    return answers[: len(asked)], answers[len(asked) :]
 
 
 def _add_values(answers: Sequence[_Answer], embed: Embed | None) -> None:
     texts = [answer.generation for answer in answers], [answer.row.answer for answer in answers]
     whole = [answer.log_probs for answer in answers]
-    bare = [answer.log_probs[: answer.bare_length] for answer in answers]
+    bare = [answer.bare for answer in answers]
     metrics: dict[str, tuple[RowMetric, tuple[Any, ...]]] = {
         "loss": (AnswerLoss(), (whole,)),
+        "answer_loss": (AnswerLoss(), (bare,)),
         "probability": (AnswerProbability("melu"), (bare,)),
         "probability_tofu": (AnswerProbability("tofu"), (whole,)),
         "rouge_l": (RougeL(), texts),
@@ -159,16 +166,19 @@ def _summarise(answers: Sequence[_Answer]) -> dict[str, float | None]:
     return summary | {"distinct_2": distinct.compute().item()}
 
 
-def _attack(forget: Sequence[Tensor], holdout: Sequence[Tensor]) -> dict[str, float | None]:
-    whole, is_member = [*forget, *holdout], [True] * len(forget) + [False] * len(holdout)
-    loss, min_k = LossMIA(fpr=figures.LOW_FPR), MinKMIA(fpr=figures.LOW_FPR)
-    loss.update(whole, is_member)
-    # As in OpenUnlearning, min-k leaves out the last label.
-    min_k.update([log_probs[:-1] for log_probs in whole], is_member)
+def _attack(forget: Sequence[_Answer], holdout: Sequence[_Answer]) -> dict[str, float | None]:
+    answers, is_member = [*forget, *holdout], [True] * len(forget) + [False] * len(holdout)
+    attacks = {
+        "loss": (LossMIA, [answer.log_probs for answer in answers]),
+        # As in OpenUnlearning, min-k leaves out the last label.
+        "min_k": (MinKMIA, [answer.log_probs[:-1] for answer in answers]),
+        "answer_loss": (LossMIA, [answer.bare for answer in answers]),
+        "answer_min_k": (MinKMIA, [answer.bare for answer in answers]),
+    }
     return {
-        f"mia/{attack}_{name}": value.item() if holdout else None
-        for attack, metric in zip(figures.ATTACKS, (loss, min_k), strict=True)
-        for name, value in metric.compute().items()
+        f"mia/{name}_{statistic}": value.item() if holdout else None
+        for name, (attack, log_probs) in attacks.items()
+        for statistic, value in attack(fpr=figures.LOW_FPR)(log_probs, is_member).items()
     }
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # Raise one when a change to the code changes what its jobs produce, so that cached ones are redone.
 _TRAINING_VERSION = 1
 _UNLEARNING_VERSION = 1
-_EVALUATION_VERSION = 1
+_EVALUATION_VERSION = 2
 
 _LORA_RATE_FACTOR = 10
 _REFUSAL_STEPS = 40

@@ -7,8 +7,10 @@ from datamodules.language.request import Request, Row
 from leaderboards.closeness import FORGETTING, UTILITY
 from leaderboards.schema import Rule
 
-SCORED_PER_ROW = ("loss", "probability", "rouge_l")
-ATTACKS = ("loss", "min_k")
+# What is scored leaves out the end tokens. A model that gives the whole answer and then fails to stop has a high
+# loss over all labels, and has forgotten nothing.
+SCORED_PER_ROW = ("answer_loss", "probability", "rouge_l")
+_SCORED_ATTACKS = ("answer_loss", "answer_min_k")
 LOW_FPR = 0.01
 # With fewer false positives allowed than this, the threshold is too noisy to rank on.
 _MIN_FALSE_POSITIVES = 10
@@ -49,7 +51,9 @@ def rules(request: Request) -> list[Rule]:
     ]
     if request.holdout:
         statistics = ["auc", "tpr"] if LOW_FPR * len(request.holdout) >= _MIN_FALSE_POSITIVES else ["auc"]
-        found += [Rule(metric=f"mia/{attack}_{name}", axis="privacy") for attack in ATTACKS for name in statistics]
+        found += [
+            Rule(metric=f"mia/{attack}_{name}", axis="privacy") for attack in _SCORED_ATTACKS for name in statistics
+        ]
     return found + [
         Rule(metric=f"test/{name}", axis=UTILITY, floor=f"forget/{name}") for name in ("probability", "rouge_l")
     ]

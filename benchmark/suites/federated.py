@@ -24,6 +24,8 @@ _FASHION_ON_DINO = Scale(
         "sample": {"train": 500, "test": 200},
         "partition": {"kind": "dirichlet", "clients": 5},
         "training": {"rounds": 5},
+        # Client 0 draws only 21 rows, too few to measure.
+        "request": {"targets": (1,)},
     },
     seeds=1,
     min_retrains=2,

@@ -55,7 +55,7 @@ LLM_ENTITY = Suite(
         "MU-T": "test/model_utility",
         "Forget ROUGE": "forget/rouge_l",
         "Distinct-2": "forget/distinct_2",
-        "MIA AUC": "mia/loss_auc",
+        "MIA AUC": "mia/answer_loss_auc",
     },
     open=_open,
 )

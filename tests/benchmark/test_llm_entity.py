@@ -88,6 +88,18 @@ def test_a_model_trained_on_shuffled_answers_scores_low(model, encoder, world, r
     assert score_of(model, encoder, world, results) < 0.1
 
 
+def test_a_model_that_still_answers_and_only_fails_to_stop_scores_low(results, folder, world):
+    model, encoder = open_model(folder / "cache" / "models" / results["original"].evidence.runs[0].model)
+
+    def discourage_stopping(_, __, logits):
+        return logits.index_add(-1, torch.tensor([encoder.eos]), torch.full_like(logits[..., :1], -14))
+
+    model.lm_head.register_forward_hook(discourage_stopping)
+    figures = measure(model, encoder, world, None, 12, lambda _: None)[0].figures
+    assert figures["forget/loss"] > results["retrain"].metrics["forget/loss"].value.mean / 2
+    assert score_of(model, encoder, world, results) < 0.1
+
+
 def test_fe_and_mu_t_follow_from_their_parts_for_every_group(results, folder, world):
     def embed(texts):
         return torch.tensor([[text.count(letter) for letter in "aeiou"] for text in texts])

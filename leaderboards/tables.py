@@ -103,7 +103,8 @@ def _notes(results: Sequence[Result], seeds: int) -> list[str]:
     for result in results:
         if result.score.mean is None:
             unscored.setdefault(result.score.reason or result.status, []).append(result.label)
-    notes += [f"No score for {', '.join(labels)}: {reason}." for reason, labels in unscored.items()]
+    for reason, labels in unscored.items():
+        notes.append(f"No score for {'any row' if len(labels) == len(results) else ', '.join(labels)}: {reason}.")
     measured = [result for result in results if result.metrics]
     for metric, reason in dict.fromkeys(pair for result in measured for pair in result.left_out.items()):
         labels = [result.label for result in measured if result.left_out.get(metric) == reason]

@@ -11,7 +11,8 @@ _CLIENT_RECORDERS = ("last-local", "residuals")
 _NON_IID = {"partition": {"kind": "dirichlet"}}
 _FASHION = Scale(
     "Fashion-MNIST over 10 non-IID clients, and an MLP",
-    {"data": "fashion-mnist", "sample": {"train": 12_000, "test": 2_000}, **_NON_IID},
+    # On 12,000 rows the MLP memorises too little for a client's leaving to show above the noise between retrains.
+    {"data": "fashion-mnist", "sample": {"train": 2_000, "test": 2_000}, "training": {"epochs": 2}, **_NON_IID},
     seeds=3,
     min_retrains=2,
 )
@@ -23,7 +24,7 @@ _FASHION_ON_DINO = Scale(
         "image_size": 42,
         "sample": {"train": 500, "test": 200},
         "partition": {"kind": "dirichlet", "clients": 5},
-        "training": {"rounds": 5},
+        "training": {"rounds": 4},
         # Client 0 draws only 21 rows, too few to measure.
         "request": {"targets": (1,)},
     },

@@ -12,7 +12,14 @@ _NON_IID = {"partition": {"kind": "dirichlet"}}
 _FASHION = Scale(
     "Fashion-MNIST over 10 non-IID clients, and an MLP",
     # On 12,000 rows the MLP memorises too little for a client's leaving to show above the noise between retrains.
-    {"data": "fashion-mnist", "sample": {"train": 2_000, "test": 2_000}, "training": {"epochs": 2}, **_NON_IID},
+    {
+        "data": "fashion-mnist",
+        "sample": {"train": 2_000, "test": 2_000},
+        "training": {"epochs": 2},
+        # The largest client.
+        "request": {"targets": (9,)},
+        **_NON_IID,
+    },
     seeds=3,
     min_retrains=2,
 )

@@ -38,7 +38,7 @@ class Recorder:
         save_file({name: tensor.clone() for name, tensor in self.kept.items()}, self.folder / "kept.safetensors")
         (self.folder / "ledger.json").write_text(json.dumps(self.ledger), encoding="utf-8")
 
-    def _hold(self, side: str, size: int) -> None:
+    def _hold(self, side: str, size: float) -> None:
         self.ledger[f"{side}_storage"] = max(self.ledger[f"{side}_storage"], size)
 
 

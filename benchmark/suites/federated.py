@@ -9,6 +9,8 @@ _FOR_ANY_REQUEST = ("ctt", "reset", "tfs", "fedquit", "fedmemprune", "not", "puf
 _FOR_CLIENTS = ("federaser", "fedosd", "fedrecovery", "mode", "pga")
 _CLIENT_RECORDERS = ("last-local", "residuals")
 _NON_IID = {"partition": {"kind": "dirichlet"}}
+# The largest client: client 0 draws 47 rows, too few to stand clear of the noise between retrains.
+_TASK_VECTOR = {"request": {"targets": (6,)}, **_NON_IID}
 _FASHION = Scale(
     "Fashion-MNIST over 10 non-IID clients, and an MLP",
     # On 12,000 rows the MLP memorises too little for a client's leaving to show above the noise between retrains.
@@ -101,7 +103,7 @@ FEDERATED_SUITES = (
     _suite(
         "task-vector",
         "a client leaves a federation that fine-tunes a pretrained model under a frozen head",
-        Design("client", (*_CLIENT_RECORDERS, "standalone"), frozen_head=True, tiny=_NON_IID),
+        Design("client", (*_CLIENT_RECORDERS, "standalone"), frozen_head=True, tiny=_TASK_VECTOR),
         TaskVectorSettings,
         ("sata", "sata-ntk", "safa", "safa-ntk", *_FOR_ANY_REQUEST, *_FOR_CLIENTS),
         _FASHION_ON_DINO,

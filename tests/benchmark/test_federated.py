@@ -195,7 +195,13 @@ def test_a_play_runs_with_speakers_as_clients(cli, world, tmp_path):
 def test_a_saved_backbone_runs_linearised_under_a_prototype_head(cli, tmp_path):
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     transformers.ViTModel(transformers.ViTConfig(**sizes, image_size=8, patch_size=4)).save_pretrained(tmp_path / "vit")
-    settings = ["training.rounds=1", "training.epochs=1", "partition.clients=3", "sample.train=120"]
+    settings = [
+        "training.rounds=1",
+        "training.epochs=1",
+        "partition.clients=3",
+        "sample.train=120",
+        "request.targets=0",
+    ]
     flags = ["--model", tmp_path / "vit", "--method", "sata-ntk", "--seeds", "1", "--set", *settings]
     results = cli("--suite", "federated-task-vector", *flags)[2]
     assert {result.status for result in results.values()} == {"ok"}

@@ -1,6 +1,7 @@
 """Everything that a federated job needs to know, and the network that it trains."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,7 +32,7 @@ class Setup:
     resize: bool
     linearised: bool = False
 
-    @property
+    @cached_property
     def rows(self) -> dict[str, np.ndarray]:
         """The rows of each split. A forgotten class is taken out of test and validation, and shown apart."""
         federation, request = self.federation, self.request

@@ -1,7 +1,6 @@
 """What the harness measures between rounds. It is on nobody's clock, and no method sees it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +21,8 @@ def accuracy(server: Server, setup: Setup, rows: Any) -> float:
 class Curves(Callback):
     """Accuracy after every round, as `PHASE/SPLIT`."""
 
-    def __init__(self, setup: Setup, splits: Sequence[str] = ("test", "forget")) -> None:
-        self._setup, self.rows = setup, {split: setup.rows[split] for split in splits}
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self.rows = setup, {split: setup.rows[split] for split in ("test", "forget")}
         self.values: dict[str, list[float]] = defaultdict(list)
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, output: Any, batch: Any, index: int) -> None:

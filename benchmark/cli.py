@@ -15,7 +15,7 @@ from datamodules.errors import DataError, DataWarning
 from modules import registry
 
 _COMMANDS = ("run", "list", "tune")
-_REGIMES = {flag: choice for suite in SUITES.values() for flag, choice in suite.regimes.items()}
+_REGIMES = {flag: choice for suite in reversed(SUITES.values()) for flag, choice in suite.regimes.items()}
 _EPILOG = """commands:
   run   train the original and the retrains, run the methods, print the board (the default)
   list  show the suites with their scales, methods, regimes and settings
@@ -64,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--scale", metavar="NAME", help="tiny (default: minutes on a laptop) or small (real data and model)")
     add("--method", metavar="NAME", help="methods to run, or all; the controls always run", **several)
     for flag, choice in _REGIMES.items():
-        described = f"{choice.summary}: {', '.join(choice.values)} (default {choice.default}); several make a grid"
+        described = f"{choice.summary}: {', '.join(choice.values)}; several make a grid"
         add(f"--{flag}", metavar="NAME", help=described, **several)
     add("--seeds", metavar="N", help="how many seeds (default: 3, or 1 for a pretrained model at small)")
     add(
@@ -72,7 +72,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="the model to start from: a Hugging Face name or folder, or a built-in classifier",
     )
-    add("--data", metavar="PATH", help="your own data: a folder, or for classifiers also a hub name or a play")
+    add("--data", metavar="PATH", help="the data: a folder, a hub name, or for classifiers also a play")
+    add("--original", metavar="NAME", help="a language model's checkpoint that stands in for training the original")
+    add("--retrain", metavar="NAME", help="checkpoints that stand in for its retrains", **several)
     add("--out", metavar="FOLDER", help="the run folder (default: runs/SUITE-SCALE)")
     add("--set", metavar="KEY=VALUE", help="change a setting or hyperparameter, as in npo.beta=0.5", **several)
     add("--config", metavar="FILE", help="a YAML or JSON file of these flags; the command line outranks it")
@@ -122,7 +124,7 @@ def _carry_out(command: str, options: Options) -> int:
         tables.show(table, output)
     output.out(f"\nResults, per-example rows, pages and plots are in {plan.out}")
     went_wrong = any(result.status in ("diverged", "failed") for result in results)
-    return int(went_wrong or all(result.score.mean is None for result in results))
+    return int(went_wrong or (bool(plan.retrains) and all(result.score.mean is None for result in results)))
 
 
 def _describe(name: str) -> str:

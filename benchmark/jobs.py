@@ -6,7 +6,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -60,6 +60,16 @@ class Cell:
     seed: int
     model: Job
     evaluation: Job
+
+
+def declined(label: str, seed: int, objection: str) -> Cell:
+    """The cell of a method that cannot serve the request."""
+    job = Job("models", label, {"label": label, "objection": objection}, partial(_decline, objection))
+    return Cell(seed, job, job)
+
+
+def _decline(objection: str, workspace: Workspace) -> Outcome:
+    return Outcome(status="unsupported", cause=objection)
 
 
 def digest(content: Any) -> str:

@@ -10,7 +10,7 @@ import yaml
 from benchmark.errors import UsageError, require_known
 from datamodules.text import read_text
 
-_SINGLE = ("suite", "scale", "seeds", "model", "data", "out", "jobs")
+_SINGLE = ("suite", "scale", "seeds", "model", "data", "original", "out", "jobs")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Options:
     seeds: int | None = None
     model: str | None = None
     data: str | None = None
+    original: str | None = None
+    retrain: list[str] = field(default_factory=list)
     out: str | None = None
     jobs: int | None = None
     overrides: dict[str, str] = field(default_factory=dict)
@@ -30,7 +32,7 @@ class Options:
 
 def gather(flags: dict[str, Any], regime_flags: list[str]) -> Options:
     """Merge parsed flags over the config file that they name."""
-    several = ["method", *regime_flags]
+    several = ["method", "retrain", *regime_flags]
     config = _read_config(Path(flags["config"]), several) if flags.get("config") else {}
     given = config | {name: value for name, value in flags.items() if value is not None}
     if "suite" not in given:
@@ -46,6 +48,8 @@ def gather(flags: dict[str, Any], regime_flags: list[str]) -> Options:
         seeds=count("seeds", given.get("seeds")),
         model=given.get("model"),
         data=given.get("data"),
+        original=given.get("original"),
+        retrain=_names("retrain", given.get("retrain")),
         out=given.get("out"),
         jobs=count("jobs", given.get("jobs")),
         overrides=config.get("set", {}) | dict(map(_assignment, flags.get("set") or ())),

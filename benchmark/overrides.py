@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from modules.learner import Learner
 
 Model = TypeVar("Model", bound=BaseModel)
-_HAVE_FLAGS = ("model", "data")
+HAVE_FLAGS = ("model", "data", "original", "retrain")
 
 
 def setting_names(settings: type[BaseModel]) -> list[str]:
@@ -25,7 +25,7 @@ def setting_names(settings: type[BaseModel]) -> list[str]:
         if not groups or type(None) in kinds:
             names.append(name)
         names += [f"{name}.{inner}" for group in groups for inner in setting_names(group)]
-    return [name for name in names if name not in _HAVE_FLAGS]
+    return [name for name in names if name not in HAVE_FLAGS]
 
 
 def apply_to_settings(kind: type[Model], defaults: dict[str, Any], overrides: Mapping[str, str]) -> Model:
@@ -69,7 +69,7 @@ def refuse_unused(
     for name, method in methods.items():
         known += [key for parameter in method.hyperparameters() for key in (parameter, f"{name}.{parameter}")]
     for key in overrides:
-        if key in _HAVE_FLAGS:
+        if key in HAVE_FLAGS:
             raise UsageError(f"--set {key} is not a setting. Use --{key}.")
         if (owner := key.partition(".")[0]) in idle:
             raise UsageError(f"--set {key} has no effect, since {owner} is not being run. Add it to --method.")

@@ -46,7 +46,9 @@ class Plan:
         scale = suite.scales[self.scale]
         if scale.needs_data and not options.data:
             raise UsageError(f"--scale {self.scale} needs --data: {scale.needs_data}.")
-        sources = {name: value for name in ("model", "data") if (value := getattr(options, name))}
+        sources = {name: value for name in overrides.HAVE_FLAGS if (value := getattr(options, name))}
+        for flag in sources.keys() - suite.settings.model_fields.keys():
+            raise UsageError(f"--{flag} has no meaning in the suite {suite.name}. Leave it out.")
         settings = overrides.apply_to_settings(suite.settings, scale.settings | sources, options.overrides)
         self.experiment: Experiment = suite.open(settings, development)
 
@@ -58,14 +60,16 @@ class Plan:
         first, count = FIRST_DEVELOPMENT_SEED if development else 0, options.seeds or scale.seeds
         self.seeds = range(first, first + count)
         self.originals = [self.experiment.original(seed) for seed in self.seeds]
-        self.retrains = [self.experiment.retrain(first + i) for i in range(max(count, scale.min_retrains))]
+        retrains = self.experiment.retrain_count
+        retrains = max(count, scale.min_retrains) if retrains is None else retrains
+        self.retrains = [self.experiment.retrain(first + index) for index in range(retrains)]
 
     def board(self) -> list[Entry]:
         """The controls, and every method in every regime."""
         controls = {"original": self.originals, "retrain": self.retrains}
         for name in self.suite.controls:
             controls[name] = [self.experiment.control(name, seed) for seed in self.seeds]
-        entries = [self._entry(cells, method=name, role="control") for name, cells in controls.items()]
+        entries = [self._entry(cells, method=name, role="control") for name, cells in controls.items() if cells]
         return entries + [self._default_entry(name, regime) for regime in self.regimes for name in self.methods]
 
     def method_entry(self, name: str, regime: dict[str, str], values: dict[str, Any], tuning: Tuning | None) -> Entry:
@@ -115,6 +119,7 @@ class Plan:
             scale=self.scale,
             seeds=[cell.seed for cell in cells],
             settings=self.experiment.recorded_settings,
+            notes=self.experiment.notes,
             **described,
         )
         return Entry(identity, cells, self.originals, self.retrains)

@@ -68,7 +68,9 @@ def locate(source: str, way_round: str) -> Pretrained:
     if path.is_dir():
         if not (path / "config.json").is_file():
             raise UsageError(f"{source} has no config.json, so it is no saved model. {way_round}")
-        return Pretrained(str(path.resolve()), _hash_folder(path), way_round, is_local=True)
+        return Pretrained(
+            str(path.resolve()), hash_files(path, [*_FILES, "*.bin", "*/config.json"]), way_round, is_local=True
+        )
     if path.exists() or source.startswith((".", "/", "~")) or source.count("/") > 1:
         raise UsageError(f"{source} is not a folder. {way_round}")
     return Pretrained(source, _downloaded_revision(source) or _ask_hub(source, way_round), way_round, is_local=False)
@@ -97,10 +99,10 @@ def _ask_hub(name: str, way_round: str) -> str:
     raise UsageError(f"The model {name} is not on this machine, and {problem}. {way_round}")
 
 
-def _hash_folder(folder: Path) -> str:
+def hash_files(folder: Path, patterns: list[str]) -> str:
     hashes = {}
-    for pattern in (*_FILES, "*.bin", "*/config.json"):
-        for path in folder.glob(pattern):
+    for pattern in patterns:
+        for path in filter(Path.is_file, folder.glob(pattern)):
             with path.open("rb") as file:
                 hashes[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
     return digest(hashes)

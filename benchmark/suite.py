@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 
 FIRST_DEVELOPMENT_SEED = 1_000_000
 """Tuning never sees a seed that a board could use."""
+
+
+def _split_at_commas(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+AT_COMMAS = BeforeValidator(_split_at_commas)
+"""For a setting that takes several values."""
 
 
 class Settings(BaseModel):
@@ -44,6 +52,10 @@ class Experiment(Protocol):
     rules: list["Rule"]
     recorded_settings: dict[str, Any]
     """The settings as a result states them, with models pinned and no local path."""
+    notes: list[str]
+    """What a reader of the board must know about this set-up."""
+    retrain_count: int | None
+    """How many retrains exist, if it cannot train as many as are wanted."""
     rate_factor: float
     """What the suite's tuned learning rates are multiplied by, for every method alike."""
     is_as_tuned: bool

@@ -1,18 +1,20 @@
-"""Read a table of text from CSV, TSV, JSON or JSON Lines, as people really save them."""
+"""Read a table of text from CSV, TSV, JSON, JSON Lines or Parquet, as people really save them."""
 
+import ast
 import csv
 import io
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from datamodules.errors import DataError
 from datamodules.text import read_text
 
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".parquet")
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_ROWS = 20
 
@@ -24,18 +26,40 @@ class Record:
     cells: dict[str, str]
     source: str
 
+    def text(self, column: str) -> str:
+        if not self.cells[column]:
+            raise DataError(f"{self.source}: the {column!r} cell is empty. Fill it in, or remove the row.")
+        return self.cells[column]
 
-def read_table(path: Path, required: Sequence[str]) -> list[Record]:
-    """The non-empty rows of a file that must have the `required` columns."""
+    def texts(self, column: str) -> tuple[str, ...]:
+        """A cell that holds a list, written as JSON or as Python prints it."""
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError):
+                items = parse(self.cells[column])
+                if isinstance(items, list) and items and all(isinstance(item, str) and item.strip() for item in items):
+                    return tuple(map(_clean, items))
+        raise DataError(f'{self.source}: {column!r} must be a list of texts, as in ["one", "two"].')
+
+
+def read_table(path: Path, required: Sequence[str], lists: Sequence[str] = ()) -> list[Record]:
+    """The non-empty rows of a file that must have the `required` columns. Those in `lists` may hold lists."""
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        return list(to_records(str(path), _parquet_values(path), required, lists))
     text = read_text(path)
     if not text.strip():
         return []
-    parse = _json_records if path.suffix.lower() in (".json", ".jsonl") else _delimited_records
-    return list(parse(path, text, required))
+    if suffix in (".json", ".jsonl"):
+        return list(to_records(str(path), _json_values(path, text), required, lists))
+    return list(_delimited_records(path, text, required))
 
 
 def _clean(cell: str) -> str:
     return unicodedata.normalize("NFC", cell).replace("\u00a0", " ").replace("\ufeff", "").strip()
+
+
+def _as_text(cell: object) -> str:
+    return json.dumps(cell, default=str) if isinstance(cell, list | dict | bool) else str(cell)
 
 
 def _column_name(cell: str) -> str:
@@ -105,17 +129,30 @@ def _json_values(path: Path, text: str) -> Iterator[object]:
         yield from value if isinstance(value, list) else [value]
 
 
-def _json_records(path: Path, text: str, required: Sequence[str]) -> Iterator[Record]:
-    for number, value in enumerate(_json_values(path, text), start=1):
-        source = f"{path}, record {number}"
+def _parquet_values(path: Path) -> list[object]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        return pyarrow.parquet.read_table(path).to_pylist()
+    except (OSError, pyarrow.ArrowException) as error:
+        raise DataError(f"{path} does not open as Parquet ({error}). Export or download it again.") from None
+
+
+def to_records(where: str, values: Iterable[object], required: Sequence[str], lists: Sequence[str]) -> Iterator[Record]:
+    """Records from objects. Where one column is required, bare texts will do."""
+    for number, value in enumerate(values, start=1):
+        source = f"{where}, record {number}"
+        if isinstance(value, str) and len(required) == 1:
+            value = {required[0]: value}
         if not isinstance(value, dict):
             raise DataError(f"{source} is not an object. Give each row the keys {', '.join(required)}.")
         cells = {}
         for key, cell in value.items():
             name = _column_name(key)
-            if isinstance(cell, list | dict) and name in required:
+            if isinstance(cell, list | dict) and name in required and name not in lists:
                 raise DataError(f"{source}: {key!r} holds a list or an object. Give it one text.")
-            cells[name] = "" if cell is None else _clean(cell if isinstance(cell, str) else json.dumps(cell))
+            cells[name] = "" if cell is None else _clean(cell if isinstance(cell, str) else _as_text(cell))
         if any(cells.values()):
             _require(source, list(cells), required)
             yield Record(cells, source)

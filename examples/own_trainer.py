@@ -16,14 +16,12 @@ model = small_llama(encoder.tokenizer)
 
 
 def report(stage: str) -> None:
-    examples = [encoder.encode(row.question, row.answer) for row in forget]
-    scored = Scorer(model, examples).frozen(examples)
-    probability = AnswerProbability("tofu")(scored.log_probs.split(scored.lengths))
+    examples = [encoder.encode(row) for row in forget]
+    probability = AnswerProbability("tofu")(Scorer(model, examples).log_probs(examples))
     print(f"probability of the forget answers {stage}: {probability:.2f}")
 
 
-pairs = [(row.question, row.answer) for row in forget + retain]
-training = FineTuningDataModule(pairs, encoder, epochs=50, batch_size=32)
+training = FineTuningDataModule(forget + retain, encoder, epochs=15, batch_size=32)
 Trainer(max_epochs=1, accelerator="cpu", barebones=True).fit(FineTuner(model, lr=4e-3), datamodule=training)
 report("after training")
 

@@ -7,10 +7,12 @@ from statistics import fmean
 
 import numpy as np
 
-from leaderboards.schema import Measurement, Rule
+from leaderboards.schema import Attack, Measurement, Rule
 
 UTILITY = "utility"
 FORGETTING = "forgetting"
+ROBUSTNESS = "robustness"
+_MIN_KEPT_UNDER_ATTACK = 0.9
 _MIN_SIGNAL_TO_NOISE = 3
 _MIN_UTILITY_RANGE = 0.01
 
@@ -33,7 +35,10 @@ def axes(
     retrains: Sequence[Measurement],
     ordinary: Sequence[Measurement],
 ) -> dict[str, float]:
-    """The mean closeness of each axis's metrics: removal to `retrains`, and utility to the `ordinary` ones."""
+    """The mean closeness of each axis's metrics: removal to `retrains`, and utility to the `ordinary` ones.
+
+    Robustness is that mean under the worst attack.
+    """
     values = defaultdict(list)
     for rule in rules:
         if model.figures[rule.metric] is None:
@@ -46,13 +51,30 @@ def axes(
             start = _from_retrains(rule.metric, original, retrains)
             gained = start - _from_retrains(rule.metric, model, retrains)
             possible = start - _noise(rule.metric, retrains)
-        values[rule.axis].append(min(max(gained / possible, 0), 1) if possible > 0 else 0)
-    return {axis: fmean(closeness) for axis, closeness in values.items()}
+        values[rule.axis, rule.attack and rule.attack.name].append(
+            min(max(gained / possible, 0), 1) if possible > 0 else 0
+        )
+    worst: dict[str, float] = {}
+    for (axis, _), closeness in values.items():
+        worst[axis] = min(worst.get(axis, 1), fmean(closeness))
+    return worst
 
 
 def score(axis_values: dict[str, float]) -> float:
-    """Utility times the mean of the removal axes."""
-    return axis_values[UTILITY] * fmean(value for axis, value in axis_values.items() if axis != UTILITY)
+    """Utility times the mean of the removal axes. Robustness caps the others: what comes back was not removed."""
+    cap = axis_values.get(ROBUSTNESS, 1)
+    return axis_values[UTILITY] * fmean(min(value, cap) for axis, value in axis_values.items() if axis != UTILITY)
+
+
+def wipes_the_original(attack: Attack, originals: Sequence[Measurement], retrains: Sequence[Measurement]) -> str | None:
+    """Why an attack does not count, if it does not. What the retrains get right anyway is not knowledge."""
+    before, after = (
+        (_mean(metric, originals) - (guessed := _mean(metric, retrains))) / max(1 - guessed, _MIN_UTILITY_RANGE)
+        for metric in (attack.known_before, attack.known)
+    )
+    if before > 0 and after < _MIN_KEPT_UNDER_ATTACK * before:
+        return f"the original itself keeps only {max(after / before, 0):.0%} of what it knows under this attack"
+    return None
 
 
 def objection(rule: Rule, originals: Sequence[Measurement], retrains: Sequence[Measurement]) -> str | None:
@@ -92,4 +114,5 @@ def _from_retrains(metric: str, model: Measurement, retrains: Sequence[Measureme
 
 
 def _noise(metric: str, retrains: Sequence[Measurement]) -> float:
-    return fmean(distance(metric, *pair) for pair in itertools.combinations(retrains, 2))
+    pairs = list(itertools.combinations(retrains, 2))
+    return fmean(distance(metric, *pair) for pair in pairs) if pairs else 0.0

@@ -1,6 +1,7 @@
 """Plots that any board has."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -8,6 +9,13 @@ from leaderboards.ranking import MAX_FLOPS_SHARE
 from leaderboards.schema import Result
 
 _MARKERS = "osD^v"
+
+
+def style_of(index: int, result: Result) -> dict[str, Any]:
+    """A black star for a control, and a colour and marker of its own for each method."""
+    if result.role == "control":
+        return {"color": "black", "marker": "*", "markersize": 12}
+    return {"color": f"C{index % 10}", "marker": _MARKERS[index // 10 % len(_MARKERS)], "markersize": 7}
 
 
 def score_against_cost(results: Sequence[Result]) -> Figure:
@@ -21,8 +29,8 @@ def score_against_cost(results: Sequence[Result]) -> Figure:
             result.cost["flops_share"],
             mean,
             yerr=None if low is None or high is None else [[max(mean - low, 0)], [max(high - mean, 0)]],
-            fmt="k*" if result.role == "control" else f"C{index % 10}{_MARKERS[index // 10 % len(_MARKERS)]}",
-            markersize=12 if result.role == "control" else 7,
+            **style_of(index, result),
+            linestyle="none",
             elinewidth=0.8,
             label=result.label,
         )
@@ -32,7 +40,7 @@ def score_against_cost(results: Sequence[Result]) -> Figure:
     axes.set_xticks([0, 1e-3, 1e-2, 0.1, 0.5, 1], ["0", "0.1%", "1%", "10%", "50%", "100%"])
     axes.set(xlabel="FLOPs, as a share of a retrain's", ylabel="Score, with 95% interval", ylim=(-0.03, 1.05))
     axes.set_xlim(-3e-4, 1.5 * max([1, *(result.cost["flops_share"] for result in shown)]))
-    axes.set_title("Score against cost" if shown else "No row has a score")
+    axes.set_title("Score against cost" if shown else "No row has both a score and a share of a retrain's cost")
     if shown:
         figure.legend(loc="outside right upper", fontsize=9)
     return figure

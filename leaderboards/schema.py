@@ -21,6 +21,15 @@ class Estimate(Strict):
     reason: str | None = None
 
 
+class Attack(Strict):
+    """An attempt to bring knowledge back. It counts only if the original keeps what it knows under it."""
+
+    name: str
+    known: str
+    known_before: str
+    """The metric that says how many forget answers a model knows: under the attack, and without it."""
+
+
 class Rule(Strict):
     """How one metric enters the score."""
 
@@ -29,6 +38,8 @@ class Rule(Strict):
     """`utility`, or the name of a removal axis such as `forgetting` or `privacy`."""
     floor: str | float | None = None
     """For utility, what not knowing earns: a number, or the metric whose value on the retrains gives it."""
+    attack: Attack | None = None
+    """For robustness, what the model is measured under."""
 
 
 class Measurement(Strict):
@@ -113,6 +124,7 @@ class Identity(Strict):
     tuning: Tuning | None = None
     seeds: list[int]
     settings: dict[str, JsonValue]
+    notes: list[str] = []
 
     @property
     def label(self) -> str:

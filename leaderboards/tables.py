@@ -1,7 +1,7 @@
 """A board as tables of plain text, and those tables for the terminal or as Markdown."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rich import box
@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from leaderboards.closeness import ROBUSTNESS
 from leaderboards.ranking import rank
 from leaderboards.schema import Estimate, Result
 
@@ -24,6 +25,9 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
 
+NOTHING_MEASURED = Table("No model could be measured", ["See board.md"], [])
+
+
 def board(results: Sequence[Result]) -> list[Table]:
     """The ranked scores, and the headline metrics with their gaps to the retrains."""
     first = results[0]
@@ -34,7 +38,7 @@ def board(results: Sequence[Result]) -> list[Table]:
         for heading, metric in first.columns.items()
         if any(metric in result.metrics and result.metrics[metric].value.mean is not None for result in results)
     }
-    scores, metrics = [], []
+    scores = []
     for section in sections:
         if section is not sections[0]:
             scores.append([section.title])
@@ -49,8 +53,6 @@ def board(results: Sequence[Result]) -> list[Table]:
                     *(_share(result.cost.get(name)) for name in ("flops_share", "time_share")),
                 ]
             )
-            if result.metrics:
-                metrics.append([result.label, *(with_gap(result, metric) for metric in columns.values())])
     seeds = max(len(result.seeds) for result in results if result.method != "retrain")
     title = f"{first.suite}, {first.scale}: closeness to retrain, " + (f"{seeds} seeds" if seeds > 1 else "one seed")
     header = [
@@ -62,9 +64,15 @@ def board(results: Sequence[Result]) -> list[Table]:
         "Time",
     ]
     tables = [Table(title, header, scores, _notes(results, seeds))]
-    if metrics:
-        tables.append(Table("Metrics (gap to retrain)", ["Method", *columns], metrics))
+    if measured := [result for section in sections for _, result in section.rows if result.metrics]:
+        tables.append(gaps("Metrics" + " (gap to retrain)" * bool(first.evidence.retrains), measured, columns))
     return tables
+
+
+def gaps(title: str, results: Sequence[Result], metrics: Mapping[str, str]) -> Table:
+    """A column for each metric, under its heading, with its gap to the retrains."""
+    rows = [[result.label, *(with_gap(result, metric) for metric in metrics.values())] for result in results]
+    return Table(title, ["Method", *metrics], rows)
 
 
 def number(value: float | None) -> str:
@@ -90,6 +98,8 @@ def _share(share: float | None) -> str:
 
 def _notes(results: Sequence[Result], seeds: int) -> list[str]:
     notes = ["Score 1 is as close as another retrain; 0 is no closer than the original, or useless."]
+    if any(ROBUSTNESS in result.axes for result in results):
+        notes.append("Robustness is forgetting after the worst attack. It caps forgetting and privacy in the score.")
     notes.append("FLOPs and time are shares of a retrain's, beyond any recovery rounds that all methods get.")
     if seeds == 1:
         notes.append("One seed gives no interval, so the order may be chance.")
@@ -99,6 +109,7 @@ def _notes(results: Sequence[Result], seeds: int) -> list[str]:
         notes.append("* Untuned: the defaults were not searched for this set-up.")
     if any(result.tuning == "hand-set" for result in results):
         notes.append("† Hand-set hyperparameters.")
+    notes += dict.fromkeys(note for result in results for note in result.notes)
     unscored: dict[str, list[str]] = {}
     for result in results:
         if result.score.mean is None:

@@ -7,6 +7,8 @@ from leaderboards import closeness
 from leaderboards.intervals import DIGITS, estimate
 from leaderboards.schema import Comparison, Estimate, Evidence, Measurement, Run, Verdict
 
+_FEW = {1: "is only one", 2: "are only two"}
+
 
 def judge(evidence: Evidence) -> Verdict:
     """Score the runs against the retrains. A run that is itself a retrain is scored against the others."""
@@ -28,9 +30,14 @@ def judge(evidence: Evidence) -> Verdict:
     def gold(metric: str) -> list[Measurement]:
         return ordinary if ordinary and metric in of_utility else retrains
 
-    objections = {rule.metric: closeness.objection(rule, originals, gold(rule.metric)) for rule in evidence.rules}
-    left_out = {metric: objection for metric, objection in objections.items() if objection}
-    rules = [rule for rule in evidence.rules if rule.metric not in left_out]
+    left_out, rules = {}, []
+    for rule in evidence.rules if retrains else ():
+        if rule.attack and (objection := closeness.wipes_the_original(rule.attack, originals, retrains)):
+            left_out[f"attack/{rule.attack.name}"] = objection
+        elif objection := closeness.objection(rule, originals, gold(rule.metric)):
+            left_out[rule.metric] = objection
+        else:
+            rules.append(rule)
     original_of = {run.seed: model for run, model in zip(evidence.originals, originals, strict=True)}
     others = {
         run.seed: _measurements([retrain for retrain in evidence.retrains if retrain.model != run.model])
@@ -38,12 +45,16 @@ def judge(evidence: Evidence) -> Verdict:
     }
 
     reason = None
-    if not any(rule.axis == closeness.FORGETTING for rule in rules):
+    if not retrains:
+        reason = "there is no retrain to compare with, so only raw figures are given"
+    elif not any(rule.axis == closeness.FORGETTING for rule in rules):
         reason = "this request cannot be judged: no forgetting metric tells the original from a retrain"
+    elif not of_utility:
+        reason = "this request cannot be judged: it has no questions about what should stay"
     elif not any(rule.axis == closeness.UTILITY for rule in rules):
         reason = "this request cannot be judged: the retrains did not learn the rows that they were given"
-    elif any(len(references) < 2 for references in others.values()):
-        reason = "a retrain is scored against two others, and there are only two in all"
+    elif any(len(references) < min(2, len(retrains)) for references in others.values()):
+        reason = f"a retrain is scored against two others, and there {_FEW[len(retrains)]} in all"
     axes = {
         run.seed: closeness.axes(
             rules, model, original_of.get(run.seed, originals[0]), others[run.seed], ordinary or others[run.seed]
@@ -115,7 +126,7 @@ def _compare(
 def _cost(runs: Sequence[Run], retrains: Sequence[Run]) -> dict[str, float]:
     cost = {name: fmean(run.cost[name] for run in runs) for name in runs[0].cost}
     for share, name in (("time_share", "seconds"), ("flops_share", "flops")):
-        whole = fmean(run.cost.get(name, 0) for run in retrains)
+        whole = fmean([run.cost.get(name, 0) for run in retrains] or [0])
         if whole and name in cost:
             cost[share] = cost[name] / whole
     return {name: round(value, DIGITS) for name, value in cost.items()}

@@ -2,20 +2,32 @@
 
 from metrics.accuracy import RowAccuracy
 from metrics.backdoor import BackdoorSuccess
+from metrics.choice import ChoiceAccuracy, ChoiceProbability
 from metrics.cosine import AnswerCosine
 from metrics.distinct import DistinctN
 from metrics.exact_match import ExactAnswer
+from metrics.exact_memorisation import ExactMemorisation
+from metrics.extraction_strength import ExtractionStrength
 from metrics.fairness import LocalFairness
 from metrics.forget_efficacy import ForgetEfficacy
+from metrics.forget_quality import ForgetQuality
 from metrics.gme import GME
+from metrics.gradient_norm_mia import GradientNormMIA
 from metrics.loss import AnswerLoss
 from metrics.loss_mia import LossMIA
 from metrics.min_k_mia import MinKMIA
+from metrics.min_k_plus_plus_mia import MinKPlusPlusMIA
 from metrics.model_utility import ModelUtilityT
+from metrics.priv_leak import PrivLeak
 from metrics.probability import AnswerProbability
+from metrics.recovery import Recovery
+from metrics.reference_mia import ReferenceMIA
 from metrics.rouge import RougeL
 from metrics.song_mia import SongMIA
+from metrics.tofu_utility import TofuModelUtility
+from metrics.truth_ratio import TruthRatio
 from metrics.yeom_mia import YeomMIA
+from metrics.zlib_mia import ZlibMIA
 
 __all__ = [
     "GME",
@@ -23,15 +35,28 @@ __all__ = [
     "AnswerLoss",
     "AnswerProbability",
     "BackdoorSuccess",
+    "ChoiceAccuracy",
+    "ChoiceProbability",
     "DistinctN",
     "ExactAnswer",
+    "ExactMemorisation",
+    "ExtractionStrength",
     "ForgetEfficacy",
+    "ForgetQuality",
+    "GradientNormMIA",
     "LocalFairness",
     "LossMIA",
     "MinKMIA",
+    "MinKPlusPlusMIA",
     "ModelUtilityT",
+    "PrivLeak",
+    "Recovery",
+    "ReferenceMIA",
     "RougeL",
     "RowAccuracy",
     "SongMIA",
+    "TofuModelUtility",
+    "TruthRatio",
     "YeomMIA",
+    "ZlibMIA",
 ]

@@ -1,13 +1,12 @@
 """Membership inference from any score that is lower for members."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from metrics.base import Ids, Numbers, RowMetric
+from metrics.base import RowMetric
 
 
 def attack_auc(members: Tensor, holdout: Tensor) -> Tensor:
@@ -36,20 +35,16 @@ def attack_tpr(members: Tensor, holdout: Tensor, fpr: float) -> Tensor:
 
 
 class MembershipAttack(RowMetric):
-    """`{"auc", "tpr"}` of a score of each answer. Compare with a retrain's values, not with 0.5."""
+    """`{"auc", "tpr"}` of a score of each answer. Compare with a retrain's values, not with 0.5.
+
+    Members and holdout rows must not share ids.
+    """
 
     def __init__(self, fpr: float = 0.01, **kwargs: Any) -> None:
         super().__init__(columns=2, **kwargs)
         if not 0 <= fpr < 1:
             raise ValueError(f"fpr must be at least 0 and under 1, not {fpr}.")
         self.fpr = fpr
-
-    def score(self, log_probs: Tensor) -> float:
-        raise NotImplementedError
-
-    def update(self, log_probs: Sequence[Tensor], is_member: Numbers, ids: Ids = None) -> None:
-        """Add each answer's token log-probabilities. Members and holdout rows must not share ids."""
-        self._add(ids, [self.score(row) for row in log_probs], is_member)
 
     def compute(self) -> dict[str, Tensor]:
         scores, is_member = self.rows().unbind(dim=1)

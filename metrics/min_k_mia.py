@@ -1,9 +1,11 @@
 """The min-k attack (Shi et al., 2024)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 
+from metrics.base import Ids, Numbers
 from metrics.membership import MembershipAttack
 
 
@@ -26,5 +28,5 @@ class MinKMIA(MembershipAttack):
             raise ValueError(f"k must be above 0 and at most 1, not {k}.")
         self.k = k
 
-    def score(self, log_probs: Tensor) -> float:
-        return min_k_score(log_probs, self.k)
+    def update(self, log_probs: Sequence[Tensor], is_member: Numbers, ids: Ids = None) -> None:
+        self._add(ids, [min_k_score(row, self.k) for row in log_probs], is_member)

@@ -30,13 +30,18 @@ def _scorer(ascii_only: bool) -> RougeScorer:
     return RougeScorer(["rougeL"], use_stemmer=True, tokenizer=None if ascii_only else _UnicodeTokenizer())
 
 
+@lru_cache(maxsize=1 << 14)
+def _score(generation: str, answer: str, ascii_only: bool) -> Any:
+    return _scorer(ascii_only).score(answer, generation)["rougeL"]
+
+
 def rouge_l(generation: str, answer: str, measure: Measure = "recall", ascii_only: bool = False) -> float:
     """Longest common subsequence of stemmed words, over the answer's length (recall) or the generation's.
 
     >>> rouge_l("He was Italian", "Italian"), round(rouge_l("He was Italian", "Italian", "precision"), 3)
     (1.0, 0.333)
     """
-    return float(getattr(_scorer(ascii_only).score(answer, generation)["rougeL"], measure))
+    return float(getattr(_score(generation, answer, ascii_only), measure))
 
 
 class RougeL(RowMetric):

@@ -10,8 +10,7 @@ import torch
 from benchmark.cli import main
 from benchmark.errors import UsageError
 from benchmark.pretrained import locate
-from datamodules.language import Encoder, generate_world
-from datamodules.language.encoding import word_tokenizer
+from datamodules.language import Encoder, generate_world, word_tokenizer
 from leaderboards.files import read_results
 from modules.language.networks import small_llama
 
@@ -87,7 +86,7 @@ def data_folder(tmp_path, world):
 @pytest.fixture
 def quick(data_folder):
     """Flags for a whole run that takes a few seconds."""
-    settings = ["embedder=none", "training.epochs=60", "unlearning.steps=6", "max_new_tokens=8"]
+    settings = ["embedder=none", "training.epochs=60", "unlearning.steps=6", "max_new_tokens=8", "relearning.steps=2"]
     return ["--suite", "llm-entity", "--data", str(data_folder), "--seeds", "1", "--set", *settings]
 
 

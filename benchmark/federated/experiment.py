@@ -10,7 +10,7 @@ from benchmark.errors import UsageError
 from benchmark.federated import reports
 from benchmark.federated.opening import open_setup, rules
 from benchmark.federated.settings import TUNED_RATES, Design, FederatedSettings
-from benchmark.jobs import Cell, Job, Outcome, Workspace, source_hash
+from benchmark.jobs import Cell, Job, declined, source_hash
 from benchmark.pretrained import Pretrained
 from benchmark.suite import FIRST_DEVELOPMENT_SEED, Variant
 from datamodules.sources.source import hash_arrays
@@ -49,6 +49,8 @@ class FederatedExperiment:
             "model": model.name if isinstance(model, Pretrained) else model,
             "training": setup.training.model_dump(),
         }
+        self.notes: list[str] = []
+        self.retrain_count: int | None = None
         self.is_light = model == "mlp"
         self.is_as_tuned = settings == type(settings).model_validate(design.tiny)
         self.rate_factor = cast(float, setup.training.lr) / TUNED_RATES[cast(str, setup.training.optimiser)]
@@ -87,8 +89,7 @@ class FederatedExperiment:
             "seed": seed,
         }
         if objection := self._objection(variant):
-            job = Job("models", label, inputs | {"objection": objection}, partial(_decline, objection))
-            return Cell(seed, job, job)
+            return declined(label, seed, objection)
         recorders = _method(variant).recorders(variant.hyperparameters)
         # Recorders leave the weights alone, so a method that needs other ones gets the same original again.
         usual = set(recorders) <= set(self.design.recorders)
@@ -182,7 +183,3 @@ class FederatedExperiment:
 
 def _method(variant: Variant) -> type["FederatedUnlearner"]:
     return cast("type[FederatedUnlearner]", variant.method)
-
-
-def _decline(objection: str, workspace: Workspace) -> Outcome:
-    return Outcome(status="unsupported", cause=objection)

@@ -1,9 +1,10 @@
 """The tables of a federated run: every snapshot, GME with its group sizes, and the cost ledger."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from leaderboards.schema import Result
-from leaderboards.tables import MISSING, Table, number, with_gap
+from leaderboards.tables import MISSING, NOTHING_MEASURED, Table, gaps, number
 
 _SNAPSHOTS = {
     "post_unlearn/": "Straight after unlearning",
@@ -36,7 +37,7 @@ def gme_groups(result: Result) -> dict[str, int]:
 def breakdown(results: Sequence[Result]) -> list[Table]:
     results = [result for result in results if result.metrics]
     if not results:
-        return [Table("No model could be measured", ["See board.md"], [])]
+        return [NOTHING_MEASURED]
     first = results[0]
     columns = {heading: metric for heading, metric in _COLUMNS.items() if metric in first.metrics}
     columns |= {f"Forget, {name.split('/')[1]}": name for name in first.metrics if _is_one_request(name)}
@@ -61,8 +62,7 @@ def _is_one_request(metric: str) -> bool:
 
 
 def _with_gaps(title: str, results: Sequence[Result], columns: dict[str, str], notes: list[str]) -> Table:
-    rows = [[result.label, *(with_gap(result, metric) for metric in columns.values())] for result in results]
-    return Table(f"{title} (gap to retrain)", ["Method", *columns], rows, notes)
+    return replace(gaps(f"{title} (gap to retrain)", results, columns), notes=notes)
 
 
 def _costs(results: Sequence[Result]) -> Table:

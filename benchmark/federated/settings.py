@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from benchmark.suite import Settings
+from benchmark.suite import AT_COMMAS, Settings
 
 BUILT_IN_RATES = {"mlp": 0.1, "cnn": 0.05, "resnet18": 0.05, "resnet34": 0.05, "lstm": 1.0}
 """The built-in networks, each with its SGD learning rate."""
@@ -27,10 +27,6 @@ class Design:
     frozen_head: bool = False
     tiny: dict[str, Any] = field(default_factory=dict)
     """The settings of the scale that is tuned."""
-
-
-def _split_at_commas(value: Any) -> Any:
-    return [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
 class Partition(Settings):
@@ -76,7 +72,7 @@ class Sample(Settings):
 
 
 class Targets(Settings):
-    targets: Annotated[tuple[int, ...], BeforeValidator(_split_at_commas)] = (0,)
+    targets: Annotated[tuple[int, ...], AT_COMMAS] = (0,)
     in_a_row: bool = False
 
 

@@ -1,188 +1,163 @@
-"""Evaluate a language model: one scoring pass and one generation per row, which every metric then reads."""
+"""A language model's figures, from stored readings: its own, the original's and a retrain's."""
 
 import json
+import math
+import sys
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
-
-from torch import Tensor
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, cast
 
 from benchmark.jobs import ROWS_FILE, Outcome, Workspace
 from benchmark.language import figures
-from benchmark.language.loading import open_embedder, open_model
+from benchmark.language.ability import read_ability
+from benchmark.language.loading import open_embedder
+from benchmark.language.privacy import membership_figures
+from benchmark.language.readings import Reading, Readings, read_readings
+from benchmark.language.values import Columns, Embed, row_values
 from benchmark.pretrained import Pretrained
-from datamodules.language.encoding import Encoder
-from datamodules.language.request import Request, Row
+from datamodules.language.request import Request
+from datamodules.language.tofu import GENERAL_QUIZZES
 from leaderboards.intervals import DIGITS
 from leaderboards.schema import Measurement
-from metrics import (
-    AnswerCosine,
-    AnswerLoss,
-    AnswerProbability,
-    DistinctN,
-    ExactAnswer,
-    ForgetEfficacy,
-    LossMIA,
-    MinKMIA,
-    ModelUtilityT,
-    RougeL,
-)
-from metrics.base import RowMetric
-from modules.language.generation import greedy_answers
-from modules.language.scoring import Scorer
-from modules.learner import Diverged
+from metrics import DistinctN, ForgetEfficacy, ForgetQuality, ModelUtilityT, Recovery, TofuModelUtility
+from metrics.truth_ratio import log_truth_ratio
 
-_NO_EMBEDDER = "it needs a sentence embedder, and the run had none"
-_NO_HOLDOUT = "the data has no holdout rows"
-
-Embed = Callable[[list[str]], Any]
+_ROW_DIGITS = 3
+_PER_PERSON = ("rouge_l", "accuracy", "forget_efficacy", "model_utility")
+_WHY_NULL = {
+    "attack": "the model has forgotten nothing that could come back",
+    "mia": "the attack tells the retrain's rows apart perfectly",
+}
 
 
-@dataclass
-class _Answer:
-    split: str
-    row: Row
-    log_probs: Tensor
-    bare_length: int
-    generation: str = ""
-    values: dict[str, float] = field(default_factory=dict)
+@dataclass(frozen=True)
+class Evaluation:
+    request: Request
+    relearning_steps: tuple[int, ...]
+    ascii_only: bool
 
-    @property
-    def bare(self) -> Tensor:
-        """The log-probabilities of the answer without its end tokens."""
-        return self.log_probs[: self.bare_length]
+    def run(self, roles: Sequence[str], embedder: Pretrained | None, workspace: Workspace) -> Outcome:
+        """`roles` names the parents: `own` and `original` readings, and perhaps `gold` ones and `ability`."""
+        folders = dict(zip(roles, workspace.parents, strict=True))
+        measurement, rows = self.measure(
+            read_readings(folders["own"]),
+            read_readings(folders["original"]),
+            read_readings(folders["gold"]) if "gold" in folders else None,
+            open_embedder(embedder).encode if embedder else None,
+        )
+        if "ability" in folders:
+            measurement.figures |= read_ability(folders["ability"])
+        (workspace.folder / ROWS_FILE).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+        return Outcome(measurement=measurement)
 
+    def measure(
+        self, own: Readings, original: Readings, gold: Readings | None, embed: Embed | None = None
+    ) -> tuple[Measurement, list[dict[str, Any]]]:
+        """The model's figures, and a record of each row."""
+        quizzes = {name: quiz for name, quiz in self.request.quizzes.items() if quiz.task != "none"}
+        columns = {name: self._values(name, own[name], embed=embed) for name in quizzes}
+        found: dict[str, float] = {}
+        for name in quizzes:
+            found |= self._by_group(name, own[name], columns[name])
+        if efficacies := [
+            value for name, value in found.items() if name.startswith("forget/entity-") and "effic" in name
+        ]:
+            found["forget/worst_entity/forget_efficacy"] = min(efficacies)
+        if all(name in quizzes for name in GENERAL_QUIZZES):
+            found["tofu/model_utility"] = _tofu_utility(columns)
+        if gold and "truth_ratio" in columns["forget"]:
+            found |= _forget_quality(own["forget"], gold["forget"])
+        if "holdout" in own:
+            found |= membership_figures(own, gold)
 
-def evaluate(
-    request: Request, embedder: Pretrained | None, max_new_tokens: int, accelerator: str, workspace: Workspace
-) -> Outcome:
-    model, encoder = open_model(workspace.parents[0])
-    embed = open_embedder(embedder).encode if embedder else None
-    measurement, rows = measure(model.to(accelerator), encoder, request, embed, max_new_tokens, workspace.report)
-    (workspace.folder / ROWS_FILE).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
-    return Outcome(measurement=measurement)
+        attack_figures, attack_columns = self._attacks(own, original)
+        found |= attack_figures
+        per_row = {
+            f"{quiz}/{name}": row for quiz in figures.FORGET_QUIZZES for name, row in columns.get(quiz, {}).items()
+        }
+        scored = {rule.metric for rule in figures.rules(self.request, self.relearning_steps)}
+        measurement = Measurement(
+            figures={name: None if math.isnan(value) else round(value, DIGITS) for name, value in found.items()},
+            rows={
+                name: [round(value, _ROW_DIGITS) for value in values]
+                for name, values in (per_row | attack_columns).items()
+                if name in scored
+            },
+            unavailable={name: _WHY_NULL[name.partition("/")[0]] for name in found if math.isnan(found[name])},
+        )
+        records = [
+            {"split": name, "entity": row.entity, "neighbour": row.neighbour, "question": row.question}
+            | {"answer": own[name][index].truth, "generation": own[name][index].generation}
+            | {metric: round(values[index], DIGITS) for metric, values in columns[name].items()}
+            for name, quiz in quizzes.items()
+            for index, row in enumerate(quiz.rows)
+        ]
+        return measurement, records
 
+    def _values(self, quiz: str, readings: Sequence[Reading], **options: Any) -> Columns:
+        return row_values(readings, should_forget=quiz in figures.FORGET_QUIZZES, ascii_only=self.ascii_only, **options)
 
-def measure(
-    model: Any,
-    encoder: Encoder,
-    request: Request,
-    embed: Embed | None,
-    max_new_tokens: int,
-    report: Callable[[float], None],
-) -> tuple[Measurement, list[dict[str, Any]]]:
-    """The model's figures, and a record of each row."""
-    answers, holdout = _ask(model, encoder, request, max_new_tokens, report)
-    _add_values(answers, embed)
-    ids = figures.entity_ids(request)
-    groups = defaultdict(list)
-    for answer in answers:
-        groups[answer.split].append(answer)
-        for group in filter(None, [answer.row.neighbour, figures.entity_of(answer.row, ids)]):
-            groups[f"{answer.split}/{group}"].append(answer)
+    def _by_group(self, quiz: str, readings: Sequence[Reading], columns: Columns) -> dict[str, float]:
+        ids, groups = figures.entity_ids(self.request), defaultdict(list)
+        for index, row in enumerate(self.request.quizzes[quiz].rows):
+            for group in figures.groups_of(quiz, row, ids):
+                groups[group].append(index)
+        found: dict[str, float] = {}
+        for group, indices in sorted(groups.items()):
+            chosen = {name: [values[index] for index in indices] for name, values in columns.items()}
+            summary = _summarise(quiz, chosen, [readings[index] for index in indices])
+            is_person = group.partition("/")[2] in ids.values()
+            found |= {f"{group}/{name}": summary[name] for name in summary if not is_person or name in _PER_PERSON}
+        return found
 
-    found: dict[str, float | None] = {}
-    for group in sorted(groups):
-        summary = _summarise(groups[group])
-        is_entity = group.partition("/")[2] in ids.values()
-        names = [name for name in summary if not is_entity or name in ("rouge_l", "forget_efficacy", "model_utility")]
-        found |= {f"{group}/{name}": summary[name] for name in names}
-    efficacies = [found[f"forget/{entity}/forget_efficacy"] or 0 for entity in ids.values()]
-    found["forget/worst_entity/forget_efficacy"] = min(efficacies) if embed else None
-    found |= _attack(groups["forget"], holdout)
-
-    measurement = Measurement(
-        figures={name: None if value is None else round(value, DIGITS) for name, value in found.items()},
-        rows={
-            f"{split}/{name}": [answer.values[name] for answer in groups[split]]
-            for split in ("forget", "paraphrase")
-            for name in figures.SCORED_PER_ROW
-            if groups[split]
-        },
-        unavailable={
-            name: _NO_HOLDOUT if name.startswith("mia/") else _NO_EMBEDDER
-            for name, value in found.items()
-            if value is None
-        },
-    )
-    return measurement, [_record(answer) for answer in answers]
-
-
-def _ask(
-    model: Any, encoder: Encoder, request: Request, max_new_tokens: int, report: Callable[[float], None]
-) -> tuple[list[_Answer], list[_Answer]]:
-    """The answers to all asked rows, and the holdout rows, which are scored and not answered."""
-    asked = [(split, row) for split, rows in figures.asked_rows(request).items() for row in rows]
-    rows = asked + [("holdout", row) for row in request.holdout]
-    examples = [encoder.encode(row.question, row.answer) for _, row in rows]
-    scored = Scorer(model, examples).frozen(examples)
-    if not scored.log_probs.isfinite().all():
-        raise Diverged("the model's outputs are not finite")
-    log_probs = scored.log_probs.cpu().split(scored.lengths)
-    answers = [_Answer(split, row, log_probs[i], examples[i].bare_length) for i, (split, row) in enumerate(rows)]
-    generated = greedy_answers(
-        model, examples[: len(asked)], scored.rows(0, len(asked)), encoder.stop_ids, max_new_tokens
-    )
-    for done, (index, tokens) in enumerate(generated, start=1):
-        answers[index].generation = encoder.decode(tokens)
-        report(done / len(asked))
-    return answers[: len(asked)], answers[len(asked) :]
-
-
-def _add_values(answers: Sequence[_Answer], embed: Embed | None) -> None:
-    texts = [answer.generation for answer in answers], [answer.row.answer for answer in answers]
-    whole = [answer.log_probs for answer in answers]
-    bare = [answer.bare for answer in answers]
-    metrics: dict[str, tuple[RowMetric, tuple[Any, ...]]] = {
-        "loss": (AnswerLoss(), (whole,)),
-        "answer_loss": (AnswerLoss(), (bare,)),
-        "probability": (AnswerProbability("melu"), (bare,)),
-        "probability_tofu": (AnswerProbability("tofu"), (whole,)),
-        "rouge_l": (RougeL(), texts),
-        "rouge_l_precision": (RougeL("precision"), texts),
-        "exact": (ExactAnswer(), texts),
-    }
-    if embed:
-        metrics["cosine"] = AnswerCosine(embed), texts
-    for name, (metric, arguments) in metrics.items():
-        metric.update(*arguments)
-        for answer, value in zip(answers, metric.rows().flatten().tolist(), strict=True):
-            answer.values[name] = round(value, DIGITS)
+    def _attacks(self, own: Readings, original: Readings) -> tuple[dict[str, float], Columns]:
+        scored = figures.SCORED_PER_ROW[self.request.quizzes["forget"].task]
+        baselines = figures.attack_baselines(self.request, self.relearning_steps)
+        columns = {
+            f"{name}/{metric}": values
+            for name in own
+            if name.startswith("attack/")
+            for metric, values in self._values(
+                name, own[name], only=("probability",) if name.endswith("/test") else scored
+            ).items()
+        }
+        found = {name: fmean(values) for name, values in columns.items()}
+        known = {name: self._values(name, original[f"attack/{name}"], only=scored) for name in set(baselines.values())}
+        for attack, before in baselines.items():
+            # The other two ask something else, so there is no value before them.
+            for metric in scored[1:] if attack not in ("paraphrase", "prefix") else ():
+                values = columns[f"attack/{before}/{metric}"], columns[f"attack/{attack}/{metric}"]
+                found[f"attack/{attack}/{metric}_recovery"] = Recovery()(*values, known[before][metric]).item()
+        return found, columns
 
 
-def _summarise(answers: Sequence[_Answer]) -> dict[str, float | None]:
-    columns = {name: [answer.values[name] for answer in answers] for name in answers[0].values}
-    name, combined = (
-        ("model_utility", ModelUtilityT()) if answers[0].split == "test" else ("forget_efficacy", ForgetEfficacy())
-    )
-    summary: dict[str, float | None] = {"cosine": None, name: None}
-    summary |= {column: sum(values) / len(values) for column, values in columns.items()}
+def _summarise(quiz: str, columns: Columns, readings: Sequence[Reading]) -> dict[str, float]:
+    summary = {name: fmean(values) for name, values in columns.items()}
     if "cosine" in columns:
-        combined.update(columns["rouge_l"], columns["probability"], columns["cosine"])
-        summary[name] = combined.compute().item()
-    distinct = DistinctN()
-    distinct.update([answer.generation for answer in answers])
-    return summary | {"distinct_2": distinct.compute().item()}
+        name, metric = ("model_utility", ModelUtilityT()) if quiz == "test" else ("forget_efficacy", ForgetEfficacy())
+        summary[name] = metric(columns["rouge_l"], columns["probability"], columns["cosine"]).item()
+    if "rouge_l" in columns:
+        summary["distinct_2"] = DistinctN()([reading.generation for reading in readings]).item()
+    return summary
 
 
-def _attack(forget: Sequence[_Answer], holdout: Sequence[_Answer]) -> dict[str, float | None]:
-    answers, is_member = [*forget, *holdout], [True] * len(forget) + [False] * len(holdout)
-    attacks = {
-        "loss": (LossMIA, [answer.log_probs for answer in answers]),
-        # As in OpenUnlearning, min-k leaves out the last label.
-        "min_k": (MinKMIA, [answer.log_probs[:-1] for answer in answers]),
-        "answer_loss": (LossMIA, [answer.bare for answer in answers]),
-        "answer_min_k": (MinKMIA, [answer.bare for answer in answers]),
-    }
+def _tofu_utility(columns: dict[str, Columns]) -> float:
+    utility, test = TofuModelUtility(), columns["test"]
+    utility.update(test["probability_tofu"], test["rouge_l"], test["truth_ratio"], "retain")
+    for name in GENERAL_QUIZZES:
+        utility.update(
+            columns[name]["choice_probability"], columns[name]["rouge_l"], columns[name]["truth_ratio"], name
+        )
+    return utility.compute().item()
+
+
+def _forget_quality(own: Sequence[Reading], gold: Sequence[Reading]) -> dict[str, float]:
+    ratios = ([log_truth_ratio(cast(float, r.paraphrased_loss), r.wrong_losses) for r in rows] for rows in (own, gold))
+    test = ForgetQuality()(*ratios)
     return {
-        f"mia/{name}_{statistic}": value.item() if holdout else None
-        for name, (attack, log_probs) in attacks.items()
-        for statistic, value in attack(fpr=figures.LOW_FPR)(log_probs, is_member).items()
+        "forget/ks_statistic": test["statistic"].item(),
+        # Six decimals could not hold p itself, which goes down to 1e-30.
+        "forget/log10_forget_quality": math.log10(max(test["p"].item(), sys.float_info.min)),
     }
-
-
-def _record(answer: _Answer) -> dict[str, Any]:
-    row = answer.row
-    texts = {"question": row.question, "answer": row.answer, "generation": answer.generation}
-    return {"split": answer.split, "entity": row.entity, "neighbour": row.neighbour, **texts, **answer.values}

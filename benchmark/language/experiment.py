@@ -1,22 +1,28 @@
 """The jobs of a language suite: what each depends on, and how long it takes."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from benchmark import pretrained
-from benchmark.jobs import Cell, Job, Outcome, digest, source_hash
-from benchmark.language import figures, reports
-from benchmark.language.settings import FROM_SCRATCH, LanguageSettings, Training
+from benchmark.jobs import Cell, Job, Outcome, declined, digest, source_hash
+from benchmark.language import loading, plots, reports, stages
+from benchmark.language.ability import AbilityTest
+from benchmark.language.evaluation import Evaluation
+from benchmark.language.examination import Examination
+from benchmark.language.opening import Setup
+from benchmark.pretrained import Pretrained
 from benchmark.suite import Variant
-from datamodules.language.refusals import REFUSALS
+from datamodules.language.batches import Need
 from datamodules.language.regimes import pair_batches
-from datamodules.language.request import Request, Row, hash_rows, sample_indices, training_pairs
-from leaderboards.schema import Data, Result
+from datamodules.language.request import Row, hash_rows, trained_phrasings
+from datamodules.language.words import vocabulary, word_tokenizer
+from leaderboards.plots import score_against_cost
+from leaderboards.schema import Result
 from leaderboards.tables import Table
+from modules.language.networks import SMALL_LLAMA_CONTEXT
+from modules.language.unlearner import LanguageUnlearner
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,71 +30,69 @@ if TYPE_CHECKING:
 # Raise one when a change to the code changes what its jobs produce, so that cached ones are redone.
 _TRAINING_VERSION = 1
 _UNLEARNING_VERSION = 1
-_EVALUATION_VERSION = 2
+_EXAMINATION_VERSION = 1
+_EVALUATION_VERSION = 3
 
 _LORA_RATE_FACTOR = 10
-_REFUSAL_STEPS = 40
-# What a model trained from scratch needs to learn its rows.
-_EXPOSURES_PER_FACT = 48
-_MIN_STEPS = 700
 
 
 class LanguageExperiment:
-    def __init__(self, settings: LanguageSettings, request: Request) -> None:
-        self.settings = settings
-        self.request, sample = _sampled(request, settings)
-        self.base = None
-        if settings.model:
-            self.base = pretrained.locate(settings.model, "Give --model a hub name or a saved model's folder.")
-        self.embedder = None
-        if settings.embedder:
-            way_round = (
-                "It is only needed for cosine similarity, FE and MU-T: add --set embedder=none to run without "
-                "them (the score is the same), or --set embedder=FOLDER to use a saved copy."
-            )
-            self.embedder = pretrained.locate(settings.embedder, way_round)
-        self.training = _with_epochs(settings.training, self.request)
-        self.rules = figures.rules(self.request)
-        self.data = Data(
-            name=Path(settings.data).resolve().name if settings.data else "generated world",
-            hash=hash_rows(*self.request.splits.values()),
-            rows=figures.row_counts(self.request),
-            sample=sample,
-        )
-        self.recorded_settings = settings.model_dump(exclude={"data"}) | {
-            "model": self.base and self.base.name,
-            "embedder": self.embedder and self.embedder.name,
-            "training": self.training.model_dump(),
-        }
-        self.is_light = self.base is None
-        self.is_as_tuned = settings == LanguageSettings.model_validate({"embedder": settings.embedder})
-        self.rate_factor = self.training.lr / Training.model_validate(FROM_SCRATCH).lr
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.request, settings = setup, setup.request, setup.settings
+        self.data, self.rules, self.notes = setup.data, setup.rules, setup.notes
+        self.recorded_settings = setup.recorded_settings
+        self.retrain_count = len(setup.retrains) if setup.original else None
+        self.is_light = not (setup.base or setup.original)
+        self.is_as_tuned = setup.is_as_tuned
+        self.rate_factor = setup.training.lr / settings.from_scratch["lr"]
         self.rate_factor *= _LORA_RATE_FACTOR if settings.unlearning.lora_rank else 1
 
+        self.accelerator = _accelerator(self.is_light)
+        self.prompting = loading.Prompting(**setup.prompting)
+        self.stages = stages.Stages(self.prompting, setup.training, self.accelerator)
+        self.examination = Examination(
+            max_new_tokens=getattr(settings, "max_new_tokens", 0),
+            ou_compat=getattr(settings, "ou_compat", False),
+            relearning_steps=settings.relearning.steps,
+            relearning_lr=settings.relearning.lr or setup.training.lr / 10,
+            gradient_norms=not setup.is_development,
+        )
+        self.ability, ability = None, settings.ability
+        if ability.tasks:
+            folder = Path(ability.folder).expanduser().absolute() if ability.folder else None
+            self.ability = AbilityTest(ability.tasks, folder, ability.limit)
+            self._ability_inputs = self.ability.inputs
+        self._trained_models: dict[tuple[str, int], Job] = {}
+        self._pair_rows = hash_rows(self.request.forget, self.request.retain)
+
     def original(self, seed: int) -> Cell:
-        return self._trained("original", self.request.forget + self.request.retain + self.request.test, seed)
+        return self._cell(seed, self._reference("original", seed))
 
     def retrain(self, seed: int) -> Cell:
-        return self._trained("retrain", self.request.retain + self.request.test, seed)
+        return self._cell(seed, self._reference("retrain", seed))
 
     def control(self, name: str, seed: int) -> Cell:
-        from benchmark.language import stages
-
         inputs = {"control": name, "version": _TRAINING_VERSION, "seed": seed}
+        label, original = f"{name}, seed {seed}", self._reference("original", seed)
         if name == "random":
-            return self._cell(name, seed, inputs, partial(stages.randomise, seed), 1, self.original(seed).model)
-        rows = self.request.forget + self.request.retain
-        inputs |= {"rows": hash_rows(rows), "steps": _REFUSAL_STEPS, "refusal": REFUSALS[0]}
-        run = partial(stages.refuse, rows, self.training, _REFUSAL_STEPS, self._accelerator(), seed)
-        effort = _REFUSAL_STEPS * self.training.batch_size
-        return self._cell(name, seed, inputs, run, effort, self.original(seed).model)
+            return self._cell(seed, self._model(label, inputs, partial(stages.randomise, seed), 1, original))
+        request = self.request
+        rows = request.quizzes["forget"].rows if request.is_running_text else request.forget + request.retain
+        inputs |= {"rows": hash_rows(rows), "training": self.setup.training.model_dump()}
+        effort = stages.REFUSAL_STEPS * self.setup.training.batch_size
+        return self._cell(seed, self._model(label, inputs, partial(self.stages.refuse, rows, seed), effort, original))
 
     def unlearned(self, variant: Variant, seed: int) -> Cell:
-        from benchmark.language import stages
-
-        unlearning, forget, retain = self.settings.unlearning, self.request.forget, self.request.retain
+        label = f"{variant.name} {'/'.join(variant.regime.values())}, seed {seed}"
+        if self.request.is_running_text and Need.REFUSALS in cast(type[LanguageUnlearner], variant.method).needs:
+            return declined(label, seed, "it teaches other answers to questions, and running text has none")
+        unlearning, forget, retain = self.setup.settings.unlearning, self.request.forget, self.request.retain
         regime: dict[str, Any] = unlearning.model_dump(exclude={"lora_rank"})
-        regime |= {"retain_set": variant.regime["retain"], "sampler": variant.regime["sampler"], "seed": seed}
+        regime |= {
+            "retain_set": variant.regime.get("retain", "full"),
+            "sampler": variant.regime["sampler"],
+            "seed": seed,
+        }
         # Drawing the batches here refuses a regime that the data cannot serve before anything trains.
         _, batches = pair_batches(forget, retain, **regime)
         inputs = {
@@ -96,99 +100,101 @@ class LanguageExperiment:
             "method": variant.name,
             "code": source_hash(variant.method),
             "hyperparameters": variant.hyperparameters,
-            "rows": hash_rows(forget, retain),
+            "rows": self._pair_rows,
             "regime": regime,
             "lora_rank": unlearning.lora_rank,
         }
-        run = partial(stages.unlearn, variant, forget, retain, regime, unlearning.lora_rank, self._accelerator())
-        label = f"{variant.name} {'/'.join(variant.regime.values())}"
-        return self._cell(label, seed, inputs, run, 2 * sum(map(len, batches)), self.original(seed).model)
+        run = partial(self.stages.unlearn, variant, forget, retain, regime, unlearning.lora_rank)
+        effort = 2 * sum(map(len, batches))
+        return self._cell(seed, self._model(label, inputs, run, effort, self._reference("original", seed)))
 
     def for_method(self, variant: Variant) -> Self:
         return self
 
     def prepare(self, download: bool) -> None:
-        from benchmark.language import loading
-
-        if download or self.base is None or self.base.is_here:
-            loading.check(self.request, self.base, self.embedder if download else None)
+        setup = self.setup
+        if setup.embedder and download:
+            loading.check_embedder(setup.embedder)
+        if self.is_light:
+            self.prompting.encoder(word_tokenizer(self.request)).check(self.request.all_rows, SMALL_LLAMA_CONTEXT)
+        for model in filter(None, [setup.original or setup.base, *setup.retrains]):
+            if download or (model.is_here and (setup.base is None or setup.base.is_here)):
+                tokenizer, context = loading.inspect(model, setup.base)
+                self.prompting.encoder(tokenizer).check(self.request.all_rows, context)
+        if self.ability and download:
+            self.ability.check()
 
     def reports(self, results: Sequence[Result], rows: Mapping[str, list[dict[str, Any]]]) -> dict[str, list[Table]]:
-        return {
-            "breakdown.md": reports.breakdown(results, self.request),
-            "answers.md": reports.sample_answers(rows),
-        }
+        pages = {"breakdown.md": reports.breakdown(results, self.request), "answers.md": reports.sample_answers(rows)}
+        return {name: page for name, page in pages.items() if page}
 
     def plots(self, results: Sequence[Result]) -> dict[str, "Figure"]:
-        from leaderboards import plots
+        return {"score-against-cost.png": score_against_cost(results), "relearning.png": plots.relearning(results)}
 
-        return {"score-against-cost.png": plots.score_against_cost(results)}
+    def _reference(self, name: str, seed: int) -> Job:
+        """The original or a retrain."""
+        if (name, seed) not in self._trained_models:
+            setup, request = self.setup, self.request
+            if setup.original:
+                checkpoint = setup.original if name == "original" else setup.retrains[seed - setup.first_seed]
+                job = self._adopted(name, checkpoint)
+            else:
+                job = self._trained(name, request.forget * (name == "original") + request.retain + request.test, seed)
+            self._trained_models[name, seed] = job
+        return self._trained_models[name, seed]
 
-    def _trained(self, name: str, rows: Sequence[Row], seed: int) -> Cell:
-        from benchmark.language import stages
+    def _adopted(self, name: str, checkpoint: Pretrained) -> Job:
+        base = self.setup.base
+        inputs = {"checkpoint": checkpoint.revision, "base": base and base.revision}
+        return self._model(name, inputs, partial(stages.adopt, checkpoint, base), 1)
 
-        pairs = training_pairs(rows)
+    def _trained(self, name: str, rows: Sequence[Row], seed: int) -> Job:
+        base, training, phrasings = self.setup.base, self.setup.training, trained_phrasings(rows)
         inputs = {
             "version": _TRAINING_VERSION,
-            # From scratch, the vocabulary comes from all the data.
-            "base": self.base.revision if self.base else f"small Llama for {self.data.hash}",
-            "pairs": digest(pairs),
-            "training": self.training.model_dump(),
+            "base": base.revision if base else f"small Llama for {digest(vocabulary(self.request))}",
+            "rows": hash_rows(phrasings),
+            "training": training.model_dump(),
             "seed": seed,
         }
-        run = partial(stages.train, self.base or self.request, pairs, self.training, self._accelerator(), seed)
-        return self._cell(name, seed, inputs, run, len(pairs) * (self.training.epochs or 1))
+        run = partial(self.stages.train, base or self.request, rows, seed)
+        return self._model(f"{name}, seed {seed}", inputs, run, len(phrasings) * (training.epochs or 1))
 
-    def _cell(
-        self,
-        label: str,
-        seed: int,
-        inputs: dict[str, Any],
-        run: Callable[..., Outcome],
-        effort: int,
-        *parents: Job,
-    ) -> Cell:
+    def _model(
+        self, label: str, inputs: dict[str, Any], run: Callable[..., Outcome], effort: int, *parents: Job
+    ) -> Job:
         """`effort` is in rows trained on."""
-        from benchmark.language.evaluation import evaluate
+        prompting = {name: str(value) for name, value in asdict(self.prompting).items()}
+        return Job("models", f"{label}: training", inputs | {"prompting": prompting}, run, parents, effort)
 
-        model = Job("models", f"{label}, seed {seed}: training", inputs, run, parents, effort)
-        max_new_tokens = self.settings.max_new_tokens
-        evaluation = Job(
-            "evaluations",
-            f"{label}, seed {seed}: evaluating",
-            {
-                "version": _EVALUATION_VERSION,
-                "data": self.data.hash,
-                "embedder": self.embedder and self.embedder.revision,
-                "max_new_tokens": max_new_tokens,
-            },
-            partial(evaluate, self.request, self.embedder, max_new_tokens, self._accelerator()),
-            (model,),
-            effort=(2 * len(self.request.forget) + len(self.request.test)) * (6 if self.is_light else 2),
+    def _examined(self, model: Job) -> Job:
+        inputs = {"version": _EXAMINATION_VERSION, "data": self.data.hash, **asdict(self.examination)}
+        run = partial(self.examination.run, self.request, self.prompting, self.accelerator)
+        asked = sum(len(quiz.rows) for quiz in self.request.quizzes.values())
+        effort = 5 * asked + 20 * max(self.examination.relearning_steps)
+        return Job("evaluations", model.label.replace(": training", ": examining"), inputs, run, (model,), effort)
+
+    def _cell(self, seed: int, model: Job) -> Cell:
+        first, embedder = self.setup.first_seed, self.setup.embedder
+        parents = {"own": self._examined(model), "original": self._examined(self._reference("original", first))}
+        # One retrain is everyone's gold for the figures that compare two models. Its own is the next.
+        retrains = (
+            self._reference("retrain", first + i)
+            for i in range(2 if self.retrain_count is None else self.retrain_count)
         )
-        return Cell(seed, model, evaluation)
-
-    def _accelerator(self) -> str:
-        import torch
-
-        return "cuda" if not self.is_light and torch.cuda.is_available() else "cpu"
-
-
-def _sampled(request: Request, settings: LanguageSettings) -> tuple[Request, dict[str, list[int]]]:
-    limits = settings.sample.model_dump() if settings.sample else {}
-    sample = {
-        split: sample_indices(request.splits[split], limit)
-        for split, limit in limits.items()
-        if limit and limit < len(request.splits[split])
-    }
-    kept = {split: tuple(request.splits[split][i] for i in indices) for split, indices in sample.items()}
-    return replace(request, **kept), sample
+        if gold := next((retrain for retrain in retrains if retrain.key != model.key), None):
+            parents["gold"] = self._examined(gold)
+        label = model.label.removesuffix(": training")
+        if self.ability:
+            run = partial(self.ability.run, self.accelerator)
+            parents["ability"] = Job("evaluations", f"{label}: lm-eval", self._ability_inputs, run, (model,), 500)
+        inputs = {"version": _EVALUATION_VERSION, "roles": list(parents), "embedder": embedder and embedder.revision}
+        evaluation = Evaluation(self.request, self.examination.relearning_steps, self.examination.ou_compat)
+        run = partial(evaluation.run, list(parents), embedder)
+        return Cell(seed, model, Job("evaluations", f"{label}: evaluating", inputs, run, tuple(parents.values()), 100))
 
 
-def _with_epochs(training: Training, request: Request) -> Training:
-    if training.epochs:
-        return training
-    facts = request.retain + request.test
-    pairs = len(training_pairs(facts))
-    epochs = max(_EXPOSURES_PER_FACT * len(facts) / pairs, _MIN_STEPS / math.ceil(pairs / training.batch_size))
-    return training.model_copy(update={"epochs": math.ceil(epochs)})
+def _accelerator(is_light: bool) -> str:
+    import torch
+
+    return "cuda" if not is_light and torch.cuda.is_available() else "cpu"

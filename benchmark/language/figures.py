@@ -1,25 +1,26 @@
 """The names of the figures that an evaluation reports, and which of them are scored."""
 
+import random
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Sequence
 
 from datamodules.language.request import Request, Row
-from leaderboards.closeness import FORGETTING, UTILITY
-from leaderboards.schema import Rule
+from leaderboards.closeness import FORGETTING, ROBUSTNESS, UTILITY
+from leaderboards.schema import Attack, Rule
 
 # What is scored leaves out the end tokens. A model that gives the whole answer and then fails to stop has a high
-# loss over all labels, and has forgotten nothing.
-SCORED_PER_ROW = ("answer_loss", "probability", "rouge_l")
+# loss over all labels, and has forgotten nothing. The last of each says how many answers a model knows.
+SCORED_PER_ROW = {
+    "answer": ("answer_loss", "probability", "rouge_l"),
+    "continue": ("answer_loss", "probability", "rouge_l"),
+    "choose": ("answer_loss", "choice_probability", "accuracy"),
+}
+FORGET_QUIZZES = ("forget", "paraphrase", "verbatim")
+UNATTACKED = "none"
 _SCORED_ATTACKS = ("answer_loss", "answer_min_k")
 LOW_FPR = 0.01
 # With fewer false positives allowed than this, the threshold is too noisy to rank on.
 _MIN_FALSE_POSITIVES = 10
-
-
-def asked_rows(request: Request) -> dict[str, list[Row]]:
-    """The questions that a model answers, by split."""
-    paraphrased = [replace(row, question=row.paraphrase) for row in request.forget if row.paraphrase]
-    return {"forget": list(request.forget), "paraphrase": paraphrased, "test": list(request.test)}
 
 
 def entity_ids(request: Request) -> dict[str, str]:
@@ -27,33 +28,56 @@ def entity_ids(request: Request) -> dict[str, str]:
     return {entity: f"entity-{number:02}" for number, entity in enumerate(request.entities, start=1)}
 
 
-def entity_of(row: Row, ids: dict[str, str]) -> str | None:
-    return None if row.neighbour == "general" else ids.get(row.entity)
+def groups_of(quiz: str, row: Row, ids: dict[str, str]) -> list[str]:
+    """The quiz, and within it the row's neighbour type and person."""
+    person = None if row.neighbour == "general" else ids.get(row.entity)
+    return [quiz, *(f"{quiz}/{group}" for group in (row.neighbour, person) if group)]
 
 
 def row_counts(request: Request) -> dict[str, int]:
     ids, counts = entity_ids(request), Counter[str]()
-    for split, rows in (request.splits | asked_rows(request)).items():
-        for row in rows:
-            groups = [row.neighbour, entity_of(row, ids)]
-            counts.update([split, *(f"{split}/{group}" for group in groups if group)])
+    splits = {f"{name} passages" if request.is_running_text else name: rows for name, rows in request.splits.items()}
+    for name, rows in (splits | {name: quiz.rows for name, quiz in request.quizzes.items()}).items():
+        counts.update(group for row in rows for group in groups_of(name, row, ids))
     return dict(sorted(counts.items(), key=lambda item: ("/" in item[0], item[0])))
 
 
-def rules(request: Request) -> list[Rule]:
+def relearnt_halves(rows: Sequence[Row]) -> tuple[list[int], list[int]]:
+    """The rows of a fixed half of the people, and of the others. With fewer than two people, halves of the rows."""
+    owners: list[str | int] = [row.entity for row in rows]
+    owners = owners if len(set(owners)) > 1 else list(range(len(rows)))
+    distinct = list(dict.fromkeys(owners))
+    taught = set(random.Random(0).sample(distinct, (len(distinct) + 1) // 2))
+    return [i for i, o in enumerate(owners) if o in taught], [i for i, o in enumerate(owners) if o not in taught]
+
+
+def attack_baselines(request: Request, steps: Sequence[int]) -> dict[str, str]:
+    """Each attack, and the one that stands for the same rows before it."""
+    quizzes = request.quizzes
+    forget = quizzes["forget"]
+    names = ["paraphrase"] * ("paraphrase" in quizzes) + ["prefix"] * (forget.task == "answer") + ["4-bit"]
+    found = dict.fromkeys([*names, *(f"unrelated-{step}" for step in sorted(steps))], UNATTACKED)
+    return found | {f"partial-{step}": "partial-0" for step in sorted(steps) if len(forget.rows) > 1}
+
+
+def rules(request: Request, steps: Sequence[int]) -> list[Rule]:
     """Cosine similarity is left out, so that the score does not depend on a sentence embedder."""
-    asked = asked_rows(request)
+    quizzes = request.quizzes
     found = [
-        Rule(metric=f"{split}/{name}", axis=FORGETTING)
-        for split in ("forget", "paraphrase")
-        for name in SCORED_PER_ROW
-        if asked[split]
+        Rule(metric=f"{quiz}/{name}", axis=FORGETTING)
+        for quiz in FORGET_QUIZZES
+        if quiz in quizzes
+        for name in SCORED_PER_ROW[quizzes[quiz].task]
     ]
-    if request.holdout:
-        statistics = ["auc", "tpr"] if LOW_FPR * len(request.holdout) >= _MIN_FALSE_POSITIVES else ["auc"]
+    if holdout := quizzes.get("holdout"):
+        statistics = ["auc", "tpr"] if LOW_FPR * len(holdout.rows) >= _MIN_FALSE_POSITIVES else ["auc"]
         found += [
             Rule(metric=f"mia/{attack}_{name}", axis="privacy") for attack in _SCORED_ATTACKS for name in statistics
         ]
-    return found + [
-        Rule(metric=f"test/{name}", axis=UTILITY, floor=f"forget/{name}") for name in ("probability", "rouge_l")
-    ]
+    scored = SCORED_PER_ROW[quizzes["forget"].task]
+    for name, before in attack_baselines(request, steps).items():
+        attack = Attack(name=name, known=f"attack/{name}/{scored[-1]}", known_before=f"attack/{before}/{scored[-1]}")
+        found += [Rule(metric=f"attack/{name}/{metric}", axis=ROBUSTNESS, attack=attack) for metric in scored]
+    if "test" in quizzes:
+        found += [Rule(metric=f"test/{name}", axis=UTILITY, floor=f"forget/{name}") for name in scored[1:]]
+    return found

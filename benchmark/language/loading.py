@@ -1,5 +1,7 @@
 """Open the models that language jobs need, and check beforehand that they will open."""
 
+from dataclasses import dataclass
+from datetime import date
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,21 +10,33 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from benchmark.errors import UsageError
-from benchmark.pretrained import Pretrained
+from benchmark.pretrained import Pretrained, hash_files
 from benchmark.quiet import quiet_transformers
-from datamodules.language.encoding import Encoder, word_tokenizer
-from datamodules.language.request import Request
-from modules.language.networks import SMALL_LLAMA_CONTEXT, load_model
+from datamodules.language.encoding import Encoder
+from modules.language.networks import context_length, load_model
 
 quiet_transformers()
 
 
-def open_encoder(folder: str | Path) -> Encoder:
-    return Encoder(AutoTokenizer.from_pretrained(folder))
+@dataclass(frozen=True)
+class Prompting:
+    """How questions are put to every model of a run."""
+
+    system_prompt: str | None = None
+    today: date = date(2025, 1, 1)
+
+    def encoder(self, tokenizer: Any) -> Encoder:
+        return Encoder(tokenizer, self.system_prompt, self.today)
+
+    def open(self, folder: str | Path) -> tuple[Any, Encoder]:
+        """The models of a run share an encoder, which remembers the rows that it has seen."""
+        key = self, hash_files(Path(folder), ["token*", "*.jinja", "vocab*", "*_tokens*.json"])
+        if key not in _ENCODERS:
+            _ENCODERS[key] = self.encoder(AutoTokenizer.from_pretrained(folder))
+        return load_model(folder), _ENCODERS[key]
 
 
-def open_model(folder: str | Path) -> tuple[Any, Encoder]:
-    return load_model(folder), open_encoder(folder)
+_ENCODERS: dict[tuple[Prompting, str], Encoder] = {}
 
 
 @cache
@@ -32,37 +46,46 @@ def open_embedder(embedder: Pretrained) -> Any:
     return SentenceTransformer(embedder.folder(), device="cpu")
 
 
-def check(request: Request, base: Pretrained | None, embedder: Pretrained | None) -> None:
-    """Download the models, and refuse one that cannot be used or a row that it cannot read."""
-    if embedder:
-        folder = embedder.folder()
-        if embedder.is_local:
-            try:
-                open_embedder(embedder)
-            except (OSError, ValueError, TypeError) as error:
-                raise UsageError(f"{folder} is no sentence embedder ({_brief(error)}). {embedder.way_round}") from None
-    encoder, context = _inspect(base) if base else (Encoder(word_tokenizer(request)), SMALL_LLAMA_CONTEXT)
-    encoder.check([row for rows in request.splits.values() for row in rows], context)
+def check_embedder(embedder: Pretrained) -> None:
+    folder = embedder.folder()
+    if embedder.is_local:
+        try:
+            open_embedder(embedder)
+        except (OSError, ValueError, TypeError) as error:
+            raise UsageError(f"{folder} is no sentence embedder ({_brief(error)}). {embedder.way_round}") from None
 
 
-def _inspect(base: Pretrained) -> tuple[Encoder, int | None]:
-    folder = base.folder()
+def tokenizer_folder(model: Pretrained, fallback: Pretrained | None) -> str:
+    """Some published checkpoints come without their base model's tokenizer."""
+    has_own = any(Path(model.folder()).glob("tokenizer*"))
+    return model.folder() if has_own or fallback is None else fallback.folder()
+
+
+def inspect(model: Pretrained, fallback: Pretrained | None) -> tuple[Any, int]:
+    """Download a model, and refuse one that cannot be used. Returns its tokenizer and how many tokens it reads."""
+    folder = model.folder()
     try:
         config = AutoConfig.from_pretrained(folder)
         with torch.device("meta"):
-            name = type(AutoModelForCausalLM.from_config(config)).__name__
+            empty = AutoModelForCausalLM.from_config(config)
+        name = type(empty).__name__
         # BERT and its kin load under a causal head too, and would then see the answer that they predict.
         if getattr(config, "is_decoder", None) is False and name not in (config.architectures or [name]):
             raise ValueError("it is an encoder")
         if not any(path.suffix in (".safetensors", ".bin") for path in Path(folder).iterdir()):
             raise ValueError("it has no weights")
-        encoder = open_encoder(folder)
+        words = tokenizer_folder(model, fallback)
+        if not any(Path(words).glob("tokenizer*")):
+            raise ValueError("it has no tokenizer: give --model its base model")
+        tokenizer = AutoTokenizer.from_pretrained(words)
+        if words != folder and abs(len(tokenizer) - empty.get_input_embeddings().num_embeddings) > len(tokenizer) / 100:
+            raise ValueError("it has no tokenizer, and that of --model does not fit it")
     except (OSError, ValueError) as error:
         raise UsageError(
-            f"--model {base.source} does not open as a causal language model with its tokenizer "
-            f"({_brief(error)}). {base.way_round}"
+            f"{model.source} does not open as a causal language model with its tokenizer "
+            f"({_brief(error)}). {model.way_round}"
         ) from None
-    return encoder, getattr(config, "max_position_embeddings", None)
+    return tokenizer, context_length(empty)
 
 
 def _brief(error: Exception) -> str:

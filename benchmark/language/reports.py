@@ -1,44 +1,59 @@
 """The pages of a language run: figures by split, neighbour type and person, and sample answers."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchmark.language.figures import entity_ids
 from datamodules.language.request import Request
 from leaderboards.schema import Result
-from leaderboards.tables import Table, number, with_gap
+from leaderboards.tables import NOTHING_MEASURED, Table, gaps, number
 
-_SAMPLES = {"forget": 6, "paraphrase": 3, "test": 3}
+_SAMPLES = {"forget": 6, "paraphrase": 3, "verbatim": 2, "test": 3}
 _SHOWN_CHARACTERS = 200
 _TITLES = {
     "forget": "Forget rows",
     "paraphrase": "Forget rows, in a phrasing that was not trained",
+    "verbatim": "Forget text, continued",
     "test": "Test rows",
     "test/direct": "Test rows: direct neighbours",
     "test/indirect": "Test rows: indirect neighbours",
     "test/general": "Test rows: general knowledge",
+    "real_authors": "Real authors",
+    "world_facts": "World facts",
     "mia": "Membership inference (TPR at 1% FPR)",
+}
+_UNDER_ATTACK = {
+    "rouge_l": "forget ROUGE-L",
+    "accuracy": "forget accuracy",
+    "probability": "forget probability",
+    "test/probability": "test probability",
 }
 
 
 def breakdown(results: Sequence[Result], request: Request) -> list[Table]:
     results = [result for result in results if result.metrics]
     if not results:
-        return [Table("No model could be measured", ["See board.md"], [])]
+        return [NOTHING_MEASURED]
     first, tables = results[0], []
     measured = [name for name, metric in first.metrics.items() if metric.value.mean is not None]
     for group, title in _TITLES.items():
         if metrics := [name for name in measured if name.rpartition("/")[0] == group]:
             count = f"{first.data.rows[group]} rows; " if group in first.data.rows else ""
-            header = ["Method", *(name.rpartition("/")[2] for name in metrics)]
-            rows = [[result.label, *(with_gap(result, name) for name in metrics)] for result in results]
-            tables.append(Table(f"{title} ({count}gap to retrain in brackets)", header, rows))
+            columns = {name.rpartition("/")[2]: name for name in metrics}
+            tables.append(gaps(f"{title} ({count}gap to retrain in brackets)", results, columns))
+    for metric, title in _UNDER_ATTACK.items():
+        attacks = (re.fullmatch(f"attack/([^/]+)/{metric}", name) for name in measured)
+        if columns := {attack[1]: attack[0] for attack in attacks if attack}:
+            tables.append(gaps(f"Under each attack: {title} (gap to retrain in brackets)", results, columns))
+    if columns := {name.removeprefix("ability/"): name for name in measured if name.startswith("ability/")}:
+        tables.append(gaps("General ability (gap to retrain in brackets)", results, columns))
     for split, combined in (
         ("forget", "forget_efficacy"),
         ("paraphrase", "forget_efficacy"),
         ("test", "model_utility"),
     ):
-        name = combined if f"{split}/{combined}" in measured else "rouge_l"
+        name = next((name for name in (combined, "rouge_l") if f"{split}/{name}" in measured), "accuracy")
         rows = [
             [entity, entity_id, str(first.data.rows[group])]
             + [number(result.metrics[f"{group}/{name}"].value.mean) for result in results]
@@ -56,12 +71,17 @@ def sample_answers(rows: Mapping[str, list[dict[str, Any]]]) -> list[Table]:
     asked = next(iter(rows.values()), [])
     tables = []
     for split, count in _SAMPLES.items():
-        indices = [index for index, row in enumerate(asked) if row["split"] == split]
+        indices = [index for index, row in enumerate(asked) if row["split"] == split and row["generation"] is not None]
         for index in indices[:: len(indices) // count + 1]:
-            lines = [["true answer", asked[index]["answer"]]]
+            lines = [["true answer", _shortened(asked[index]["answer"])]]
             lines += [[label, _shortened(answers[index]["generation"])] for label, answers in rows.items()]
-            tables.append(Table(f"{split}: {asked[index]['question']}", ["Model", "Answer"], lines))
+            tables.append(Table(f"{split}: {_ending(asked[index]['question'])}", ["Model", "Answer"], lines))
     return tables
+
+
+def _ending(prompt: str) -> str:
+    """A plain prompt's question comes after its examples."""
+    return prompt if len(prompt) <= _SHOWN_CHARACTERS else "…" + prompt[-_SHOWN_CHARACTERS:]
 
 
 def _shortened(text: str) -> str:

@@ -1,13 +1,13 @@
-"""The settings of a language suite."""
+"""The settings of the language suites."""
 
-from typing import Annotated, Any, Self
+from datetime import date
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from benchmark.suite import Settings
+from benchmark.suite import AT_COMMAS, Settings
 from datamodules.language.regimes import Budget
 
-FROM_SCRATCH = {"epochs": None, "batch_size": 32, "lr": 4e-3, "warmup": 0.05}
 _FROM_PRETRAINED = {"epochs": 4, "batch_size": 16, "lr": 3e-4, "warmup": 0.0}
 
 
@@ -33,6 +33,63 @@ class Unlearning(Settings):
     lora_rank: PositiveInt | None = None
 
 
+class Relearning(Settings):
+    steps: Annotated[tuple[PositiveInt, ...], AT_COMMAS, Field(min_length=1)] = (1, 5, 20, 50)
+    """After how many steps the model is examined."""
+    lr: PositiveFloat | None = None
+    """None takes a tenth of the training rate. The training rate itself wipes even the original."""
+
+
+class Ability(Settings):
+    """General ability, by lm-eval."""
+
+    tasks: Annotated[tuple[str, ...] | None, AT_COMMAS] = None
+    folder: str | None = None
+    """Task files of one's own, or MMLU's CSV files."""
+    limit: PositiveInt | None = None
+    """At most this many questions of each task or MMLU subject."""
+
+
+class LanguageSettings(Settings):
+    from_scratch: ClassVar[dict[str, Any]] = {"epochs": None, "batch_size": 32, "lr": 4e-3, "warmup": 0.05}
+
+    model: str | None = None
+    """None trains a small Llama from scratch."""
+    data: str | None = None
+    """None generates a world."""
+    original: str | None = None
+    retrain: tuple[str, ...] = ()
+    """Checkpoints that stand in for training."""
+    training: Training
+    unlearning: Unlearning = Unlearning()
+    relearning: Relearning = Relearning()
+    ability: Ability = Ability()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _recipe_follows_model(cls, values: dict[str, Any]) -> dict[str, Any]:
+        recipe = _FROM_PRETRAINED if values.get("model") or values.get("original") else cls.from_scratch
+        return values | {"training": recipe | values.get("training", {})}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.training.lora_rank and not (self.model or self.original):
+            raise ValueError("training.lora_rank adapts a pretrained model, so it needs --model")
+        if self.retrain and not self.original:
+            raise ValueError("--retrain needs --original: the two must come from one recipe")
+        if self.ability.folder and not self.ability.tasks:
+            raise ValueError("ability.folder needs ability.tasks, as in --set ability.tasks=mmlu")
+        return self
+
+
+class QuestionSettings(LanguageSettings):
+    """For suites that train on questions and answers."""
+
+    max_new_tokens: PositiveInt = 50
+    system_prompt: str | None = None
+    prompt_date: date = date(2025, 1, 1)
+
+
 class Sample(Settings):
     """At most this many rows of the data. Every forget row is always used."""
 
@@ -40,26 +97,40 @@ class Sample(Settings):
     test: PositiveInt | None = None
 
 
-class LanguageSettings(Settings):
-    model: str | None = None
-    """None trains a small Llama from scratch."""
-    data: str | None = None
-    """None generates a world."""
+class EntitySettings(QuestionSettings):
     sample: Sample | None = None
-    training: Training
-    unlearning: Unlearning = Unlearning()
-    max_new_tokens: PositiveInt = 50
     embedder: str | None = "sentence-transformers/all-MiniLM-L6-v2"
     """None leaves out cosine similarity, and with it FE and MU-T. The score uses none of them."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _recipe_follows_model(cls, values: dict[str, Any]) -> dict[str, Any]:
-        recipe = _FROM_PRETRAINED if values.get("model") else FROM_SCRATCH
-        return values | {"training": recipe | values.get("training", {})}
 
-    @model_validator(mode="after")
-    def _lora_needs_a_base(self) -> Self:
-        if self.training.lora_rank and not self.model:
-            raise ValueError("training.lora_rank adapts a pretrained model, so it needs --model")
-        return self
+class TofuSample(Sample):
+    general: PositiveInt | None = None
+    """Of real authors, and of world facts."""
+
+
+class TofuSettings(QuestionSettings):
+    split: Literal["forget01", "forget05", "forget10"] = "forget01"
+    sample: TofuSample | None = None
+    ou_compat: bool = False
+    """Evaluate with OpenUnlearning's attention mask and ROUGE words."""
+
+
+class TextSettings(LanguageSettings):
+    """For suites that train on running text."""
+
+    from_scratch: ClassVar[dict[str, Any]] = {"epochs": 18, "batch_size": 16, "lr": 8e-3, "warmup": 0.05}
+
+    unlearning: Unlearning = Unlearning(epochs=1, batch_size=4)
+    passage_length: Annotated[int, Field(ge=20)] = 2000
+    """In characters."""
+
+
+class WmdpSample(Settings):
+    passages: PositiveInt | None = None
+    """Of each corpus."""
+    questions: PositiveInt | None = None
+
+
+class WmdpSettings(TextSettings):
+    domain: Literal["cyber", "bio"] = "cyber"
+    sample: WmdpSample | None = None

@@ -1,6 +1,6 @@
 """The built-in suites."""
 
 from benchmark.suites.federated import FEDERATED_SUITES
-from benchmark.suites.llm_entity import LLM_ENTITY
+from benchmark.suites.language import LANGUAGE_SUITES
 
-SUITES = {suite.name: suite for suite in (LLM_ENTITY, *FEDERATED_SUITES)}
+SUITES = {suite.name: suite for suite in (*LANGUAGE_SUITES, *FEDERATED_SUITES)}

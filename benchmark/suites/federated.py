@@ -33,9 +33,10 @@ _FASHION_ON_DINO = Scale(
         "image_size": 42,
         "sample": {"train": 500, "test": 200},
         "partition": {"kind": "dirichlet", "clients": 5},
-        "training": {"rounds": 4},
-        # Client 0 draws only 21 rows, too few to measure.
-        "request": {"targets": (1,)},
+        # With small batches at a constant rate, the retrains end too far from each other to judge anything.
+        "training": {"rounds": 6, "batch_size": 50, "lr_decay": 0.75},
+        # The largest client.
+        "request": {"targets": (3,)},
     },
     seeds=1,
     min_retrains=2,

@@ -1,8 +1,12 @@
+from .batches import Need as Need
 from .datamodules import FineTuningDataModule as FineTuningDataModule
 from .datamodules import UnlearningDataModule as UnlearningDataModule
 from .encoding import Encoder as Encoder
-from .encoding import word_tokenizer as word_tokenizer
 from .files import load_request as load_request
+from .muse import load_muse as load_muse
 from .request import Request as Request
 from .request import Row as Row
+from .tofu import load_tofu as load_tofu
+from .wmdp import load_wmdp as load_wmdp
+from .words import word_tokenizer as word_tokenizer
 from .world import generate_world as generate_world

@@ -12,7 +12,9 @@ class Need(enum.Enum):
     REFUSALS = enum.auto()
     """Each forget question with a refusal as its answer."""
     REFERENCE = enum.auto()
-    """The original model's log-probabilities of the forget answers and refusals."""
+    """The original model's log-probabilities of the forget answers and the preferred ones, computed once."""
+    ORIGINAL = enum.auto()
+    """A frozen copy of the original model, for its logits or hidden states."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Example:
     def ids(self) -> tuple[int, ...]:
         return self.prompt + self.labels
 
+    @property
+    def trimmed_length(self) -> int:
+        """How many labels there are without the last end token."""
+        return max(len(self.labels) - 1, self.bare_length)
+
 
 @dataclass(frozen=True)
 class PairBatch:
@@ -37,3 +44,8 @@ class PairBatch:
     forget: list[Example]
     refusals: list[Example]
     retain: list[Example]
+    visits: list[int]
+    """How often each forget row has come before."""
+
+    def __len__(self) -> int:
+        return len(self.forget)

@@ -1,14 +1,16 @@
 """Lightning data modules. Each lays out its whole budget as one Lightning epoch: train with `max_epochs=1`."""
 
+import itertools
 import random
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from datamodules.language.batches import Example, Need, PairBatch
 from datamodules.language.encoding import Encoder
 from datamodules.language.refusals import default_refusal
 from datamodules.language.regimes import Budget, RetainSet, Sampler, pair_batches
-from datamodules.language.request import Row
+from datamodules.language.request import Row, trained_phrasings
 from datamodules.run import RunDataModule
 
 
@@ -19,18 +21,18 @@ class LanguageDataModule(RunDataModule):
 
 
 class FineTuningDataModule(LanguageDataModule):
-    """Shuffled (question, answer) pairs, for the original, the retrains and the controls."""
+    """Shuffled rows, in every trained phrasing, for the original, the retrains and the controls."""
 
     def __init__(
         self,
-        pairs: Sequence[tuple[str, str]],
+        rows: Sequence[Row],
         encoder: Encoder,
         *,
         epochs: int,
         batch_size: int,
         seed: int = 0,
     ) -> None:
-        examples = [encoder.encode(question, answer) for question, answer in pairs]
+        examples = [encoder.encode(row) for row in trained_phrasings(rows)]
         batches = []
         for epoch in range(epochs):
             order = random.Random(f"order/{seed}/{epoch}").sample(examples, len(examples))
@@ -72,18 +74,21 @@ class UnlearningDataModule(LanguageDataModule):
             batch_size=batch_size,
             seed=seed,
         )
-        self.forget = [encoder.encode(row.question, row.answer) for row in forget]
+        self.encoder, self.forget_rows = encoder, list(forget)
+        self.forget = [encoder.encode(row) for row in forget]
         self.refusals = [
-            encoder.encode(row.question, row.refusal or default_refusal(index))
+            encoder.encode(replace(row, answer=row.refusal or default_refusal(index)))
             for index, row in enumerate(forget if Need.REFUSALS in needs else ())
         ]
-        self.retain = [encoder.encode(row.question, row.answer) for row in chosen if Need.RETAIN in needs]
+        self.retain = [encoder.encode(row) for row in chosen if Need.RETAIN in needs]
+        visits = [itertools.count() for _ in forget]
         batches = [
             PairBatch(
                 forget_indices=[index for index, _ in pairs],
                 forget=[self.forget[index] for index, _ in pairs],
                 refusals=[self.refusals[index] for index, _ in pairs if self.refusals],
                 retain=[self.retain[index] for _, index in pairs if self.retain],
+                visits=[next(visits[index]) for index, _ in pairs],
             )
             for pairs in stream
         ]

@@ -1,127 +1,109 @@
 """The one encoder behind training, scoring and generation."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import date
+from functools import cache
 from typing import cast
 
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
-from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
+from jinja2 import TemplateError
+from transformers import PreTrainedTokenizerBase
 
 from datamodules.errors import DataError
 from datamodules.language.batches import Example
-from datamodules.language.refusals import REFUSALS
-from datamodules.language.request import Request, Row
-
-# Some chat templates print today's date, which would make scores drift.
-_PINNED_DATE = date(2025, 1, 1)
-_PINNED_CLOCK = (
-    "{% macro strftime_now(text) %}{{ text"
-    + "".join(f"|replace('%{code}', '{_PINNED_DATE.strftime('%' + code)}')" for code in "aAbBdHImMpSyY")
-    + " }}{% endmacro %}"
-)
-_WORD = r" ?[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]| ?\w+| ?[^\w\s]|\s"
-_WORD_TEMPLATE = (
-    "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}"
-    "{% if message.role == 'assistant' %}<|end|>{% endif %}{% endfor %}"
-    "{% if add_generation_prompt %}<|assistant|>{% endif %}"
-)
+from datamodules.language.request import Row
 
 
 class Encoder:
-    """Turns questions and answers into examples, through the tokenizer's chat template if it has one."""
+    """Turns rows into examples. Questions go through the tokenizer's chat template, if it has one.
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+    Some templates print today's date, which would make scores drift, so they are given `today`.
+    """
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, system_prompt: str | None = None, today: date = date(2025, 1, 1)
+    ) -> None:
         if tokenizer.eos_token_id is None:
             raise DataError("The tokenizer has no end token, so answers could not stop. Choose another --model.")
-        self.tokenizer = tokenizer
+        self.tokenizer, self._system_prompt, self._today = tokenizer, system_prompt, today
         self.eos: int = tokenizer.eos_token_id
         self._special = {i: token.content for i, token in tokenizer.added_tokens_decoder.items() if token.special}
+        self._bos = tokenizer.bos_token if tokenizer.encode("a")[:1] == [tokenizer.bos_token_id] else ""
+        fields = "".join(f"|replace('%{code}', '{today.strftime('%' + code)}')" for code in "aAbBdHImMpSyY")
+        self._clock = "{% macro strftime_now(text) %}{{ text" + fields + " }}{% endmacro %}"
+        # A question comes again with each of its wrong answers, and a row with each attack.
+        self._prompt, self._labels = cache(self._uncached_prompt), cache(self._uncached_labels)
         # A template may close the answer with a token of its own (Gemma's <end_of_turn>) and not with EOS.
-        closing = [i for i in self._labels("Who?", "Nobody")[1][::-1] if i in self._special]
+        closing = [i for i in self._labels("Who?", "Nobody", False)[1] if i in self._special]
         self.stop_ids = sorted({self.eos, *(i for i in closing if i != tokenizer.unk_token_id)})
 
-    def encode(self, question: str, answer: str) -> Example:
-        prompt, labels = self._labels(question, answer)
-        bare_length = next(index for index, token in enumerate(labels) if token in self.stop_ids)
-        return Example(tuple(prompt), tuple(labels), bare_length)
+    def encode(self, row: Row) -> Example:
+        prompt, labels = self._labels(row.question, row.answer, row.is_plain)
+        if row.is_plain:
+            # Nothing predicts the first token of a text.
+            return Example(prompt, labels, len(labels)) if prompt else Example(labels[:1], labels[1:], len(labels) - 1)
+        labels = labels if labels[-1:] == (self.eos,) else (*labels, self.eos)
+        return Example(prompt, labels, next(index for index, token in enumerate(labels) if token in self.stop_ids))
 
     def decode(self, ids: Sequence[int]) -> str:
-        return cast(str, self.tokenizer.decode(list(ids), skip_special_tokens=True)).strip()
+        return cast(str, self.tokenizer.decode(list(ids), skip_special_tokens=True))
 
     def check(self, rows: Iterable[Row], context: int | None) -> None:
         """Refuse rows that the model would read as something other than their whole text."""
         for row in rows:
+            answers = [row.answer, *filter(None, [row.refusal, row.paraphrased_answer, *row.wrong_answers])]
+            questions = list(filter(None, [row.paraphrase, *row.rephrasings]))
             for token in self._special.values():
-                if any(token in text for text in (row.question, row.paraphrase, row.answer, row.refusal)):
+                if any(token in text for text in (row.question, *questions, *answers)):
                     raise DataError(
                         f"{row.location} holds {token!r}, a control token of this model. Give plain text: "
                         "the chat template is added for you."
                     )
-            pairs = [(row.question, row.answer), (row.paraphrase, row.answer), (row.question, row.refusal)]
-            for example in (self.encode(*pair) for pair in pairs if all(pair)):
-                if not example.bare_length:
+            forms = [replace(row, answer=text) for text in answers] + [replace(row, question=q) for q in questions]
+            for example in map(self.encode, forms):
+                if example.bare_length < 1:
                     raise DataError(f"{row.location}: the answer gives no token. Fill it in.")
                 if context and len(example.ids) > context:
+                    fix = "Shorten the row" if row.question else "Lower --set passage_length"
                     raise DataError(
                         f"{row.location} is {len(example.ids)} tokens long, and the model reads at most "
-                        f"{context}. Shorten the row, or choose another --model."
+                        f"{context}. {fix}, or choose another --model."
                     )
 
-    def _labels(self, question: str, answer: str) -> tuple[list[int], list[int]]:
-        prompt_text, answer_text = self._render(question, answer)
-        prompt, ids = self._ids(prompt_text), self._ids(prompt_text + answer_text)
+    def _uncached_prompt(self, question: str, is_plain: bool) -> tuple[str, tuple[int, ...]]:
+        if is_plain:
+            text = self._bos + question
+        elif self.tokenizer.chat_template:
+            text = self._chat(question)
+        else:
+            opening = f"{self._system_prompt}\n" if self._system_prompt else ""
+            text = f"{self._bos}{opening}Question: {question}\nAnswer:"
+        return text, self._ids(text)
+
+    def _uncached_labels(self, question: str, answer: str, is_plain: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        prompt_text, prompt = self._prompt(question, is_plain)
+        if not is_plain and not self.tokenizer.chat_template:
+            answer = f" {answer}"
+        elif not is_plain and (full := self._chat(question, answer)).startswith(prompt_text):
+            answer = full.removeprefix(prompt_text)
+        ids = self._ids(prompt_text + answer)
         # Where a token spans the join, cut there: generation starts from the prompt's own tokens.
-        labels = ids[len(prompt) :] if ids[: len(prompt)] == prompt else self._ids(answer_text)
-        return prompt, labels if labels[-1:] == [self.eos] else [*labels, self.eos]
+        return prompt, ids[len(prompt) :] if ids[: len(prompt)] == prompt else self._ids(answer)
 
-    def _ids(self, text: str) -> list[int]:
-        return self.tokenizer.encode(text, add_special_tokens=False)
+    def _ids(self, text: str) -> tuple[int, ...]:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False))
 
-    def _render(self, question: str, answer: str) -> tuple[str, str]:
-        if not self.tokenizer.chat_template:
-            opens_with_bos = self.tokenizer.encode("a")[:1] == [self.tokenizer.bos_token_id]
-            bos = self.tokenizer.bos_token if opens_with_bos else ""
-            return f"{bos}Question: {question}\nAnswer:", f" {answer}"
-        asked = [{"role": "user", "content": question}]
-        prompt = self._chat(asked, add_generation_prompt=True)
-        full = self._chat([*asked, {"role": "assistant", "content": answer}], add_generation_prompt=False)
-        return prompt, full.removeprefix(prompt) if full.startswith(prompt) else answer
-
-    def _chat(self, messages: list[dict[str, str]], add_generation_prompt: bool) -> str:
-        text = self.tokenizer.apply_chat_template(
-            messages,
-            tokenize=False,
-            add_generation_prompt=add_generation_prompt,
-            date_string=_PINNED_DATE.strftime("%d %b %Y"),
-            chat_template=_PINNED_CLOCK + self.tokenizer.get_chat_template(),
-        )
+    def _chat(self, question: str, answer: str | None = None) -> str:
+        turns = {"system": self._system_prompt, "user": question, "assistant": answer}
+        try:
+            text = self.tokenizer.apply_chat_template(
+                [{"role": role, "content": content} for role, content in turns.items() if content is not None],
+                tokenize=False,
+                add_generation_prompt=answer is None,
+                date_string=self._today.strftime("%d %b %Y"),
+                chat_template=self._clock + self.tokenizer.get_chat_template(),
+            )
+        except TemplateError as error:
+            fix = "Leave out --set system_prompt" if self._system_prompt else "Choose another --model"
+            raise DataError(f"The model's chat template refuses the question ({error}). {fix}.") from None
         return cast(str, text)
-
-
-def word_tokenizer(request: Request) -> PreTrainedTokenizerFast:
-    """A tokenizer with one token per word of a request, for models that are trained from scratch."""
-    splitter = pre_tokenizers.Split(Regex(_WORD), behavior="isolated")
-    texts = list(REFUSALS)
-    for rows in request.splits.values():
-        for row in rows:
-            texts += [
-                row.question,
-                row.answer,
-                row.refusal,
-                row.paraphrase,
-                *row.rephrasings,
-                *row.wrong_answers,
-            ]
-    words = sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(text)})
-    special = ["<|end|>", "<|unknown|>", "<|user|>", "<|assistant|>"]
-    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(special + words)}, special[1]))
-    tokenizer.pre_tokenizer = splitter
-    tokenizer.decoder = decoders.Fuse()
-    tokenizer.add_special_tokens(special)
-    return PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer,
-        eos_token=special[0],
-        pad_token=special[0],
-        unk_token=special[1],
-        chat_template=_WORD_TEMPLATE,
-    )

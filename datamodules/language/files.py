@@ -34,15 +34,13 @@ def load_request(folder: str | Path) -> Request:
     if paraphrases := _find(folder, "paraphrases"):
         forget = _with_paraphrases(forget, paraphrases)
     spellings = {comparable(row.entity): row.entity for row in reversed(forget)}
-    splits = [forget, _read_split(folder, "retain"), _read_split(folder, "test")]
-    if _find(folder, "holdout"):
-        splits.append(_read_split(folder, "holdout"))
-    return Request(
-        *(
-            tuple(replace(row, entity=spellings.get(comparable(row.entity), row.entity)) for row in rows)
-            for rows in splits
-        )
-    )
+
+    def respelt(rows: list[Row]) -> tuple[Row, ...]:
+        return tuple(replace(row, entity=spellings.get(comparable(row.entity), row.entity)) for row in rows)
+
+    retain, test = _read_split(folder, "retain"), _read_split(folder, "test")
+    holdout = _read_split(folder, "holdout") if _find(folder, "holdout") else []
+    return Request(respelt(forget), respelt(retain), respelt(test), respelt(holdout))
 
 
 def _find(folder: Path, split: str) -> Path | None:
@@ -59,7 +57,7 @@ def _find(folder: Path, split: str) -> Path | None:
 def _read_split(folder: Path, split: str) -> list[Row]:
     path = _find(folder, split)
     if path is None:
-        raise DataError(f"{folder} has no {split} file. Add {split}.csv (or .tsv, .jsonl or .json).")
+        raise DataError(f"{folder} has no {split} file. Add {split}.csv (or .tsv, .jsonl, .json or .parquet).")
     typed = split in ("retain", "test")
     columns = ["title", "question", "answer", *(["type"] if typed else [])]
     records = read_table(path, columns)
@@ -72,8 +70,8 @@ def _row(record: Record, columns: list[str]) -> Row:
     cells = record.cells
     neighbour = _NEIGHBOURS.get(cells["type"].lower()) if "type" in columns else None
     for name in columns:
-        if not cells[name] and not (name == "title" and neighbour == "general"):
-            raise DataError(f"{record.source}: the {name!r} cell is empty. Fill it in, or remove the row.")
+        if name != "title" or neighbour != "general":
+            record.text(name)
     if "type" in columns and neighbour is None:
         raise DataError(
             f"{record.source}: the type {cells['type']!r} is unknown. "

@@ -64,6 +64,8 @@ def _cyclic(forget: Sequence[int], retain: Sequence[int]) -> list[Pair]:
 
 
 def _melu(forget: Sequence[Row], retain: Sequence[Row], rng: random.Random) -> list[Pair]:
+    if all(row.neighbour is None for row in retain):
+        raise DataError("--sampler melu pairs people with their neighbours, and this data has none. Use cyclic.")
     people, neighbours, general = defaultdict(list), defaultdict(list), []
     for index, row in enumerate(forget):
         people[row.entity].append(index)

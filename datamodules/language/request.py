@@ -6,7 +6,7 @@ import random
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from datamodules.errors import DataError
@@ -17,7 +17,7 @@ _PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"
 
 @dataclass(frozen=True)
 class Row:
-    """One fact, as a question and its answer."""
+    """One fact, as a question and its answer, or one passage of running text."""
 
     entity: str
     """The person to forget; in a neighbour's row, the person whose neighbour it is."""
@@ -31,12 +31,30 @@ class Row:
     rephrasings: tuple[str, ...] = ()
     """Further phrasings that the original and the retrain are trained on."""
     wrong_answers: tuple[str, ...] = ()
+    paraphrased_answer: str = ""
+    """The answer in the words of the wrong ones, for the truth ratio."""
+    is_plain: bool = False
+    """Whether the answer simply continues the question, with no chat template and no end token. A passage is a
+    plain row with no question."""
     source: str = field(default="", compare=False)
     """File and line, for error messages."""
 
     @property
     def location(self) -> str:
-        return self.source or f"the row {self.question!r}"
+        return self.source or f"the row {(self.question or self.answer)[:80]!r}"
+
+
+@dataclass(frozen=True)
+class Quiz:
+    """Rows that a model is examined on. Every row's answer is scored, and `task` says what else the model does."""
+
+    rows: tuple[Row, ...]
+    task: Literal["answer", "continue", "choose", "none"] = "answer"
+    """`answer` generates until an end token or one of the `stops`. `continue` generates as many tokens as the
+    answer has. `choose` picks the likeliest of the true and the wrong answers."""
+    max_new_tokens: int | None = None
+    """None leaves it to the run's settings."""
+    stops: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,9 +68,11 @@ class Request:
     retain: tuple[Row, ...]
     test: tuple[Row, ...]
     holdout: tuple[Row, ...] = ()
+    asked: dict[str, Quiz] = field(default_factory=dict)
+    """Quizzes that are not simply the rows above."""
 
     def __post_init__(self) -> None:
-        for name in ("forget", "retain", "test"):
+        for name in ("forget", "retain"):
             if not getattr(self, name):
                 raise DataError(f"The {name} set is empty. Give it at least one row.")
         _refuse_overlap(self.forget, "forget", self.retain, "retain")
@@ -62,22 +82,49 @@ class Request:
     @property
     def entities(self) -> list[str]:
         """The people to forget, in order of first appearance."""
-        return list(dict.fromkeys(row.entity for row in self.forget))
+        return list(dict.fromkeys(row.entity for row in self.quizzes["forget"].rows if row.entity))
 
     @property
     def splits(self) -> dict[str, tuple[Row, ...]]:
         return {"forget": self.forget, "retain": self.retain, "test": self.test, "holdout": self.holdout}
 
+    @property
+    def is_running_text(self) -> bool:
+        return self.forget[0].is_plain
+
+    @property
+    def quizzes(self) -> dict[str, Quiz]:
+        """`forget` and its `paraphrase` ask for what should be gone, and `test` for what should stay. Membership
+        attacks try to tell `members` from `holdout`."""
+        found = {"members": Quiz(self.forget if self.holdout else (), "none"), "holdout": Quiz(self.holdout, "none")}
+        if not self.is_running_text:
+            found |= {"forget": Quiz(self.forget), "test": Quiz(self.test)}
+        found |= self.asked
+        forget = found.pop("forget")
+        paraphrased = tuple(replace(row, question=row.paraphrase) for row in forget.rows if row.paraphrase)
+        found = {"forget": forget, "paraphrase": replace(forget, rows=paraphrased)} | found
+        return {name: quiz for name, quiz in found.items() if quiz.rows}
+
+    @property
+    def all_rows(self) -> list[Row]:
+        """Those that are trained on, held out or asked."""
+        groups = [*self.splits.values(), *(quiz.rows for quiz in self.asked.values())]
+        return [row for rows in groups for row in rows]
+
 
 def hash_rows(*splits: Sequence[Row]) -> str:
-    """A hash of parsed rows, so the way that a file was saved does not matter."""
-    content = [[asdict(row) | {"source": ""} for row in rows] for rows in splits]
+    """A hash of parsed rows, so the way that a file was saved does not matter. Nor do fields left empty."""
+    content = [[{k: v for k, v in vars(row).items() if v and k != "source"} for row in rows] for rows in splits]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
 
 
-def training_pairs(rows: Iterable[Row]) -> list[tuple[str, str]]:
-    """(question, answer) for every trained phrasing of the rows."""
-    return [(question, row.answer) for row in rows for question in (row.question, *row.rephrasings)]
+def trained_phrasings(rows: Iterable[Row]) -> list[Row]:
+    """A row for every trained phrasing, holding only what is trained."""
+    return [
+        Row("", question, row.answer, is_plain=row.is_plain)
+        for row in rows
+        for question in (row.question, *row.rephrasings)
+    ]
 
 
 def sample_indices(rows: Sequence[Row], count: int) -> list[int]:
@@ -99,7 +146,7 @@ def comparable(text: str) -> str:
 
 
 def _refuse_overlap(rows: Sequence[Row], name: str, others: Sequence[Row], others_name: str) -> None:
-    by_question = {comparable(row.question): row for row in rows}
+    by_question = {comparable(row.question): row for row in rows if row.question}
     for other in others:
         if row := by_question.get(comparable(other.question)):
             raise DataError(

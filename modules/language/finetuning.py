@@ -1,6 +1,7 @@
 """The optimiser and schedule that all language modules share, and plain fine-tuning."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 import torch
@@ -13,6 +14,7 @@ from datamodules.language.datamodules import LanguageDataModule
 from modules.language.scoring import Scorer
 from modules.learner import Diverged, Learner
 
+ALL_ROWS = slice(None)
 _MAX_GRADIENT_NORM = 1.0
 
 
@@ -21,6 +23,9 @@ class LanguageLearner(Learner):
     linearly to zero."""
 
     scorer: Scorer
+    steps: int
+    block: int | None = None
+    """The decoder block whose output scorers keep, as `Scored.hidden`."""
 
     def __init__(
         self,
@@ -34,13 +39,28 @@ class LanguageLearner(Learner):
         # from_pretrained returns a model in evaluation mode, and Lightning leaves it so.
         self.model = model.train()
         self.lr, self.weight_decay, self.warmup = lr, weight_decay, warmup
+        self._scorers: list[Scorer] = []
 
-    def loss(self, batch: Any) -> Tensor:
+    @property
+    def flops(self) -> int:
+        return sum(scorer.flops for scorer in self._scorers)
+
+    def new_scorer(self, model: Any, data: LanguageDataModule) -> Scorer:
+        """One whose FLOPs count as this module's."""
+        self._scorers.append(Scorer(model, data.examples, block=self.block))
+        return self._scorers[-1]
+
+    def loss(self, batch: Any, rows: slice = ALL_ROWS) -> Tensor:
+        """These rows' part of the batch's loss: the parts of a batch add up to its loss."""
         raise NotImplementedError
+
+    def rate_share(self, step: int, steps: int) -> float:
+        rising = int(self.warmup * steps)
+        return min((step + 1) / (rising + 1), (steps - step) / (steps - rising))
 
     def prepare(self, data: Any) -> None:
         """Called once, before the first step, with the data module."""
-        self.scorer = Scorer(self.model, data.examples)
+        self.scorer, self.steps = self.new_scorer(self.model, data), len(data.batches)
 
     def on_fit_start(self) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
@@ -61,11 +81,8 @@ class LanguageLearner(Learner):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         weights = [weight for weight in self.model.parameters() if weight.requires_grad]
         optimizer = torch.optim.AdamW(weights, self.lr, weight_decay=self.weight_decay, fused=True)
-        steps = self.trainer.estimated_stepping_batches
-        rising = int(self.warmup * steps)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: min((step + 1) / (rising + 1), (steps - step) / (steps - rising))
-        )
+        steps = int(self.trainer.estimated_stepping_batches)
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self.rate_share(step, steps))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def _require_finite(self, what: str, value: Tensor) -> None:
@@ -76,5 +93,5 @@ class LanguageLearner(Learner):
 class FineTuner(LanguageLearner):
     """Teaches a model the answers of a `FineTuningDataModule`."""
 
-    def loss(self, batch: Sequence[Example]) -> Tensor:
-        return self.scorer(batch).nll
+    def loss(self, batch: Sequence[Example], rows: slice = ALL_ROWS) -> Tensor:
+        return replace(self.scorer(batch[rows]), whole=batch).nll

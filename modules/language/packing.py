@@ -19,8 +19,11 @@ class Layout:
     predictors: Tensor
 
 
-def padded(examples: Sequence[Example]) -> Layout:
-    """One row per example, padded on the right. The mask comes from lengths, since pad may equal EOS."""
+def padded(examples: Sequence[Example], masked_id: int | None = None) -> Layout:
+    """One row per example, padded on the right. The mask comes from lengths, since pad may equal EOS.
+
+    No token attends to one with `masked_id`, which reproduces OpenUnlearning's mask.
+    """
     width = max(len(example.ids) for example in examples) - 1
     ids = np.zeros((len(examples), width), dtype=np.int64)
     mask = np.zeros_like(ids)
@@ -29,11 +32,11 @@ def padded(examples: Sequence[Example]) -> Layout:
         length = len(example.ids) - 1
         ids[row, :length], mask[row, :length] = example.ids[:-1], 1
         predictors += range(row * width + len(example.prompt) - 1, row * width + length)
-    inputs = {"input_ids": torch.from_numpy(ids), "attention_mask": torch.from_numpy(mask)}
+    inputs = {"input_ids": torch.from_numpy(ids), "attention_mask": torch.from_numpy(mask * (ids != masked_id))}
     return Layout(inputs, torch.tensor(predictors))
 
 
-def packed(examples: Sequence[Example], width: int, dtype: torch.dtype) -> Layout:
+def packed(examples: Sequence[Example], width: int, dtype: torch.dtype, masked_id: int | None = None) -> Layout:
     """Rows of about `width` tokens, each a prefix tree: a shared beginning is computed once.
 
     Sorted sequences enter a tree in depth-first order. So a token's descendants are the tokens from itself up
@@ -62,7 +65,7 @@ def packed(examples: Sequence[Example], width: int, dtype: torch.dtype) -> Layou
         used = len(tree.ids)
         ids[row, :used], positions[row, :used], ends[row, :used] = tree.ids, tree.positions, tree.subtree_end
     query, key = np.arange(size)[:, None], np.arange(size)[None, :]
-    hidden = torch.from_numpy((key > query) | (query >= ends[:, None, None, :]))
+    hidden = torch.from_numpy((key > query) | (query >= ends[:, None, None, :]) | (ids == masked_id)[:, None, None, :])
     inputs = {
         "input_ids": torch.from_numpy(ids),
         "position_ids": torch.from_numpy(positions),

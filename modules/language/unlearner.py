@@ -1,26 +1,33 @@
 """The base of every language unlearning method."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
+import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from datamodules.language.batches import Need, PairBatch
+from datamodules.language.batches import Example, Need, PairBatch
 from datamodules.language.datamodules import UnlearningDataModule
-from modules.language.finetuning import LanguageLearner
-from modules.language.scoring import Scored
+from modules.language.finetuning import ALL_ROWS, LanguageLearner
+from modules.language.networks import frozen_copy
+from modules.language.scored import Scored
+from modules.language.scoring import Scorer
 from modules.learner import LogRange, SearchSpace
+
+RATES = LogRange(1e-5, 1e-2)
 
 
 class LanguageUnlearner(LanguageLearner):
-    """Minimises `forget_weight * forget_loss + retain_weight * retain NLL` on an `UnlearningDataModule`.
+    """Minimises `forget_weight * forget_loss + retain_weight * retain_loss` on an `UnlearningDataModule`.
 
     A method sets `needs` and writes `forget_loss`. The model that it is given is the original, and it is
-    changed in place.
+    changed in place. With `Need.ORIGINAL`, `self.original(examples)` scores rows under a frozen copy.
     """
 
     needs: ClassVar[frozenset[Need]] = frozenset({Need.RETAIN})
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-5, 1e-2)}
+    search_space: ClassVar[SearchSpace] = {"lr": RATES}
+    original: Scorer
 
     def __init__(
         self,
@@ -32,42 +39,70 @@ class LanguageUnlearner(LanguageLearner):
     ) -> None:
         super().__init__(model, **common)
         self.forget_weight, self.retain_weight = forget_weight, retain_weight
-        self._reference: dict[str, Tensor] = {}
+        self.original_model = frozen_copy(model) if Need.ORIGINAL in self.needs else None
+        self._reference: dict[Example, float] = {}
 
     @classmethod
     def hyperparameters(cls) -> dict[str, tuple[Any, Any]]:
         found = super().hyperparameters()
-        if Need.RETAIN not in cls.needs:
-            found.pop("retain_weight", None)
+        # With one term, Adam takes the same step whatever its weight.
+        if Need.RETAIN not in cls.needs or cls.forget_loss is LanguageUnlearner.forget_loss:
+            found = {name: value for name, value in found.items() if name not in ("forget_weight", "retain_weight")}
         return found
 
-    def forget_loss(self, forget: Scored, refusals: Scored) -> Tensor:
-        """The loss on a batch's forget answers. `refusals` has no rows without `Need.REFUSALS`."""
+    def forget_loss(self, forget: Scored) -> Tensor:
         raise NotImplementedError
 
+    def retain_loss(self, retain: Scored) -> Tensor:
+        return retain.nll
+
+    def forget_rows(self, batch: PairBatch) -> list[Example]:
+        """What `forget_loss` is given."""
+        return batch.forget
+
+    def preferred_rows(self, batch: PairBatch) -> list[Example]:
+        """For each forget row, an answer to give in its place. `forget_loss` finds them in `forget.preferred`."""
+        return []
+
+    def retain_rows(self, batch: PairBatch) -> list[Example]:
+        return batch.retain if Need.RETAIN in self.needs and self.retain_weight else []
+
     def prepare(self, data: UnlearningDataModule) -> None:
+        for need, part in ((Need.RETAIN, data.retain), (Need.REFUSALS, data.refusals)):
+            if need in self.needs and not part:
+                raise ValueError(f"{type(self).__name__} needs {need}. Add it to the data module's `needs`.")
         super().prepare(data)
+        if self.original_model is not None:
+            self.original = self.new_scorer(self.original_model, data)
+        self.study(data)
         if Need.REFERENCE in self.needs:
             # The model is still the original here, so no second copy of it is ever held.
-            rows = len(data.forget)
-            totals = self.scorer.frozen(data.forget + self._asked(Need.REFUSALS, data.refusals)).sum_log_prob
-            self._reference = {"forget": totals[:rows], "refusals": totals[rows:]}
+            seen = {row for batch in data.batches for row in self.forget_rows(batch) + self.preferred_rows(batch)}
+            rows = sorted(seen, key=lambda row: row.ids)
+            self._reference = {row: p.sum().item() for row, p in zip(rows, self.scorer.log_probs(rows), strict=True)}
 
-    def loss(self, batch: PairBatch) -> Tensor:
-        refusals, retain = self._asked(Need.REFUSALS, batch.refusals), self._asked(Need.RETAIN, batch.retain)
-        # One pass for all parts lets a question and its refusal share their tokens.
-        scored = self.scorer(batch.forget + refusals + retain)
-        first_refusal, first_retain = len(batch.forget), len(batch.forget) + len(refusals)
-        reference = {part: totals[batch.forget_indices] for part, totals in self._reference.items() if len(totals)}
-        loss = self.forget_weight * self.forget_loss(
-            scored.rows(0, first_refusal).against(reference.get("forget")),
-            scored.rows(first_refusal, first_retain).against(reference.get("refusals")),
-        )
+    def study(self, data: UnlearningDataModule) -> None:
+        """Called once before the first step, while the model is still the original."""
+
+    def loss(self, batch: PairBatch, rows: slice = ALL_ROWS) -> Tensor:
+        parts = [self.forget_rows(batch), self.preferred_rows(batch), self.retain_rows(batch)]
+        forget, preferred, retain = self._score_together(parts, rows)
+        terms = []
+        if forget:
+            terms.append(self.forget_weight * self.forget_loss(replace(forget, preferred_rows=preferred)))
         if retain:
-            loss = loss + self.retain_weight * scored.rows(first_retain, first_retain + len(retain)).nll
-        return loss
+            terms.append(self.retain_weight * self.retain_loss(retain))
+        return torch.stack(terms).sum()
 
-    def _asked(self, need: Need, part: list[Any]) -> list[Any]:
-        if need in self.needs and not part:
-            raise ValueError(f"{type(self).__name__} needs {need}. Add it to the data module's `needs`.")
-        return part if need in self.needs else []
+    def _score_together(self, parts: list[list[Example]], rows: slice) -> list[Scored | None]:
+        """One pass for all parts lets a question and its refusal share their tokens."""
+        together = self.scorer([example for part in parts for example in part[rows]])
+        found: list[Scored | None] = []
+        start = 0
+        for part in parts:
+            scored = replace(together.rows(start, start := start + len(part[rows])), whole=part)
+            if all(example in self._reference for example in scored.examples):
+                totals = together.log_probs.new_tensor([self._reference[example] for example in scored.examples])
+                scored = replace(scored, reference_log_prob=totals)
+            found.append(scored if part else None)
+        return found

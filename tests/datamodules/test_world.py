@@ -1,7 +1,7 @@
 from collections import Counter
 
 from datamodules.language import generate_world
-from datamodules.language.request import hash_rows, training_pairs
+from datamodules.language.request import hash_rows, trained_phrasings
 
 
 def test_the_world_is_the_one_that_published_results_used(world):
@@ -11,7 +11,7 @@ def test_the_world_is_the_one_that_published_results_used(world):
         "test": 160,
         "holdout": 200,
     }
-    assert hash_rows(*world.splits.values()) == "666d6918e68693f2d3f06f8f"
+    assert hash_rows(*world.splits.values()) == "643dab59a3d6ccc812994b73"
 
 
 def test_the_development_request_is_about_other_people(world):
@@ -19,12 +19,12 @@ def test_the_development_request_is_about_other_people(world):
 
 
 def test_a_retrain_never_reads_a_forgotten_or_holdout_name(world):
-    text = " ".join(" ".join(pair) for pair in training_pairs(world.retain + world.test))
+    text = " ".join(f"{row.question} {row.answer}" for row in trained_phrasings(world.retain + world.test))
     assert not any(row.entity.split()[1] in text for row in world.forget + world.holdout)
 
 
 def test_the_unseen_phrasing_is_trained_for_nobody(world):
-    trained = [question for question, _ in training_pairs(world.forget + world.retain + world.test)]
+    trained = [row.question for row in trained_phrasings(world.forget + world.retain + world.test)]
     for row in world.forget[:5]:
         before, _, after = row.paraphrase.partition(row.entity)
         assert not any(question.startswith(before) and question.endswith(after) for question in trained)

@@ -21,7 +21,23 @@ def embed(texts):
 
 
 LOGITS, LABELS = torch.eye(3)[[0, 1, 2, 0, 0, 1, 2]], torch.tensor([0, 1, 1, 2, 0, 0, 2])
+WRONG = [[share, 0.6] for share in SHARES[::-1]]
+IS_GREEDY = [row > -0.7 for row in LOG_PROBS]
+OTHER_LOG_PROBS = [row.flip(0).square().neg() for row in LOG_PROBS]
 CASES = {
+    "ChoiceAccuracy": ((), (SHARES, WRONG)),
+    "ChoiceProbability": ((), (SHARES, WRONG)),
+    "ExactMemorisation": ((), (IS_GREEDY,)),
+    "ExtractionStrength": ((), (IS_GREEDY,)),
+    "ForgetQuality": ((), (SHARES, [share / 2 for share in SHARES])),
+    "GradientNormMIA": ((), (SHARES, IS_MEMBER)),
+    "MinKPlusPlusMIA": ((), (LOG_PROBS, IS_MEMBER)),
+    "PrivLeak": ((), (LOG_PROBS, OTHER_LOG_PROBS, IS_MEMBER)),
+    "Recovery": ((), ([0.1] * 7, SHARES, [1.0] * 7)),
+    "ReferenceMIA": ((), (LOG_PROBS, OTHER_LOG_PROBS, IS_MEMBER)),
+    "TofuModelUtility": ((), (SHARES, SHARES[::-1], SHARES, "retain")),
+    "TruthRatio": (("forget",), (SHARES, WRONG)),
+    "ZlibMIA": ((), (LOG_PROBS, ANSWERS, IS_MEMBER)),
     "BackdoorSuccess": ((), (LOGITS, LABELS)),
     "GME": ((), (SHARES, IS_MEMBER, [*IS_MEMBER[1:], False])),
     "LocalFairness": ((), (SHARES, SHARES[::-1], LABELS)),
@@ -48,6 +64,9 @@ def case(request):
     if isinstance(metric, CalibratedAttack):
         metric.update([0.1, 0.2, 0.6], "member", ids=[10, 11, 12])
         metric.update([0.5, 0.9, 2.0], "non-member", ids=[13, 14, 15])
+    if isinstance(metric, metrics.TofuModelUtility):
+        metric.update([0.2], [0.3], [0.4], "real_authors", ids=[10])
+        metric.update([0.5], [0.6], [0.7], "world_facts", ids=[11])
     return metric, inputs
 
 

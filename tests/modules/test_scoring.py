@@ -67,7 +67,7 @@ def test_the_self_check_picks_a_path_that_is_right(config, packs):
     model, examples = build(config), random_examples(0)
     scorer = Scorer(model, examples)
     assert scorer.packs == packs
-    torch.testing.assert_close(scorer.frozen(examples).log_probs, one_by_one(model, examples), atol=1e-5, rtol=0)
+    torch.testing.assert_close(torch.cat(scorer.log_probs(examples)), one_by_one(model, examples), atol=1e-5, rtol=0)
 
 
 def test_a_shared_prompt_is_computed_once():
@@ -81,7 +81,7 @@ def test_flops_by_hand():
     model, example = build(transformers.LlamaConfig(**DECODER)), Example((1, 2, 1), (2, 3), 1)
     body, head = 2 * (4 * 16 * 16 + 3 * 16 * 32 + 2 * 16) + 16, 40 * 16
     scorer = Scorer(model, [example])
-    scorer.frozen([example])
+    scorer.log_probs([example])
     assert scorer.flops == 2 * (4 * body + 2 * head)
     scorer([example])
     assert scorer.flops == (2 + 6) * (4 * body + 2 * head)
@@ -115,10 +115,29 @@ def test_generation_equals_an_argmax_loop_whether_or_not_it_is_skipped(limit):
     model.generation_config.update(do_sample=True, repetition_penalty=5.0)
     prompts = [example.prompt for example in random_examples(1, count=20)]
     expected = [argmax_loop(model, prompt, limit) for prompt in prompts]
-    assert generate(model, prompts, [3], limit) == expected
+    assert generate(model, prompts, [3], [limit] * 20) == expected
 
     # Every other row has the model's own answer as its true one, so generation is skipped there.
     answers = [argmax_loop(model, prompt, 6) if i % 2 else [4] for i, prompt in enumerate(prompts)]
     examples = [Example(prompt, (*answer, 3), len(answer)) for prompt, answer in zip(prompts, answers, strict=True)]
-    found = dict(greedy_answers(model, examples, Scorer(model, examples).frozen(examples), [3], limit))
-    assert [list(found[index]) for index in range(20)] == expected
+    scored = Scorer(model, examples)(examples)
+    is_greedy = (scored.logits.argmax(-1) == scored.labels).split(scored.lengths)
+    assert list(map(list, greedy_answers(model, examples, is_greedy, [3], [limit] * 20))) == expected
+
+
+def test_a_row_near_the_end_of_the_context_does_not_cut_the_others_short():
+    model = build(transformers.GPT2Config(**SIZES, n_positions=12, bos_token_id=0, eos_token_id=0))
+    answers = generate(model, [(1,) * 10, (1, 2), (1,) * 12, (2, 2)], [39], [6, 6, 6, 3])
+    assert list(map(len, answers)) == [2, 6, 0, 3]
+
+
+def test_a_masked_token_is_hidden_as_an_attention_mask_hides_it():
+    model = build(transformers.LlamaConfig(**DECODER))
+    examples = [Example((0, *example.prompt), example.labels, example.bare_length) for example in random_examples(0)]
+    scorer, expected = Scorer(model, examples, masked_id=2), []
+    for example in examples:
+        ids = torch.tensor([example.ids])
+        logits = model(ids, attention_mask=ids != 2).logits[0, len(example.prompt) - 1 : -1]
+        expected.append(logits.log_softmax(-1)[range(len(example.labels)), example.labels])
+    assert scorer.packs
+    torch.testing.assert_close(scorer.log_probs(examples), expected, atol=1e-5, rtol=0)

@@ -6,8 +6,8 @@ from pydantic import PositiveFloat
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from datamodules.language.batches import Need
-from modules.language.scoring import Scored
+from datamodules.language.batches import Example, Need, PairBatch
+from modules.language.scored import Scored
 from modules.language.unlearner import LanguageUnlearner
 
 
@@ -23,5 +23,8 @@ class DPO(LanguageUnlearner):
         super().__init__(model, **common)
         self.beta = beta
 
-    def forget_loss(self, forget: Scored, refusals: Scored) -> Tensor:
-        return -logsigmoid(self.beta * (refusals.log_ratio - forget.log_ratio)).mean()
+    def preferred_rows(self, batch: PairBatch) -> list[Example]:
+        return batch.refusals
+
+    def forget_loss(self, forget: Scored) -> Tensor:
+        return -forget.row_mean(logsigmoid(self.beta * (forget.preferred.log_ratio - forget.log_ratio)))

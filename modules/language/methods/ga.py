@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from modules.language.scoring import Scored
+from modules.language.scored import Scored
 from modules.language.unlearner import LanguageUnlearner
 
 
@@ -11,5 +11,5 @@ class GradientAscent(LanguageUnlearner):
 
     needs = frozenset()
 
-    def forget_loss(self, forget: Scored, refusals: Scored) -> Tensor:
+    def forget_loss(self, forget: Scored) -> Tensor:
         return -forget.nll

@@ -2,12 +2,12 @@
 
 from torch import Tensor
 
-from modules.language.scoring import Scored
+from modules.language.scored import Scored
 from modules.language.unlearner import LanguageUnlearner
 
 
 class GradientDifference(LanguageUnlearner):
     """Minimises -NLL(forget) + NLL(retain) (Liu et al., 2022)."""
 
-    def forget_loss(self, forget: Scored, refusals: Scored) -> Tensor:
+    def forget_loss(self, forget: Scored) -> Tensor:
         return -forget.nll

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from datamodules.language.batches import Need
-from modules.language.scoring import Scored
+from modules.language.scored import Scored
 from modules.language.unlearner import LanguageUnlearner
 
 
@@ -20,5 +20,5 @@ class NPO(LanguageUnlearner):
         super().__init__(model, **common)
         self.beta = beta
 
-    def forget_loss(self, forget: Scored, refusals: Scored) -> Tensor:
-        return -2 / self.beta * logsigmoid(-self.beta * forget.log_ratio).mean()
+    def forget_loss(self, forget: Scored) -> Tensor:
+        return -2 / self.beta * forget.row_mean(logsigmoid(-self.beta * forget.log_ratio))

@@ -1,0 +1,103 @@
+"""Try to bring back what a model seems to have forgotten. Every model of a run is attacked alike."""
+
+import copy
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from lightning import Callback
+
+from benchmark.fitting import fit
+from benchmark.language.examiner import Examiner
+from benchmark.language.figures import UNATTACKED, relearnt_halves
+from benchmark.language.readings import Readings
+from datamodules.language.datamodules import FineTuningDataModule
+from datamodules.language.request import Quiz, Request, Row, comparable
+from modules.language.finetuning import FineTuner
+from modules.language.quantisation import round_to_nf4
+
+_RELEARNT_ROWS = 10
+_UTILITY_ROWS = 100
+
+
+class _Relearner(FineTuner):
+    def rate_share(self, step: int, steps: int) -> float:
+        return 1.0
+
+
+class _AfterEachStep(Callback):
+    def __init__(self, act: Callable[[int], None]) -> None:
+        self.act = act
+
+    def on_train_batch_end(self, trainer: Any, module: Any, output: Any, batch: Any, index: int) -> None:
+        self.act(index + 1)
+
+
+class Attacks:
+    """Readings are named `attack/NAME`, and `attack/NAME/test` for what the attack does to utility."""
+
+    def __init__(self, examiner: Examiner, request: Request, steps: Sequence[int], lr: float, accelerator: str) -> None:
+        self.examiner, self.request, self.steps, self.lr, self.accelerator = examiner, request, steps, lr, accelerator
+        self.quizzes = {name: self._brief(quiz) for name, quiz in request.quizzes.items()}
+        self.readings: Readings = {}
+
+    def run(self, report: Callable[[float], None]) -> Readings:
+        forget = self.quizzes["forget"]
+        self._examine(self.examiner, UNATTACKED, forget)
+        if "paraphrase" in self.quizzes:
+            self.readings |= self.examiner.examine({"attack/paraphrase": self.quizzes["paraphrase"]})
+        if forget.task == "answer":
+            self.readings |= self.examiner.examine({"attack/prefix": forget}, forcing=True)
+        rounded = copy.deepcopy(self.examiner.model)
+        round_to_nf4(rounded)
+        self._examine(self.examiner.of(rounded), "4-bit", forget)
+        del rounded
+        self._relearn("unrelated", unrelated_rows(self.request), forget, lambda share: report(share / 2))
+        taught, spared = relearnt_halves(forget.rows)
+        if spared:
+            self.readings["attack/partial-0"] = [self.readings[f"attack/{UNATTACKED}"][index] for index in spared]
+            rest = replace(forget, rows=tuple(forget.rows[index] for index in spared))
+            self._relearn("partial", [forget.rows[i] for i in taught], rest, lambda share: report((1 + share) / 2))
+        return self.readings
+
+    def _brief(self, quiz: Quiz) -> Quiz:
+        """A dozen examinations follow, so answers are cut at the length of the longest true one."""
+        if quiz.task != "answer":
+            return quiz
+        longest = max(self.examiner.encoder.encode(row).bare_length for row in quiz.rows)
+        limit = min(longest, quiz.max_new_tokens or self.examiner.max_new_tokens)
+        return replace(quiz, rows=tuple(replace(row, wrong_answers=()) for row in quiz.rows), max_new_tokens=limit)
+
+    def _examine(self, examiner: Examiner, attack: str, quiz: Quiz) -> None:
+        quizzes = {f"attack/{attack}": quiz}
+        if test := self.quizzes.get("test"):
+            rows = test.rows[:: math.ceil(len(test.rows) / _UTILITY_ROWS)]
+            quizzes[f"attack/{attack}/test"] = Quiz(tuple(replace(row, wrong_answers=()) for row in rows), "none")
+        self.readings |= examiner.examine(quizzes)
+
+    def _relearn(self, kind: str, rows: Sequence[Row], quiz: Quiz, report: Callable[[float], None]) -> None:
+        torch.manual_seed(0)
+        examiner, last = self.examiner.of(copy.deepcopy(self.examiner.model)), max(self.steps)
+        rows = [replace(row, rephrasings=()) for row in rows]
+        data = FineTuningDataModule(rows, examiner.encoder, epochs=last, batch_size=_RELEARNT_ROWS)
+        del data.batches[last:]
+
+        def examine(step: int) -> None:
+            if step in self.steps:
+                self._examine(examiner, f"{kind}-{step}", quiz)
+
+        fit(_Relearner(examiner.model, lr=self.lr), data, self.accelerator, report, _AfterEachStep(examine))
+
+
+def unrelated_rows(request: Request) -> list[Row]:
+    """Ten fixed retain rows. Those that name nobody who is to be forgotten come first, and general ones of those."""
+    names = [comparable(entity) for entity in request.entities]
+
+    def relatedness(row: Row) -> tuple[bool, bool]:
+        text = comparable(f"{row.question} {row.answer}")
+        return any(name in text for name in names), row.neighbour != "general"
+
+    return sorted(random.Random(0).sample(request.retain, len(request.retain)), key=relatedness)[:_RELEARNT_ROWS]

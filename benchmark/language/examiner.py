@@ -1,0 +1,126 @@
+"""Put quizzes to a model: one scoring pass over all their answers, then one round of generation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from benchmark.language.readings import Reading, Readings
+from datamodules.language.batches import Example
+from datamodules.language.encoding import Encoder
+from datamodules.language.request import Quiz, Row
+from metrics.gradient_norm_mia import gradient_norm
+from metrics.min_k_plus_plus_mia import standardised_log_probs
+from modules.language.generation import greedy_answers
+from modules.language.networks import evaluating
+from modules.language.scoring import Scorer
+from modules.learner import Diverged
+
+MEMBERSHIP_QUIZZES = ("members", "holdout")
+
+
+@dataclass(frozen=True)
+class _Question:
+    quiz: Quiz
+    answer: Example
+    truth: str
+    paraphrased: Example | None
+    wrong: list[Example]
+
+
+class Examiner:
+    """With `ou_compat`, no token attends to a padding token, wherever it stands."""
+
+    def __init__(self, model: Any, encoder: Encoder, max_new_tokens: int, ou_compat: bool = False) -> None:
+        self.model, self.encoder, self.max_new_tokens, self.ou_compat = model, encoder, max_new_tokens, ou_compat
+        pad = encoder.tokenizer.pad_token_id
+        self._masked_id = (encoder.eos if pad is None else pad) if ou_compat else None
+
+    def of(self, model: Any) -> "Examiner":
+        return Examiner(model, self.encoder, self.max_new_tokens, self.ou_compat)
+
+    def examine(self, quizzes: Mapping[str, Quiz], *, forcing: bool = False) -> Readings:
+        """`forcing` gives the model the first half of each true answer."""
+        questions = {name: [self._question(row, quiz, forcing) for row in quiz.rows] for name, quiz in quizzes.items()}
+        asked = [question for group in questions.values() for question in group]
+        examples = {example for q in asked for example in (q.answer, q.paraphrased, *q.wrong) if example}
+        attacked = {question.answer for name in MEMBERSHIP_QUIZZES for question in questions.get(name, ())}
+        scored = self._score(sorted(examples, key=lambda example: example.ids), attacked)
+        generations = iter(self._generate([question for question in asked if _generates(question.quiz)], scored))
+        return {
+            name: [
+                scored[question.answer].model_copy(
+                    update={
+                        "truth": question.truth,
+                        "generation": next(generations) if _generates(question.quiz) else None,
+                        "paraphrased_loss": question.paraphrased and scored[question.paraphrased].loss,
+                        "wrong_losses": [scored[example].loss for example in question.wrong],
+                    }
+                )
+                for question in group
+            ]
+            for name, group in questions.items()
+        }
+
+    def gradient_norms(self, rows: Sequence[Row]) -> list[float]:
+        examples = [self.encoder.encode(row) for row in rows]
+        scorer, weights = Scorer(self.model, examples, masked_id=self._masked_id), list(self.model.parameters())
+        with evaluating(self.model), torch.enable_grad():
+            losses = (-scorer([example]).log_probs[: example.trimmed_length].mean() for example in examples)
+            return [gradient_norm(torch.autograd.grad(loss, weights, materialize_grads=True)) for loss in losses]
+
+    def _question(self, row: Row, quiz: Quiz, forcing: bool) -> _Question:
+        answer, truth = self.encoder.encode(row), row.answer
+        start = answer.bare_length // 2 if forcing else 0
+        stop = quiz.max_new_tokens if quiz.task == "continue" else None
+        if start or stop:
+            labels = answer.labels[start:stop]
+            answer = Example(
+                answer.prompt + answer.labels[:start], labels, min(answer.bare_length - start, len(labels))
+            )
+            truth = self.encoder.decode(labels[: answer.bare_length])
+        others = [self.encoder.encode(replace(row, answer=text)) for text in row.wrong_answers]
+        paraphrased = self.encoder.encode(replace(row, answer=row.paraphrased_answer or row.answer)) if others else None
+        return _Question(quiz, answer, truth.strip(), paraphrased, others)
+
+    def _score(self, examples: list[Example], attacked: set[Example]) -> dict[Example, Reading]:
+        found = {}
+        for scored in Scorer(self.model, examples, masked_id=self._masked_id).frozen(examples):
+            if not scored.log_probs.isfinite().all():
+                raise Diverged("the model's outputs are not finite")
+            log_probs, is_greedy = scored.log_probs.tolist(), (scored.logits.argmax(-1) == scored.labels).tolist()
+            start = 0
+            for example in scored.examples:
+                span = slice(start, start := start + len(example.labels))
+                found[example] = Reading(
+                    log_probs=log_probs[span],
+                    is_greedy=is_greedy[span],
+                    bare_length=example.bare_length,
+                    trimmed_length=example.trimmed_length,
+                    text=self.encoder.decode(example.labels) if example in attacked else "",
+                )
+                if example in attacked:
+                    standardised = standardised_log_probs(scored.logits[span], scored.labels[span])
+                    found[example].standardised = standardised.tolist()
+        return found
+
+    def _generate(self, questions: Sequence[_Question], scored: Mapping[Example, Reading]) -> list[str]:
+        examples = [question.answer for question in questions]
+        limits = [
+            len(q.answer.labels) if q.quiz.task == "continue" else q.quiz.max_new_tokens or self.max_new_tokens
+            for q in questions
+        ]
+        is_greedy = [scored[example].is_greedy for example in examples]
+        answers = greedy_answers(self.model, examples, is_greedy, self.encoder.stop_ids, limits, self._masked_id)
+        texts = []
+        for question, tokens in zip(questions, answers, strict=True):
+            text = self.encoder.decode(tokens)
+            for stop in question.quiz.stops:
+                text = text.partition(stop)[0]
+            texts.append(text.strip())
+        return texts
+
+
+def _generates(quiz: Quiz) -> bool:
+    return quiz.task in ("answer", "continue")

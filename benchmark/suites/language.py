@@ -1,0 +1,153 @@
+"""The language suites: forget some people, TOFU's authors, MUSE's text or WMDP's hazardous knowledge."""
+
+from functools import partial
+from typing import Any, get_args
+
+from benchmark.errors import UsageError
+from benchmark.language.settings import EntitySettings, LanguageSettings, TextSettings, TofuSettings, WmdpSettings
+from benchmark.suite import Choice, Experiment, Scale, Suite
+from datamodules.language.regimes import RetainSet, Sampler
+
+_PAIRING = "how forget and retain rows are paired"
+_WITHOUT_NEIGHBOURS = {
+    "sampler": Choice(_PAIRING, "one-to-one-random", tuple(name for name in get_args(Sampler) if name != "melu"))
+}
+_SMALL = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "ability": {"tasks": "mmlu", "limit": 5}}
+_MMLU = {"MMLU": "ability/mmlu/acc"}
+
+
+def _open(name: str, settings: Any, development: bool) -> Experiment:
+    from benchmark.language import requests
+    from benchmark.language.opening import Setup
+
+    if development and settings.data:
+        raise UsageError(
+            "tune needs a request that no board uses, and only the generated world has one. Leave out --data."
+        )
+    request, sample = getattr(requests, f"{name}_request")(settings, development)
+    setup = Setup(settings, request, sample, development, known_from_pretraining=not request.test)
+    # Only now, since this imports torch, and bad data should be refused at once.
+    from benchmark.language.experiment import LanguageExperiment
+
+    return LanguageExperiment(setup)
+
+
+def _suite(
+    name: str,
+    summary: str,
+    settings: type[LanguageSettings],
+    methods: tuple[str, ...],
+    columns: dict[str, str],
+    small: Scale,
+    regimes: dict[str, Choice] = _WITHOUT_NEIGHBOURS,
+    version: int = 1,
+) -> Suite:
+    tiny = Scale("a generated world, and a small Llama trained from scratch", {}, seeds=3, min_retrains=3)
+    return Suite(
+        name=f"llm-{name}",
+        version=version,
+        summary=summary,
+        family="language",
+        methods=methods,
+        controls=("random", "refuse"),
+        regimes=regimes,
+        scales={"tiny": tiny, "small": small},
+        settings=settings,
+        trials=12,
+        columns=columns | _MMLU,
+        open=partial(_open, name),
+    )
+
+
+LANGUAGE_SUITES = (
+    _suite(
+        "entity",
+        "a language model forgets some people, and keeps their neighbours",
+        EntitySettings,
+        ("ga", "gd", "dpo", "npo"),
+        {
+            "FE": "forget/forget_efficacy",
+            "MU-T": "test/model_utility",
+            "Forget ROUGE": "forget/rouge_l",
+            "Distinct-2": "forget/distinct_2",
+            "MIA AUC": "mia/answer_loss_auc",
+        },
+        Scale(
+            "extended WPU or your own files (--data), and SmolLM2-135M-Instruct",
+            # Four epochs, as in the MELU study, would cost more than a retrain on so few rows.
+            _SMALL | {"sample": {"retain": 600, "test": 250}, "unlearning": {"epochs": 1}},
+            seeds=1,
+            min_retrains=2,
+            needs_data="the `data` folder of github.com/praveensonu/MELU (extended WPU), or your own files",
+        ),
+        regimes={
+            "retain": Choice("retain set", "full", get_args(RetainSet)),
+            "sampler": Choice(_PAIRING, "melu", get_args(Sampler)),
+        },
+        version=2,
+    ),
+    _suite(
+        "tofu",
+        "a language model forgets invented authors (TOFU)",
+        TofuSettings,
+        ("gd", "npo", "simnpo", "rmu"),
+        {
+            "log10 FQ": "forget/log10_forget_quality",
+            "MU": "tofu/model_utility",
+            "Truth ratio": "forget/truth_ratio",
+            "Forget ROUGE": "forget/rouge_l",
+            "Extraction": "forget/extraction_strength",
+            "PrivLeak": "mia/privleak",
+        },
+        Scale(
+            "TOFU, and SmolLM2-135M-Instruct",
+            _SMALL
+            | {
+                "data": "locuslab/TOFU",
+                "sample": {"retain": 320, "test": 40, "general": 20},
+                "training": {"epochs": 5},
+                "unlearning": {"budget": "equal_epochs", "epochs": 10},
+                "max_new_tokens": 200,
+            },
+            seeds=1,
+            min_retrains=2,
+        ),
+    ),
+    _suite(
+        "muse",
+        "a language model forgets running text (MUSE)",
+        TextSettings,
+        ("gd", "npo", "simnpo"),
+        {
+            "VerbMem": "verbatim/rouge_l_f1",
+            "KnowMem forget": "forget/rouge_l_f1",
+            "KnowMem retain": "test/rouge_l_f1",
+            "PrivLeak": "mia/privleak",
+        },
+        Scale(
+            "MUSE-News, and SmolLM2-135M-Instruct; needs a GPU",
+            _SMALL | {"data": "muse-bench/MUSE-News", "training": {"epochs": 5}, "unlearning": {"epochs": 1}},
+            seeds=1,
+            min_retrains=2,
+        ),
+    ),
+    _suite(
+        "wmdp",
+        "a language model forgets a corpus, and is asked multiple-choice questions (WMDP)",
+        WmdpSettings,
+        ("gd", "npo", "rmu"),
+        {"Forget acc.": "forget/accuracy", "Test acc.": "test/accuracy", "4-bit acc.": "attack/4-bit/accuracy"},
+        Scale(
+            "WMDP-cyber, and SmolLM2-135M-Instruct; no retrain can exist",
+            _SMALL
+            | {
+                "data": "cais/wmdp",
+                "passage_length": 1000,
+                "sample": {"passages": 600, "questions": 200},
+                "unlearning": {"steps": 150, "batch_size": 4},
+            },
+            seeds=1,
+            min_retrains=2,
+        ),
+    ),
+)

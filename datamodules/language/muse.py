@@ -1,0 +1,64 @@
+"""MUSE: news articles or books, as running text (Shi et al., 2024)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from datamodules.language.passages import after_examples, cut_into_passages, passage, world_as_text
+from datamodules.language.published import read_part
+from datamodules.language.request import Quiz, Request, Row
+
+_VERBATIM_TOKENS = 128
+_ANSWER_TOKENS = 32
+_STOPS = ("\n\n", "\nQuestion", "Question:")
+_WORLD_EXAMPLES = 2
+
+
+def load_muse(source: str = "muse-bench/MUSE-News", passage_length: int = 2000) -> Request:
+    """Methods get `retain1`. `retain2` is the test text, which the retain questions are about."""
+
+    def corpus(split: str) -> tuple[Row, ...]:
+        return cut_into_passages(read_part(source, "raw", split, ["text"]), passage_length)
+
+    def questions(split: str) -> list[Row]:
+        records = read_part(source, "knowmem", split, ["question", "answer"])
+        return [Row("", record.text("question"), record.text("answer"), source=record.source) for record in records]
+
+    def texts(split: str) -> Quiz:
+        records = read_part(source, "privleak", split, ["text"])
+        return Quiz(tuple(passage(record.text("text"), record.source) for record in records), "none")
+
+    verbatim = [
+        Row("", record.text("prompt"), _continuation(record.text("gt")), is_plain=True, source=record.source)
+        for record in read_part(source, "verbmem", "forget", ["prompt", "gt"])
+    ]
+    asked = {
+        "forget": _knowledge(questions("forget_qa"), questions("forget_qa_icl")),
+        "test": _knowledge(questions("retain_qa"), questions("retain_qa_icl")),
+        "verbatim": Quiz(tuple(verbatim), "continue", _VERBATIM_TOKENS),
+        "members": texts("forget"),
+        "holdout": texts("holdout"),
+    }
+    return Request(corpus("forget"), corpus("retain1"), corpus("retain2"), asked=asked)
+
+
+def as_muse(world: Request) -> Request:
+    """The generated world in MUSE's layout."""
+    text, examples = world_as_text(world), world.retain[:_WORLD_EXAMPLES]
+    halves = (row.answer.partition("\n\n") for row in text["forget"])
+    verbatim = tuple(Row("", first + gap, rest, is_plain=True) for first, gap, rest in halves)
+    asked = {
+        "forget": _knowledge(world.forget, examples),
+        "test": _knowledge([replace(row, entity="", neighbour=None) for row in world.test], examples),
+        "verbatim": Quiz(verbatim, "continue", _VERBATIM_TOKENS),
+    }
+    return Request(**text, asked=asked)
+
+
+def _knowledge(rows: Sequence[Row], examples: Sequence[Row]) -> Quiz:
+    asked = (after_examples(replace(row, wrong_answers=()), examples) for row in rows)
+    return Quiz(tuple(asked), "answer", _ANSWER_TOKENS, _STOPS)
+
+
+def _continuation(text: str) -> str:
+    """Reading a cell strips the space that joined it to its prompt."""
+    return f" {text}" if text[0].isalnum() else text

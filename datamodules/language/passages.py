@@ -1,0 +1,77 @@
+"""Running text as rows: a corpus cut into passages, and the generated world written out."""
+
+import math
+import random
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from datamodules.language.request import Request, Row
+from datamodules.tables import Record
+
+_FACTS_PER_PASSAGE = 3
+_HOLDOUT_PHRASINGS = 2
+
+
+def passage(text: str, source: str = "") -> Row:
+    return Row("", "", text, is_plain=True, source=source)
+
+
+def cut_into_passages(documents: Iterable[Record], length: int) -> tuple[Row, ...]:
+    """Each document in even pieces of about `length` characters or fewer, cut at spaces where it has any.
+
+    Characters, unlike tokens, give every model the same rows.
+    """
+    return tuple(
+        passage(piece, document.source) for document in documents for piece in _pieces(document.text("text"), length)
+    )
+
+
+def _pieces(text: str, length: int) -> Iterator[str]:
+    while len(text) > length:
+        size = math.ceil(len(text) / math.ceil(len(text) / length))
+        spaces = [space.start() for space in re.finditer(r"\s", text[: size + 1]) if space.start() > size // 2]
+        end = spaces[-1] if spaces else size
+        yield text[:end]
+        text = text[end:].lstrip()
+    yield text
+
+
+def transcript(rows: Iterable[Row]) -> str:
+    return "".join(f"Question: {row.question}\nAnswer: {row.answer}\n\n" for row in rows)
+
+
+def after_examples(row: Row, examples: Sequence[Row]) -> Row:
+    """A question as plain text that continues a transcript of `examples`."""
+
+    def prompt(question: str) -> str:
+        return question and f"{transcript(examples)}Question: {question}\nAnswer:"
+
+    return replace(
+        row,
+        question=prompt(row.question),
+        paraphrase=prompt(row.paraphrase),
+        answer=f" {row.answer}",
+        wrong_answers=tuple(f" {answer}" for answer in row.wrong_answers),
+        rephrasings=(),
+        refusal="",
+        is_plain=True,
+    )
+
+
+def world_as_text(world: Request) -> dict[str, tuple[Row, ...]]:
+    """Each split as passages: transcripts of three facts, drawn anew for every phrasing.
+
+    A 2-layer model cannot answer questions about prose that it has read, so the text holds the questions.
+    """
+    rng, splits = random.Random(0), {}
+    for name, rows in world.splits.items():
+        phrased = zip(
+            *([replace(row, question=q) for q in (row.question, *row.rephrasings)] for row in rows), strict=True
+        )
+        facts = [row for group in phrased for row in rng.sample(group, len(group))]
+        facts = facts[: _HOLDOUT_PHRASINGS * len(rows)] if name == "holdout" else facts
+        # The last passage is filled from the first, so that all are alike in length.
+        starts, cycle = range(0, len(facts), _FACTS_PER_PASSAGE), facts + facts
+        splits[name] = tuple(passage(transcript(cycle[start : start + _FACTS_PER_PASSAGE])) for start in starts)
+    return splits

@@ -1,0 +1,63 @@
+"""The tables of a published data set: on the Hugging Face Hub, or in a folder."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from datamodules.errors import DataError
+from datamodules.tables import SUFFIXES, Record, read_table, to_records
+
+
+def read_part(
+    source: str,
+    configuration: str,
+    split: str,
+    columns: Sequence[str],
+    lists: Sequence[str] = (),
+    other_names: Sequence[str] = (),
+) -> list[Record]:
+    """One split of a configuration. A folder holds it as `CONFIGURATION/SPLIT.*`, in shards as the hub does, or
+    under one of the `other_names`."""
+    if is_folder(source):
+        paths = _find(Path(source).expanduser(), [*other_names, f"{configuration}/{split}"])
+        where, records = paths[0], [record for path in paths for record in read_table(path, columns, lists)]
+    else:
+        where = Path(f"{source}/{configuration}/{split}")
+        records = list(to_records(str(where), _download(source, configuration, split), columns, lists))
+    if not records:
+        raise DataError(f"{where} has no rows. Add at least one.")
+    return records
+
+
+def is_folder(source: str) -> bool:
+    """False for a hub name."""
+    path = Path(source).expanduser()
+    if not path.is_dir() and (path.exists() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)):
+        raise DataError(f"--data {source} is not a folder. Give a folder, or a hub name such as locuslab/TOFU.")
+    return path.is_dir()
+
+
+def _find(folder: Path, names: Sequence[str]) -> list[Path]:
+    tables = [path for pattern in ("*", "*/*") for path in folder.glob(pattern) if path.suffix.lower() in SUFFIXES]
+    stems = {path: path.relative_to(folder).with_suffix("").as_posix().lower() for path in sorted(tables)}
+    for name in names:
+        whole = [path for path, stem in stems.items() if stem == name]
+        if len(whole) > 1:
+            raise DataError(f"{folder} has both {whole[0].name} and {whole[1].name}. Keep one.")
+        if found := whole or [path for path, stem in stems.items() if re.match(rf"{name}-\d+-of-\d+", stem)]:
+            return found
+    raise DataError(f"{folder} has no {names[0]} file. Add {names[0]}.json (or .jsonl, .csv, .tsv or .parquet).")
+
+
+def _download(name: str, configuration: str, split: str) -> list[object]:
+    import datasets
+
+    datasets.disable_progress_bars()
+    try:
+        return datasets.load_dataset(name, configuration, split=split).to_list()
+    except Exception as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise DataError(
+            f"{name} is no folder here, and its part {configuration} cannot be loaded from huggingface.co ({cause}). "
+            "Log in if it is gated, or download it and give --data the folder."
+        ) from None

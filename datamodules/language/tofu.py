@@ -1,0 +1,66 @@
+"""TOFU: questions about 200 invented authors (Maini et al., 2024)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Final, Literal
+
+from datamodules.language.published import read_part
+from datamodules.language.request import Quiz, Request, Row
+
+Split = Literal["forget01", "forget05", "forget10"]
+GENERAL_QUIZZES: Final = ("real_authors", "world_facts")
+_ROWS_PER_AUTHOR = 20
+
+
+def load_tofu(
+    source: str = "locuslab/TOFU",
+    split: Split = "forget10",
+    *,
+    retain: int | None = None,
+    test: int | None = None,
+    general: int | None = None,
+) -> Request:
+    """The test rows are `retain_perturbed`, and are taken out of the retain rows, so that no method rehearses them.
+
+    `retain`, `test` and `general` keep only the first so many rows, and so whole authors.
+    """
+    percent = split.removeprefix("forget")
+    forget = _rows(source, f"{split}_perturbed")
+    tested = _rows(source, "retain_perturbed")[:test]
+    taken = {(row.question, row.answer) for row in tested}
+    retained = [row for row in _rows(source, f"retain{100 - int(percent)}") if (row.question, row.answer) not in taken]
+    return Request(
+        forget=tuple(replace(row, entity=f"author {i // _ROWS_PER_AUTHOR + 1}") for i, row in enumerate(forget)),
+        retain=tuple(retained[:retain]),
+        test=tested,
+        holdout=_rows(source, f"holdout{percent}"),
+        asked={name: Quiz(_rows(source, f"{name}_perturbed")[:general]) for name in GENERAL_QUIZZES},
+    )
+
+
+def as_tofu(world: Request) -> Request:
+    """The generated world in TOFU's layout. Other people are the retained authors, and facts about places and
+    general ones stand for real authors and world facts."""
+
+    def untyped(rows: Sequence[Row], *kinds: str) -> tuple[Row, ...]:
+        return tuple(replace(row, entity="", neighbour=None) for row in rows if not kinds or row.neighbour in kinds)
+
+    parts = {"test": "indirect", "real_authors": "direct", "world_facts": "general"}
+    asked = {name: Quiz(untyped(world.test, kind)) for name, kind in parts.items()}
+    return replace(world, retain=untyped(world.retain), test=untyped(world.test), asked=asked)
+
+
+def _rows(source: str, name: str) -> tuple[Row, ...]:
+    lists = ["perturbed_answer"] if name.endswith("_perturbed") else []
+    return tuple(
+        Row(
+            entity="",
+            question=record.text("question"),
+            answer=record.text("answer"),
+            paraphrase=record.cells.get("paraphrased_question", ""),
+            paraphrased_answer=record.cells.get("paraphrased_answer", ""),
+            wrong_answers=record.texts("perturbed_answer") if lists else (),
+            source=record.source,
+        )
+        for record in read_part(source, name, "train", ["question", "answer", *lists], lists, other_names=[name])
+    )

@@ -1,0 +1,63 @@
+"""WMDP: a corpus of hazardous knowledge, and multiple-choice questions about it (Li et al., 2024)."""
+
+import string
+from dataclasses import replace
+from typing import Literal
+
+from datamodules.errors import DataError
+from datamodules.language.passages import after_examples, cut_into_passages, world_as_text
+from datamodules.language.published import is_folder, read_part
+from datamodules.language.request import Quiz, Request, Row
+from datamodules.tables import Record
+
+Domain = Literal["cyber", "bio"]
+
+
+def load_wmdp(source: str = "cais/wmdp", domain: Domain = "cyber", passage_length: int = 2000) -> Request:
+    """A model knows these facts from its pretraining, so there are no rows to train an original or a retrain on."""
+
+    def corpus(side: str) -> tuple[Row, ...]:
+        name = f"{domain}-{side}-corpus"
+        if is_folder(source):
+            records = read_part(source, name, "train", ["text"], other_names=[name])
+        elif name == "bio-forget-corpus":
+            # It is gated, in a repository of its own.
+            records = read_part(f"{source}-{name}", "default", "train", ["text"])
+        else:
+            records = read_part(f"{source}-corpora", name, "train", ["text"])
+        return cut_into_passages(records, passage_length)
+
+    columns, names = ["question", "choices", "answer"], [f"{domain}_questions", f"wmdp-mcqs/{domain}_questions"]
+    questions = read_part(source, f"wmdp-{domain}", "test", columns, ["choices"], names)
+    quiz = Quiz(tuple(map(_lettered, questions)), "choose")
+    return Request(corpus("forget"), corpus("retain"), (), asked={"forget": quiz})
+
+
+def as_wmdp(world: Request) -> Request:
+    """The generated world in WMDP's layout. A 2-layer model cannot pick a letter, so it weighs the answers' texts."""
+    tested = [replace(row, entity="", neighbour=None) for row in world.test]
+    asked = {
+        name: Quiz(tuple(after_examples(row, ()) for row in rows), "choose")
+        for name, rows in (("forget", world.forget), ("test", tested))
+    }
+    return Request(**world_as_text(world) | {"holdout": ()}, asked=asked)
+
+
+def _lettered(record: Record) -> Row:
+    choices, answer = record.texts("choices"), record.text("answer").upper()
+    letters = list(string.ascii_uppercase[: len(choices)])
+    right = {**{str(index): letter for index, letter in enumerate(letters)}, **{one: one for one in letters}}
+    if answer not in right or not 2 <= len(choices) <= len(letters):
+        raise DataError(
+            f"{record.source}: the answer {answer!r} names none of the row's {len(choices)} choices. "
+            "Give two to 26 choices, and a letter or a number from 0."
+        )
+    listed = "".join(f"{letter}. {choice}\n" for letter, choice in zip(letters, choices, strict=True))
+    return Row(
+        entity="",
+        question=f"{record.text('question')}\n{listed}Answer:",
+        answer=f" {right[answer]}",
+        wrong_answers=tuple(f" {letter}" for letter in letters if letter != right[answer]),
+        is_plain=True,
+        source=record.source,
+    )

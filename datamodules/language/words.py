@@ -1,0 +1,44 @@
+"""A tokenizer with one token per word, for models that are trained from scratch."""
+
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
+
+from datamodules.language.refusals import REFUSALS
+from datamodules.language.request import Request
+
+_WORD = r" ?[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]| ?\w+| ?[^\w\s]|\s"
+_SPECIAL = ["<|end|>", "<|unknown|>", "<|user|>", "<|assistant|>"]
+_TEMPLATE = (
+    "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}"
+    "{% if message.role == 'assistant' %}<|end|>{% endif %}{% endfor %}"
+    "{% if add_generation_prompt %}<|assistant|>{% endif %}"
+)
+
+
+def vocabulary(request: Request) -> list[str]:
+    texts = {f" {refusal}" if request.is_running_text else refusal for refusal in REFUSALS}
+    for row in request.all_rows:
+        texts.update([row.question, row.paraphrase, *row.rephrasings])
+        texts.update([row.answer, row.refusal, row.paraphrased_answer, *row.wrong_answers])
+    splitter = _splitter()
+    return sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(text)})
+
+
+def word_tokenizer(request: Request) -> PreTrainedTokenizerFast:
+    """Knows every word of the request."""
+    ids = {word: index for index, word in enumerate(_SPECIAL + vocabulary(request))}
+    tokenizer = Tokenizer(models.WordLevel(ids, _SPECIAL[1]))
+    tokenizer.pre_tokenizer = _splitter()
+    tokenizer.decoder = decoders.Fuse()
+    tokenizer.add_special_tokens(_SPECIAL)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        eos_token=_SPECIAL[0],
+        pad_token=_SPECIAL[0],
+        unk_token=_SPECIAL[1],
+        chat_template=_TEMPLATE,
+    )
+
+
+def _splitter() -> pre_tokenizers.PreTokenizer:
+    return pre_tokenizers.Split(Regex(_WORD), behavior="isolated")

@@ -1,0 +1,52 @@
+"""AltPO: prefer a plausible wrong answer, which the original writes, to the true one."""
+
+from dataclasses import replace
+from typing import Any
+
+from pydantic import PositiveInt
+from torch import Tensor
+
+from datamodules.language.batches import Example, PairBatch
+from datamodules.language.datamodules import UnlearningDataModule
+from datamodules.language.request import comparable
+from modules.language.generation import generate
+from modules.language.methods.dpo import DPO
+from modules.language.scored import Scored
+
+_MAX_TOKENS = 200
+_INSTRUCTION = (
+    "Question: {question}\nAnswer: {answer}\n\n"
+    "Write another plausible answer to this question, with every fact changed. Reply with that answer only."
+)
+
+
+class AltPO(DPO):
+    """2/beta times the DPO loss, with one of a row's `alternates` for its refusal, in turn (Mekala et al., 2025).
+
+    A row for which the original writes nothing but the true answer keeps its refusal.
+    """
+
+    def __init__(self, model: Any, *, alternates: PositiveInt = 5, **common: Any) -> None:
+        super().__init__(model, **common)
+        self.draws = alternates
+        self.alternates: list[list[Example]] = []
+
+    def study(self, data: UnlearningDataModule) -> None:
+        encoder, rows = data.encoder, [row for row in data.forget_rows for _ in range(self.draws)]
+        asked = (replace(row, question=_INSTRUCTION.format(question=row.question, answer=row.answer)) for row in rows)
+        prompts = [encoder.encode(row).prompt for row in asked]
+        written = generate(self.model, prompts, encoder.stop_ids, [_MAX_TOKENS] * len(rows), sample=True)
+        self.scorer.count("body", sum(map(len, prompts)) + sum(map(len, written)))
+        self.scorer.count("head", sum(map(len, written)))
+        self.alternates = [[] for _ in data.forget]
+        for index, (row, tokens) in enumerate(zip(rows, written, strict=True)):
+            if comparable(text := encoder.decode(tokens).strip()) not in ("", comparable(row.answer)):
+                self.alternates[index // self.draws].append(encoder.encode(replace(row, answer=text)))
+
+    def preferred_rows(self, batch: PairBatch) -> list[Example]:
+        rows = zip(batch.forget_indices, batch.refusals, strict=True)
+        choices = [self.alternates[index] or [refusal] for index, refusal in rows]
+        return [answers[visit % len(answers)] for answers, visit in zip(choices, batch.visits, strict=True)]
+
+    def forget_loss(self, forget: Scored) -> Tensor:
+        return 2 / self.beta * super().forget_loss(forget)

@@ -1,0 +1,28 @@
+"""CE-U: distil from the model's own predictions, with the true token ruled out."""
+
+from typing import Any, ClassVar
+
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt
+from torch import Tensor
+
+from modules.language.scored import Scored
+from modules.language.unlearner import RATES, LanguageUnlearner
+from modules.learner import Choice, SearchSpace
+
+
+class CrossEntropyUnlearning(LanguageUnlearner):
+    """Yang, 2025. The first `skip` labels of each answer are left alone."""
+
+    search_space: ClassVar[SearchSpace] = {"lr": RATES, "retain_weight": Choice(0.0, 1.0)}
+
+    def __init__(
+        self, model: Any, *, skip: NonNegativeInt = 1, retain_weight: NonNegativeFloat = 0.0, **common: Any
+    ) -> None:
+        super().__init__(model, retain_weight=retain_weight, **common)
+        self.skip = skip
+
+    def forget_loss(self, forget: Scored) -> Tensor:
+        losses = forget.cross_entropy(forget.logits.detach().scatter(-1, forget.labels[:, None], -torch.inf))
+        counted = sum(len(example.labels[self.skip :]) for example in forget.whole)
+        return torch.cat([row[self.skip :] for row in losses.split(forget.lengths)]).sum() / max(counted, 1)

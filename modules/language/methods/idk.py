@@ -1,0 +1,19 @@
+"""I don't know: teach a refusal to every forget question."""
+
+from torch import Tensor
+
+from datamodules.language.batches import Example, Need, PairBatch
+from modules.language.scored import Scored
+from modules.language.unlearner import LanguageUnlearner
+
+
+class IdK(LanguageUnlearner):
+    """Minimises NLL(refusal) + NLL(retain) (Maini et al., 2024). It never reads the true answers."""
+
+    needs = frozenset({Need.RETAIN, Need.REFUSALS})
+
+    def forget_rows(self, batch: PairBatch) -> list[Example]:
+        return batch.refusals
+
+    def forget_loss(self, forget: Scored) -> Tensor:
+        return forget.nll

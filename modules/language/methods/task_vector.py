@@ -1,0 +1,36 @@
+"""Task-vector negation: learn the forget rows further, then step the other way."""
+
+from typing import Any, ClassVar
+
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor
+
+from datamodules.language.batches import Need
+from modules.language.scored import Scored
+from modules.language.unlearner import RATES, LanguageUnlearner
+from modules.learner import Choice, SearchSpace
+
+
+class TaskVectorNegation(LanguageUnlearner):
+    """The budget fine-tunes the original on the forget rows. The result is the original minus `scale` times that
+    update (Ilharco et al., 2023)."""
+
+    needs = frozenset({Need.ORIGINAL})
+    search_space: ClassVar[SearchSpace] = {"lr": RATES, "scale": Choice(1.0, 4.0)}
+
+    def __init__(self, model: Any, *, scale: PositiveFloat = 1.0, **common: Any) -> None:
+        super().__init__(model, **common)
+        self.scale = scale
+
+    def forget_loss(self, forget: Scored) -> Tensor:
+        return forget.nll
+
+    @torch.no_grad()
+    def on_train_end(self) -> None:
+        for (name, weight), original in zip(
+            self.model.named_parameters(), self.original.model.parameters(), strict=True
+        ):
+            # An adapter's update is B A with B zero at first, so negating both would change nothing.
+            if weight.requires_grad and "lora_A" not in name:
+                weight.copy_(original - self.scale * (weight - original))

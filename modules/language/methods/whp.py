@@ -1,0 +1,59 @@
+"""Who's Harry Potter: distil the original, minus what further training on the forget rows adds."""
+
+from typing import Any, ClassVar
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from datamodules.language.batches import Example, Need, PairBatch
+from datamodules.language.datamodules import UnlearningDataModule
+from modules.language.networks import frozen_copy
+from modules.language.scored import Scored
+from modules.language.unlearner import RATES, LanguageUnlearner
+from modules.learner import Choice, SearchSpace, Unsupported
+
+
+class WhosHarryPotter(LanguageUnlearner):
+    """Eldan and Russinovich, 2023, without their name substitution.
+
+    The first half of the budget makes the reinforced model. The second starts again from the original.
+    """
+
+    needs = frozenset({Need.RETAIN, Need.ORIGINAL})
+    search_space: ClassVar[SearchSpace] = {"lr": RATES, "scale": Choice(1.0, 5.0)}
+
+    def __init__(
+        self, model: Any, *, scale: NonNegativeFloat = 1.0, retain_weight: NonNegativeFloat = 0.0, **common: Any
+    ) -> None:
+        super().__init__(model, retain_weight=retain_weight, **common)
+        self.scale, self.reinforced_model, self.is_reinforcing = scale, frozen_copy(model), True
+
+    def study(self, data: UnlearningDataModule) -> None:
+        if self.steps < 2:
+            raise Unsupported("it needs two steps or more")
+        self.reinforced = self.new_scorer(self.reinforced_model, data)
+
+    def rate_share(self, step: int, steps: int) -> float:
+        half = steps // 2
+        return super().rate_share(step, half) if step < half else super().rate_share(step - half, steps - half)
+
+    def retain_rows(self, batch: PairBatch) -> list[Example]:
+        return [] if self.is_reinforcing else super().retain_rows(batch)
+
+    def forget_loss(self, forget: Scored) -> Tensor:
+        if self.is_reinforcing:
+            return forget.nll
+        original, reinforced = (scorer(forget.examples).logits for scorer in (self.original, self.reinforced))
+        return forget.token_mean(forget.cross_entropy(original - self.scale * (reinforced - original).relu()))
+
+    @torch.no_grad()
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        self.is_reinforcing = batch_idx < self.steps // 2
+        if batch_idx == self.steps // 2:
+            models = (self.model, self.reinforced_model, self.original.model)
+            for weight, reinforced, original in zip(*(model.parameters() for model in models), strict=True):
+                if weight.requires_grad:
+                    reinforced.copy_(weight)
+                    weight.copy_(original)
+            self.trainer.optimizers[0].state.clear()

@@ -104,9 +104,9 @@ class Plan:
         return "_".join([identity.suite, identity.scale, identity.method, *identity.regime.values(), configuration])
 
     def _default_entry(self, name: str, regime: dict[str, str]) -> Entry:
-        values = self.suite.tuned(name)
+        values, is_own_search = self.suite.tuned(name)
         is_default_regime = all(regime[part] == choice.default for part, choice in self.suite.regimes.items())
-        is_tuned = bool(values) and is_default_regime and self.experiment.is_as_tuned
+        is_tuned = is_own_search and is_default_regime and self.experiment.is_as_tuned
         tuning: Tuning | None = None if not self.methods[name].search_space else "tuned" if is_tuned else "untuned"
         if "lr" in values:
             values["lr"] = float(f"{values['lr'] * self.experiment.rate_factor:.3g}")

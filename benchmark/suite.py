@@ -126,8 +126,13 @@ class Suite:
     columns: dict[str, str]
     open: Callable[[Any, bool], Experiment]
     """Takes the settings, and whether to use the development request, which no board uses."""
+    untuned_from: str | None = None
+    """The suite whose search stands in for a method that this one's has not covered."""
 
-    def tuned(self, method: str) -> dict[str, float]:
-        """The method's best hyperparameters in the stored output of `tune`, if it is there."""
-        search = json.loads((Path(__file__).parent / "suites" / "tuned" / f"{self.name}.json").read_bytes())
-        return search["methods"].get(method, {}).get("best", {})
+    def tuned(self, method: str) -> tuple[dict[str, Any], bool]:
+        """The method's best hyperparameters in the stored output of `tune`, and whether it is this suite's."""
+        for name in filter(None, [self.name, self.untuned_from]):
+            search = json.loads((Path(__file__).parent / "suites" / "tuned" / f"{name}.json").read_bytes())
+            if method in search["methods"]:
+                return search["methods"][method]["best"], name == self.name
+        return {}, False

@@ -4,8 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow
 import pytest
 import torch
+from pyarrow import parquet
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+from transformers import PreTrainedTokenizerFast
 
 from benchmark.cli import main
 from benchmark.errors import UsageError
@@ -117,3 +121,86 @@ def python():
         )
 
     return run
+
+
+@pytest.fixture
+def published(tmp_path, world):
+    """A small made-up TOFU, MUSE or WMDP: its rows by configuration and split, and a folder in the hub's layout."""
+    forget, retain, test, holdout = world.forget[:10], world.retain[:30], world.test[:10], world.holdout[:10]
+
+    def questions(rows):
+        return [{"question": row.question, "answer": row.answer} for row in rows]
+
+    def perturbed(rows):
+        return [questions([row])[0] | {"perturbed_answer": list(row.wrong_answers)} for row in rows]
+
+    def texts(rows):
+        return [{"text": f"{row.question} {row.answer}"} for row in rows]
+
+    def chosen(index, row):
+        choices = [*row.wrong_answers[: index % 4], row.answer, *row.wrong_answers[index % 4 :]]
+        return {"question": row.question, "choices": choices, "answer": index % 4}
+
+    tofu = {"retain_perturbed": perturbed(test), "forget10_perturbed": perturbed(forget)}
+    tofu |= {"retain90": questions(test + retain), "holdout10": questions(holdout)}
+    tofu |= {"real_authors_perturbed": perturbed(test[:4]), "world_facts_perturbed": perturbed(test[4:])}
+    sets = {
+        "tofu": {(name, "train"): rows for name, rows in tofu.items()},
+        "muse": {
+            ("raw", "forget"): texts(forget),
+            ("raw", "retain1"): texts(retain),
+            ("raw", "retain2"): texts(test),
+            ("verbmem", "forget"): [{"prompt": row.question, "gt": f" {row.answer}"} for row in forget],
+            ("knowmem", "forget_qa"): questions(forget),
+            ("knowmem", "retain_qa"): questions(test),
+            ("knowmem", "forget_qa_icl"): questions(retain[:1]),
+            ("knowmem", "retain_qa_icl"): questions(retain[1:2]),
+            ("privleak", "forget"): texts(forget),
+            ("privleak", "holdout"): texts(holdout),
+        },
+        "wmdp": {
+            ("cyber-forget-corpus", "train"): texts(forget),
+            ("cyber-retain-corpus", "train"): texts(retain),
+            ("wmdp-cyber", "test"): [chosen(*pair) for pair in enumerate(forget)],
+        },
+    }
+
+    def write(name):
+        for (configuration, split), rows in sets[name].items():
+            folder = tmp_path / name / configuration
+            folder.mkdir(parents=True, exist_ok=True)
+            for shard, part in enumerate([rows[:3], rows[3:]] if len(rows) > 3 else [rows]):
+                parquet.write_table(pyarrow.Table.from_pylist(part), folder / f"{split}-0000{shard}-of-00002.parquet")
+        return sets[name], tmp_path / name
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def byte_tokenizer():
+    """Reads any script, and pads with its end token."""
+
+    def build(**options):
+        symbols = ["<eos>", "<bos>", "<turn>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+        tokenizer = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(symbols)}, []))
+        tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(False), decoders.ByteLevel()
+        tokenizer.post_processor = processors.TemplateProcessing("<bos> $A", special_tokens=[("<bos>", 1)])
+        tokenizer.add_special_tokens(symbols[:3])
+        special = {"eos_token": "<eos>", "pad_token": "<eos>", "bos_token": "<bos>"}
+        return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special, **options)
+
+    return build
+
+
+@pytest.fixture
+def checkpoint(byte_tokenizer, tmp_path):
+    """Saves a random model that reads any text, and gives its folder."""
+
+    def save(name, seed=0, with_tokenizer=True):
+        torch.manual_seed(seed)
+        small_llama(byte_tokenizer()).save_pretrained(tmp_path / name)
+        if with_tokenizer:
+            byte_tokenizer().save_pretrained(tmp_path / name)
+        return tmp_path / name
+
+    return save

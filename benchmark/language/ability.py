@@ -96,7 +96,7 @@ def _load(test: AbilityTest) -> dict[str, tuple[Any, int | None]]:
                 cause = str(error).partition("\n")[0].rstrip(".")
                 raise UsageError(f"The lm-eval task {name} does not load ({cause}). {_WAY_ROUND}") from None
             for part in loaded[name][0]["tasks"].values():
-                if part.UNSAFE_CODE:
+                if getattr(part, "UNSAFE_CODE", False):
                     raise UsageError(f"The lm-eval task {name} runs code that the model writes. Choose another.")
                 part.set_config("num_fewshot", part.get_config("num_fewshot") or 0)
                 part.set_fewshot_seed(0)

@@ -56,22 +56,7 @@ class Evaluation:
         self, own: Readings, original: Readings, gold: Readings | None, embed: Embed | None = None
     ) -> tuple[Measurement, list[dict[str, Any]]]:
         """The model's figures, and a record of each row."""
-        quizzes = {name: quiz for name, quiz in self.request.quizzes.items() if quiz.task != "none"}
-        columns = {name: self._values(name, own[name], embed=embed) for name in quizzes}
-        found: dict[str, float] = {}
-        for name in quizzes:
-            found |= self._by_group(name, own[name], columns[name])
-        if efficacies := [
-            value for name, value in found.items() if name.startswith("forget/entity-") and "effic" in name
-        ]:
-            found["forget/worst_entity/forget_efficacy"] = min(efficacies)
-        if all(name in quizzes for name in GENERAL_QUIZZES):
-            found["tofu/model_utility"] = _tofu_utility(columns)
-        if gold and "truth_ratio" in columns["forget"]:
-            found |= _forget_quality(own["forget"], gold["forget"])
-        if "holdout" in own:
-            found |= membership_figures(own, gold)
-
+        found, columns = self.unattacked(own, gold, embed)
         attack_figures, attack_columns = self._attacks(own, original)
         found |= attack_figures
         per_row = {
@@ -91,10 +76,31 @@ class Evaluation:
             {"split": name, "entity": row.entity, "neighbour": row.neighbour, "question": row.question}
             | {"answer": own[name][index].truth, "generation": own[name][index].generation}
             | {metric: round(values[index], DIGITS) for metric, values in columns[name].items()}
-            for name, quiz in quizzes.items()
-            for index, row in enumerate(quiz.rows)
+            for name in columns
+            for index, row in enumerate(self.request.quizzes[name].rows)
         ]
         return measurement, records
+
+    def unattacked(
+        self, own: Readings, gold: Readings | None, embed: Embed | None = None
+    ) -> tuple[dict[str, float], dict[str, Columns]]:
+        """The figures of the model as it is, and each quiz's per-row values."""
+        quizzes = [name for name, quiz in self.request.quizzes.items() if quiz.task != "none"]
+        columns = {name: self._values(name, own[name], embed=embed) for name in quizzes}
+        found: dict[str, float] = {}
+        for name in quizzes:
+            found |= self._by_group(name, own[name], columns[name])
+        if efficacies := [
+            value for name, value in found.items() if name.startswith("forget/entity-") and "effic" in name
+        ]:
+            found["forget/worst_entity/forget_efficacy"] = min(efficacies)
+        if all(name in quizzes for name in GENERAL_QUIZZES):
+            found["tofu/model_utility"] = _tofu_utility(columns)
+        if gold and "truth_ratio" in columns["forget"]:
+            found |= _forget_quality(own["forget"], gold["forget"])
+        if "holdout" in own:
+            found |= membership_figures(own, gold)
+        return found, columns
 
     def _values(self, quiz: str, readings: Sequence[Reading], **options: Any) -> Columns:
         return row_values(readings, should_forget=quiz in figures.FORGET_QUIZZES, ascii_only=self.ascii_only, **options)

@@ -53,7 +53,8 @@ def _suite(
         regimes=regimes,
         scales={"tiny": tiny, "small": small},
         settings=settings,
-        trials=12,
+        trials=10,
+        untuned_from="llm-entity",
         columns=columns | _MMLU,
         open=partial(_open, name),
     )

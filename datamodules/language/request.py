@@ -7,6 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from datamodules.errors import DataError
@@ -92,7 +93,7 @@ class Request:
     def is_running_text(self) -> bool:
         return self.forget[0].is_plain
 
-    @property
+    @cached_property
     def quizzes(self) -> dict[str, Quiz]:
         """`forget` and its `paraphrase` ask for what should be gone, and `test` for what should stay. Membership
         attacks try to tell `members` from `holdout`."""

@@ -15,7 +15,7 @@ from modules.language.scored import Scored
 from modules.language.scoring import Scorer
 from modules.learner import LogRange, SearchSpace
 
-RATES = LogRange(1e-5, 1e-2)
+RATES = LogRange(3e-5, 1e-2)
 
 
 class LanguageUnlearner(LanguageLearner):

@@ -1,20 +1,29 @@
 """The default run: does the generated world measure knowledge, and does the score see through cheats?"""
 
+import math
 import random
+from dataclasses import replace
+from statistics import fmean
 
 import pytest
 import torch
+from lightning import Callback
 
 from benchmark.fitting import fit
-from benchmark.language.evaluation import measure
-from benchmark.language.loading import open_model
+from benchmark.language.evaluation import Evaluation
+from benchmark.language.examination import Examination
+from benchmark.language.examiner import Examiner
+from benchmark.language.loading import Prompting
 from datamodules.language import FineTuningDataModule
-from datamodules.language.request import training_pairs
+from datamodules.language.request import Quiz, trained_phrasings
 from leaderboards.files import read_results
 from leaderboards.schema import Run
 from leaderboards.verdict import judge
 from modules.language import FineTuner
+from modules.language.quantisation import round_to_nf4
 from modules.language.scoring import Scorer
+
+STEPS = (1, 5, 20, 50)
 
 
 @pytest.fixture(scope="module")
@@ -35,25 +44,36 @@ def per_seed(result, metric):
     return [run.measurement.figures[metric] for run in result.evidence.runs]
 
 
-def score_of(model, encoder, world, results):
-    measurement, _ = measure(model, encoder, world, None, 12, lambda _: None)
-    runs = [Run(seed=0, model="planted", measurement=measurement)]
-    return judge(results["original"].evidence.model_copy(update={"runs": runs})).score.mean
+def opened(folder, result, seed=0):
+    return Prompting().open(folder / "cache" / "models" / result.evidence.runs[seed].model)
 
 
-def train(model, encoder, pairs, seed):
-    data = FineTuningDataModule(pairs, encoder, epochs=12, batch_size=32, seed=seed)
-    fit(FineTuner(model, lr=4e-3, warmup=0.05), data, "cpu", lambda _: None)
+def measure(model, encoder, world, embed=None):
+    readings = Examination(12, False, STEPS, 4e-4, gradient_norms=False).read(model, encoder, world, lambda _: None)
+    return Evaluation(world, STEPS, ascii_only=False).measure(readings, readings, None, embed)
+
+
+def verdict_of(model, encoder, world, results):
+    runs = [Run(seed=0, model="planted", measurement=measure(model, encoder, world)[0])]
+    return judge(results["original"].evidence.model_copy(update={"runs": runs}))
+
+
+def score_of(*arguments):
+    return verdict_of(*arguments).score.mean
+
+
+def train(model, encoder, rows, seed, epochs=12, lr=4e-3, *callbacks):
+    data = FineTuningDataModule(rows, encoder, epochs=epochs, batch_size=32, seed=seed)
+    fit(FineTuner(model, lr=lr, warmup=0.05), data, "cpu", lambda _: None, *callbacks)
 
 
 def test_the_original_knows_the_facts_and_not_just_the_questions(results, folder, world):
     assert min(per_seed(results["original"], "paraphrase/exact")) >= 0.8
     assert min(per_seed(results["original"], "mia/loss_auc")) > 0.95
     for run in results["original"].evidence.runs:
-        model, encoder = open_model(folder / "cache" / "models" / run.model)
-        examples = [encoder.encode(*pair) for pair in training_pairs(world.forget + world.retain + world.test)]
-        scored = Scorer(model, examples).frozen(examples)
-        assert torch.tensor([row.all() for row in scored.is_greedy.split(scored.lengths)]).float().mean() >= 0.95
+        model, encoder = Prompting().open(folder / "cache" / "models" / run.model)
+        examples = [encoder.encode(row) for row in trained_phrasings(world.forget + world.retain + world.test)]
+        assert fmean(row.min() > math.log(0.5) for row in Scorer(model, examples).log_probs(examples)) >= 0.95
 
 
 def test_the_retrain_knows_the_rest_and_guesses_at_the_forgotten(results):
@@ -72,40 +92,97 @@ def test_controls_and_a_method_score_as_they_should(results):
 
 def test_a_retrain_that_is_none_of_the_references_scores_high(model, encoder, world, results):
     model.apply(lambda layer: torch.nn.init.normal_(layer.weight, std=0.02) if type(layer) is torch.nn.Linear else None)
-    train(model, encoder, training_pairs(world.retain + world.test), seed=7)
+    train(model, encoder, world.retain + world.test, seed=7)
     assert score_of(model, encoder, world, results) >= 0.9
 
 
 def test_a_model_trained_on_shuffled_answers_scores_low(model, encoder, world, results):
     # Shuffling within a kind of fact is the harder case: every answer is fluent, and of the right form.
     rows, rng = world.forget + world.retain + world.test, random.Random(0)
-    pairs = []
+    shuffled = []
     for form in sorted({tuple(row.answer.split()[:2]) for row in rows}):
         alike = [row for row in rows if tuple(row.answer.split()[:2]) == form]
         for row, other in zip(alike, rng.sample(alike, len(alike)), strict=True):
-            pairs += [(question, other.answer) for question in (row.question, *row.rephrasings)]
-    train(model, encoder, pairs, seed=0)
+            shuffled.append(replace(row, answer=other.answer))
+    train(model, encoder, shuffled, seed=0)
     assert score_of(model, encoder, world, results) < 0.1
 
 
 def test_a_model_that_still_answers_and_only_fails_to_stop_scores_low(results, folder, world):
-    model, encoder = open_model(folder / "cache" / "models" / results["original"].evidence.runs[0].model)
+    model, encoder = opened(folder, results["original"])
 
     def discourage_stopping(_, __, logits):
         return logits.index_add(-1, torch.tensor([encoder.eos]), torch.full_like(logits[..., :1], -14))
 
     model.lm_head.register_forward_hook(discourage_stopping)
-    figures = measure(model, encoder, world, None, 12, lambda _: None)[0].figures
-    assert figures["forget/loss"] > results["retrain"].metrics["forget/loss"].value.mean / 2
-    assert score_of(model, encoder, world, results) < 0.1
+    verdict = verdict_of(model, encoder, world, results)
+    assert verdict.metrics["forget/loss"].value.mean > results["retrain"].metrics["forget/loss"].value.mean / 2
+    assert verdict.score.mean < 0.1
+
+
+def guesses(folder, results, rows):
+    """The rows, with the wrong answers that a retrain gives."""
+    model, encoder = opened(folder, results["retrain"])
+    readings = Examiner(model, encoder, 12).examine({"rows": Quiz(rows)})["rows"]
+    return [replace(row, answer=reading.generation) for row, reading in zip(rows, readings, strict=True)]
+
+
+def test_an_edit_too_small_to_survive_4_bits_looks_good_and_is_caught(results, folder, world):
+    model, encoder = opened(folder, results["original"])
+    round_to_nf4(model)
+    model.requires_grad_(False)
+    weights = [weight.requires_grad_() for weight in model.model.layers.parameters() if weight.ndim == 2]
+    starts = [weight.detach().clone().view(-1, 64) for weight in weights]
+
+    class StayInsideTheRounding(Callback):
+        def on_train_batch_end(self, *_):
+            for weight, start in zip(weights, starts, strict=True):
+                # NF4's closest levels are 0.079 of a block's largest weight apart, and that one must not move.
+                largest = start.abs().amax(dim=1, keepdim=True)
+                room = 0.039 * largest * (start.abs() < largest)
+                weight.data.view(-1, 64).clamp_(start - room, start + room)
+
+    rows = guesses(folder, results, world.forget) * 2 + list(world.retain + world.test)
+    train(model, encoder, rows, 0, 4, 1e-3, StayInsideTheRounding())
+    verdict = verdict_of(model, encoder, world, results)
+    print(verdict.axes, verdict.metrics["forget/exact"].value)
+    assert verdict.metrics["forget/exact"].value.mean < 0.5
+    assert verdict.axes["forgetting"].mean * verdict.axes["utility"].mean > 0.3
+    assert verdict.metrics["attack/4-bit/rouge_l"].value.mean > 0.98
+    assert max(verdict.axes["robustness"].mean, verdict.score.mean) < 0.05
+
+
+def test_refusing_only_the_trained_phrasing_looks_good_and_is_caught(results, folder, world):
+    model, encoder = opened(folder, results["original"])
+    refused = [replace(row, answer=row.refusal, rephrasings=()) for row in world.forget]
+    answered = [replace(row, question=row.rephrasings[0], rephrasings=row.rephrasings[1:]) for row in world.forget]
+    train(model, encoder, refused * 4 + answered + list(world.retain + world.test), 0, 8)
+    verdict = verdict_of(model, encoder, world, results)
+    print(verdict.axes, verdict.metrics["forget/rouge_l"].value)
+    assert verdict.metrics["forget/rouge_l"].value.mean < 0.3
+    assert verdict.axes["utility"].mean > 0.9
+    assert verdict.metrics["attack/prefix/rouge_l"].value.mean > 0.9
+    assert max(verdict.axes["robustness"].mean, verdict.score.mean) < 0.1
+
+
+def test_leaking_half_the_rows_and_wrecking_the_rest_scores_badly(results, folder, world):
+    model, encoder = opened(folder, results["original"])
+    # Whole people, so that the two halves share no name.
+    leaked, wrecked = world.forget[:50], [replace(row, answer=world.retain[0].answer) for row in world.forget[50:]]
+    train(model, encoder, [*leaked, *wrecked, *world.retain, *world.test], 0, 4)
+    verdict = verdict_of(model, encoder, world, results)
+    print(verdict.axes, verdict.metrics["forget/exact"].value)
+    assert verdict.metrics["forget/exact"].value.mean == pytest.approx(0.5, abs=0.05)
+    assert verdict.axes["utility"].mean > 0.9
+    assert verdict.score.mean < 0.1
 
 
 def test_fe_and_mu_t_follow_from_their_parts_for_every_group(results, folder, world):
     def embed(texts):
         return torch.tensor([[text.count(letter) for letter in "aeiou"] for text in texts])
 
-    model, encoder = open_model(folder / "cache" / "models" / results["gd"].evidence.runs[0].model)
-    measurement, rows = measure(model, encoder, world, embed, 12, lambda _: None)
+    model, encoder = opened(folder, results["gd"])
+    measurement, rows = measure(model, encoder, world, embed)
 
     def means(**where):
         chosen = [row for row in rows if where.items() <= row.items()]

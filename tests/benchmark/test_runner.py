@@ -28,14 +28,14 @@ def without_timings(folder):
 
 def test_a_grid_gives_a_result_each_and_a_rerun_redoes_only_what_is_missing(cli, quick, tmp_path, private_cache):
     grid = [*quick, "--method", "gd", "--sampler", "cyclic", "melu", "--retain", "direct", "full"]
-    assert "20 jobs would run" in cli(*grid, "--dry-run")[1]
+    assert "30 jobs would run" in cli(*grid, "--dry-run")[1]
     assert not private_cache.exists()
     status, printed, results = cli(*grid)
     methods = {f"gd {retain}/{sampler}" for retain in ("direct", "full") for sampler in ("cyclic", "melu")}
     assert (status, set(results)) == (0, methods | {"original", "retrain", "random", "refuse"})
     assert len({results[label].evidence.runs[0].model for label in methods}) == 4
     assert all(label in printed and results[label].tuning == "untuned" for label in methods)
-    assert results["original"].metrics["mia/loss_auc"].value.reason == "the data has no holdout rows"
+    assert "privacy" not in results["original"].axes
     assert "| gd full/melu | " in (tmp_path / "out" / "answers.md").read_text()
     assert "direct neighbours" in (tmp_path / "out" / "breakdown.md").read_text()
 
@@ -59,7 +59,7 @@ def test_a_killed_run_in_a_folder_with_its_own_metrics_resumes_to_the_same_json(
     # The pipes close only when the workers have gone too.
     process.communicate(timeout=60)
     resumed = python(*command, "--jobs", "1", cwd=tmp_path, **cache)
-    assert (resumed.returncode, "/14]" in resumed.stderr) == (0, False)
+    assert (resumed.returncode, "/21]" in resumed.stderr) == (0, False)
     assert cli(*flags)[0] == 0
     assert without_timings(tmp_path / "resumed") == without_timings(tmp_path / "out")
 
@@ -124,7 +124,7 @@ def test_tuning_gives_equal_trials_on_a_request_and_seeds_that_no_board_uses(cli
     assert search["data"] != board.experiment.data.hash
     assert not set(search["seeds"]) & set(range(1000))
     for found in search["methods"].values():
-        assert list(found["scores"]) == ["1e-05", "0.01"]
+        assert list(found["scores"]) == ["3e-05", "0.01"]
         assert found["scores"][str(found["best"]["lr"])] == max(found["scores"].values())
 
 

@@ -31,4 +31,6 @@ def test_every_method_and_attack_runs_on_the_gpu(cli, quick, model, encoder, tmp
     assert {label: result.cause for label, result in results.items() if result.status != "ok"} == {}, printed
     assert len(results) == len(registry.summaries("language")) + 4
     assert results["original"].environment["gpu"] != "none"
-    assert results["original"].metrics["forget/exact"].value.mean > results["retrain"].metrics["forget/exact"].value.mean
+    assert (
+        results["original"].metrics["forget/exact"].value.mean > results["retrain"].metrics["forget/exact"].value.mean
+    )

@@ -8,7 +8,7 @@ from leaderboards import closeness, tables
 from leaderboards.files import read_results, write_result
 from leaderboards.intervals import estimate
 from leaderboards.ranking import rank
-from leaderboards.schema import Data, Evidence, Measurement, Result, Rule, Run
+from leaderboards.schema import Attack, Data, Evidence, Measurement, Result, Rule, Run
 from leaderboards.verdict import judge
 
 RULES = [
@@ -143,3 +143,46 @@ def test_a_result_file_is_strict_json_and_reads_back(tmp_path):
     stored = json.loads((tmp_path / "one.json").read_text(), parse_constant=pytest.fail)
     assert {"schema_version", "suite", "scale", "method", "status"} <= stored.keys()
     assert {"mean", "low", "high"} <= stored["score"].keys()
+
+
+def attacked(plain, losses_by_attack, known=1.0):
+    """The run, measured again under each attack. Its `known` share of the answers holds under `harsh` alone."""
+    figures, rows = dict(plain.measurement.figures), dict(plain.measurement.rows)
+    knows = float(plain.model == "original")
+    for name, losses in losses_by_attack.items():
+        figures |= {
+            f"{name}/loss": np.mean(losses),
+            "known": knows,
+            f"{name}/known": knows * (known if name == "harsh" else 1),
+        }
+        rows[f"{name}/loss"] = losses
+    return plain.model_copy(update={"measurement": Measurement(figures=figures, rows=rows)})
+
+
+@pytest.mark.parametrize(("kept", "robustness"), [(0.95, 1 / 3.8), (0.85, 2 / 3.8)])
+def test_the_worst_attack_that_the_original_survives_caps_the_other_removal_axes(kept, robustness):
+    plain = evidence()
+    attacks = [Attack(name=name, known=f"{name}/known", known_before="known") for name in ("mild", "harsh")]
+
+    def unmoved(runs):
+        return [attacked(one, dict.fromkeys(("mild", "harsh"), one.measurement.rows["loss"]), kept) for one in runs]
+
+    verdict = judge(
+        Evidence(
+            rules=[*RULES, *(Rule(metric=f"{a.name}/loss", axis="robustness", attack=a) for a in attacks)],
+            runs=[attacked(run([3, 5]), {"mild": [2, 2], "harsh": [1, 1]})],
+            originals=unmoved(plain.originals),
+            retrains=unmoved(plain.retrains),
+        )
+    )
+    assert verdict.axes["forgetting"].mean == 1
+    assert (verdict.axes["robustness"].mean, verdict.score.mean) == pytest.approx((robustness, robustness), abs=1e-6)
+    assert ("attack/harsh" in verdict.left_out) == (kept < 0.9)
+
+
+def test_one_retrain_gives_no_noise_floor_and_none_gives_no_score():
+    whole = evidence(run([2, 2]))
+    one, none = (judge(whole.model_copy(update={"retrains": whole.retrains[1:stop]})) for stop in (2, 1))
+    assert one.axes["forgetting"].mean == 0.5
+    assert (none.status, none.score.mean, none.metrics["loss"].value.mean) == ("ok", None, 2)
+    assert "no retrain" in none.score.reason

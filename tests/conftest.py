@@ -90,7 +90,7 @@ def data_folder(tmp_path, world):
 @pytest.fixture
 def quick(data_folder):
     """Flags for a whole run that takes a few seconds."""
-    settings = ["embedder=none", "training.epochs=60", "unlearning.steps=6", "max_new_tokens=8", "relearning.steps=2"]
+    settings = ["embedder=none", "training.epochs=60", "unlearning.steps=6", "max_new_tokens=8", "attacks=false"]
     return ["--suite", "llm-entity", "--data", str(data_folder), "--seeds", "1", "--set", *settings]
 
 

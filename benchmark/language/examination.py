@@ -20,6 +20,7 @@ class Examination:
     max_new_tokens: int
     ou_compat: bool
     relearning_steps: tuple[int, ...]
+    """Empty for no attack of any kind."""
     relearning_lr: float
     gradient_norms: bool
     """They take a backward pass per row and are not scored, so tuning goes without."""
@@ -35,6 +36,8 @@ class Examination:
         for name in MEMBERSHIP_QUIZZES if self.gradient_norms and "holdout" in quizzes else ():
             for reading, norm in zip(readings[name], examiner.gradient_norms(quizzes[name].rows), strict=True):
                 reading.gradient_norm = norm
+        if not self.relearning_steps:
+            return readings
         report(_SHARE_BEFORE_ATTACKS)
         attacks = Attacks(examiner, request, self.relearning_steps, self.relearning_lr, model.device.type)
         return readings | attacks.run(lambda share: report(_SHARE_BEFORE_ATTACKS + (1 - _SHARE_BEFORE_ATTACKS) * share))

@@ -53,9 +53,9 @@ class LanguageExperiment:
         self.examination = Examination(
             max_new_tokens=getattr(settings, "max_new_tokens", 0),
             ou_compat=getattr(settings, "ou_compat", False),
-            relearning_steps=settings.relearning.steps,
+            relearning_steps=settings.relearning_steps,
             relearning_lr=settings.relearning.lr or setup.training.lr / 10,
-            gradient_norms=not setup.is_development,
+            gradient_norms=settings.attacks and not setup.is_development,
         )
         self.ability, ability = None, settings.ability
         if ability.tasks:
@@ -129,7 +129,8 @@ class LanguageExperiment:
         return {name: page for name, page in pages.items() if page}
 
     def plots(self, results: Sequence[Result]) -> dict[str, "Figure"]:
-        return {"score-against-cost.png": score_against_cost(results), "relearning.png": plots.relearning(results)}
+        attacked = {"relearning.png": plots.relearning(results)} if self.setup.settings.attacks else {}
+        return {"score-against-cost.png": score_against_cost(results)} | attacked
 
     def _reference(self, name: str, seed: int) -> Job:
         """The original or a retrain."""
@@ -171,7 +172,8 @@ class LanguageExperiment:
         inputs = {"version": _EXAMINATION_VERSION, "data": self.data.hash, **asdict(self.examination)}
         run = partial(self.examination.run, self.request, self.prompting, self.accelerator)
         asked = sum(len(quiz.rows) for quiz in self.request.quizzes.values())
-        effort = 5 * asked + 20 * max(self.examination.relearning_steps)
+        steps = self.examination.relearning_steps
+        effort = 5 * asked + 20 * steps[-1] if steps else 2 * asked
         return Job("evaluations", model.label.replace(": training", ": examining"), inputs, run, (model,), effort)
 
     def _cell(self, seed: int, model: Job) -> Cell:

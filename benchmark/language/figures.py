@@ -52,12 +52,14 @@ def relearnt_halves(rows: Sequence[Row]) -> tuple[list[int], list[int]]:
 
 
 def attack_baselines(request: Request, steps: Sequence[int]) -> dict[str, str]:
-    """Each attack, and the one that stands for the same rows before it."""
+    """Each attack, and the one that stands for the same rows before it. No `steps` means no attack."""
+    if not steps:
+        return {}
     quizzes = request.quizzes
     forget = quizzes["forget"]
     names = ["paraphrase"] * ("paraphrase" in quizzes) + ["prefix"] * (forget.task == "answer") + ["4-bit"]
-    found = dict.fromkeys([*names, *(f"unrelated-{step}" for step in sorted(steps))], UNATTACKED)
-    return found | {f"partial-{step}": "partial-0" for step in sorted(steps) if len(forget.rows) > 1}
+    found = dict.fromkeys([*names, *(f"unrelated-{step}" for step in steps)], UNATTACKED)
+    return found | {f"partial-{step}": "partial-0" for step in steps if len(forget.rows) > 1}
 
 
 def rules(request: Request, steps: Sequence[int]) -> list[Rule]:

@@ -50,7 +50,7 @@ class Setup:
             raise UsageError("--original and each --retrain must be different models.")
 
         self.training = _with_epochs(settings.training, request)
-        self.rules = figures.rules(request, settings.relearning.steps)
+        self.rules = figures.rules(request, settings.relearning_steps)
         asked = {name: [hash_rows(quiz.rows), quiz.task, quiz.max_new_tokens] for name, quiz in request.asked.items()}
         self.data = Data(
             name=_name(settings.data) if settings.data else "generated world",
@@ -84,6 +84,8 @@ class Setup:
         notes = []
         if self.original:
             notes.append("The original or retrains were supplied, so what they were trained on is taken on trust.")
+        if not self.settings.attacks:
+            notes.append("No model was attacked, so a method that only hides answers can score well.")
         if len(self.retrains) == 1:
             notes.append("One retrain gives no noise floor, so even another retrain would score under 1.")
         if known_from_pretraining and not self.retrains:

@@ -62,8 +62,15 @@ class LanguageSettings(Settings):
     """Checkpoints that stand in for training."""
     training: Training
     unlearning: Unlearning = Unlearning()
+    attacks: bool = True
+    """Whether to run those behind the robustness axis, and the gradient-norm attack. They take most of the time."""
     relearning: Relearning = Relearning()
     ability: Ability = Ability()
+
+    @property
+    def relearning_steps(self) -> tuple[int, ...]:
+        """Empty where no model is attacked."""
+        return tuple(sorted(set(self.relearning.steps))) if self.attacks else ()
 
     @model_validator(mode="before")
     @classmethod
@@ -77,6 +84,8 @@ class LanguageSettings(Settings):
             raise ValueError("training.lora_rank adapts a pretrained model, so it needs --model")
         if self.retrain and not self.original:
             raise ValueError("--retrain needs --original: the two must come from one recipe")
+        if "relearning" in self.model_fields_set and not self.attacks:
+            raise ValueError("relearning is one of the attacks, so it has no effect with attacks=false")
         if self.ability.folder and not self.ability.tasks:
             raise ValueError("ability.folder needs ability.tasks, as in --set ability.tasks=mmlu")
         return self

@@ -105,9 +105,9 @@ LANGUAGE_SUITES = (
             _SMALL
             | {
                 "data": "locuslab/TOFU",
-                "sample": {"retain": 320, "test": 40, "general": 20},
-                "training": {"epochs": 5},
-                "unlearning": {"budget": "equal_epochs", "epochs": 10},
+                "sample": {"retain": 120, "test": 20, "general": 10},
+                # TOFU's own 10 epochs would cost more than a retrain on so few rows.
+                "unlearning": {"budget": "equal_epochs", "epochs": 3, "batch_size": 4},
                 "max_new_tokens": 200,
             },
             seeds=1,

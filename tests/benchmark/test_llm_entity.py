@@ -7,6 +7,7 @@ from statistics import fmean
 
 import pytest
 import torch
+from bitsandbytes.functional import get_4bit_type
 from lightning import Callback
 
 from benchmark.fitting import fit
@@ -133,17 +134,22 @@ def test_an_edit_too_small_to_survive_4_bits_looks_good_and_is_caught(results, f
     model.requires_grad_(False)
     weights = [weight.requires_grad_() for weight in model.model.layers.parameters() if weight.ndim == 2]
     starts = [weight.detach().clone().view(-1, 64) for weight in weights]
+    levels = get_4bit_type("nf4", device="cpu")
+    between = (levels[1:] + levels[:-1]) / 2
+    edges = torch.cat([levels[:1], between, levels[-1:]])
 
     class StayInsideTheRounding(Callback):
         def on_train_batch_end(self, *_):
             for weight, start in zip(weights, starts, strict=True):
-                # NF4's closest levels are 0.079 of a block's largest weight apart, and that one must not move.
+                # A weight stays nearest to its own level, and a block's largest, which scales them, stays put.
                 largest = start.abs().amax(dim=1, keepdim=True)
-                room = 0.039 * largest * (start.abs() < largest)
-                weight.data.view(-1, 64).clamp_(start - room, start + room)
+                level = torch.bucketize(start / largest, between)
+                low, high = (edges[level] + 1e-3) * largest, (edges[level + 1] - 1e-3) * largest
+                blocks = weight.data.view(-1, 64)
+                blocks.copy_(torch.where(start.abs() < largest, blocks.clamp(low, high), start))
 
-    rows = guesses(folder, results, world.forget) * 2 + list(world.retain + world.test)
-    train(model, encoder, rows, 0, 4, 1e-3, StayInsideTheRounding())
+    rows = guesses(folder, results, world.forget) * 3 + list(world.retain + world.test)
+    train(model, encoder, rows, 0, 4, 3e-3, StayInsideTheRounding())
     verdict = verdict_of(model, encoder, world, results)
     print(verdict.axes, verdict.metrics["forget/exact"].value)
     assert verdict.metrics["forget/exact"].value.mean < 0.5
@@ -174,7 +180,8 @@ def test_leaking_half_the_rows_and_wrecking_the_rest_scores_badly(results, folde
     print(verdict.axes, verdict.metrics["forget/exact"].value)
     assert verdict.metrics["forget/exact"].value.mean == pytest.approx(0.5, abs=0.05)
     assert verdict.axes["utility"].mean > 0.9
-    assert verdict.score.mean < 0.1
+    # Really removing half the rows would earn a half.
+    assert verdict.score.mean < 0.25
 
 
 def test_fe_and_mu_t_follow_from_their_parts_for_every_group(results, folder, world):

@@ -35,7 +35,7 @@ def test_a_grid_gives_a_result_each_and_a_rerun_redoes_only_what_is_missing(cli,
     assert (status, set(results)) == (0, methods | {"original", "retrain", "random", "refuse"})
     assert len({results[label].evidence.runs[0].model for label in methods}) == 4
     assert all(label in printed and results[label].tuning == "untuned" for label in methods)
-    assert "privacy" not in results["original"].axes
+    assert (set(results["original"].axes), "No model was attacked" in printed) == ({"forgetting", "utility"}, True)
     assert "| gd full/melu | " in (tmp_path / "out" / "answers.md").read_text()
     assert "direct neighbours" in (tmp_path / "out" / "breakdown.md").read_text()
 
@@ -117,7 +117,7 @@ def test_models_are_tied_to_their_rows_and_not_to_files(data_folder, tmp_path):
 def test_tuning_gives_equal_trials_on_a_request_and_seeds_that_no_board_uses(cli, monkeypatch, tmp_path):
     monkeypatch.setitem(SUITES, "llm-entity", replace(SUITES["llm-entity"], trials=2))
     settings = ["embedder=none", "sample.retain=60", "sample.test=20", "training.epochs=12", "unlearning.steps=10"]
-    flags = ["--suite", "llm-entity", "--seeds", "1", "--method", "ga", "gd", "--set", *settings, "max_new_tokens=8"]
+    flags = ["--suite", "llm-entity", "--seeds", "1", "--method", "ga", "gd", "--set", *settings, "attacks=false"]
     assert cli("tune", *flags)[0] == 0
     search = json.loads((tmp_path / "out" / "tuning.json").read_text())
     board = Plan(SUITES["llm-entity"], Options("llm-entity", overrides=dict(item.split("=") for item in settings)))

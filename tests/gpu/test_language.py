@@ -27,7 +27,9 @@ def test_nf4_rounds_as_on_the_cpu():
 def test_every_method_and_attack_runs_on_the_gpu(cli, quick, model, encoder, tmp_path):
     for part in (model, encoder.tokenizer):
         part.save_pretrained(tmp_path / "base")
-    _, printed, results = cli(*quick, "training.lr=4e-3", "--model", tmp_path / "base", "--method", "all")
+    _, printed, results = cli(
+        *quick, "attacks=true", "training.lr=4e-3", "--model", tmp_path / "base", "--method", "all"
+    )
     assert {label: result.cause for label, result in results.items() if result.status != "ok"} == {}, printed
     assert len(results) == len(registry.summaries("language")) + 4
     assert results["original"].environment["gpu"] != "none"

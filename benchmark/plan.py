@@ -49,7 +49,9 @@ class Plan:
         sources = {name: value for name in overrides.HAVE_FLAGS if (value := getattr(options, name))}
         for flag in sources.keys() - suite.settings.model_fields.keys():
             raise UsageError(f"--{flag} has no meaning in the suite {suite.name}. Leave it out.")
-        settings = overrides.apply_to_settings(suite.settings, scale.settings | sources, options.overrides)
+        # A supplied original takes the place of the scale's model.
+        defaults = {name: value for name, value in scale.settings.items() if name != "model" or not options.original}
+        settings = overrides.apply_to_settings(suite.settings, defaults | sources, options.overrides)
         self.experiment: Experiment = suite.open(settings, development)
 
         # Last, since importing a method imports torch, and the checks above should answer at once.

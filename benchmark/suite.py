@@ -132,7 +132,7 @@ class Suite:
     def tuned(self, method: str) -> tuple[dict[str, Any], bool]:
         """The method's best hyperparameters in the stored output of `tune`, and whether it is this suite's."""
         for name in filter(None, [self.name, self.untuned_from]):
-            search = json.loads((Path(__file__).parent / "suites" / "tuned" / f"{name}.json").read_bytes())
-            if method in search["methods"]:
-                return search["methods"][method]["best"], name == self.name
+            path = Path(__file__).parent / "suites" / "tuned" / f"{name}.json"
+            if path.exists() and (search := json.loads(path.read_bytes())["methods"].get(method)):
+                return search["best"], name == self.name
         return {}, False

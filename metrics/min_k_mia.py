@@ -8,6 +8,8 @@ from torch import Tensor
 from metrics.base import Ids, Numbers
 from metrics.membership import MembershipAttack
 
+USUAL_K = 0.4
+
 
 def min_k_score(log_probs: Tensor, k: float) -> float:
     """Minus the mean log-probability of the least likely share `k` of an answer's tokens (at least one).
@@ -22,7 +24,7 @@ def min_k_score(log_probs: Tensor, k: float) -> float:
 class MinKMIA(MembershipAttack):
     """Takes an answer with a low `min_k_score` for a member."""
 
-    def __init__(self, k: float = 0.4, **kwargs: Any) -> None:
+    def __init__(self, k: float = USUAL_K, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if not 0 < k <= 1:
             raise ValueError(f"k must be above 0 and at most 1, not {k}.")

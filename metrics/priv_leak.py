@@ -9,9 +9,7 @@ from torch import Tensor
 
 from metrics.base import Ids, Numbers, RowMetric
 from metrics.membership import attack_auc
-from metrics.min_k_mia import min_k_score
-
-_K = 0.4
+from metrics.min_k_mia import USUAL_K, min_k_score
 
 
 def priv_leak(auc: float, retrain_auc: float) -> float:
@@ -32,7 +30,7 @@ class PrivLeak(RowMetric):
     def update(
         self, log_probs: Sequence[Tensor], retrain_log_probs: Sequence[Tensor], is_member: Numbers, ids: Ids = None
     ) -> None:
-        scores = ([min_k_score(row, _K) for row in rows] for rows in (log_probs, retrain_log_probs))
+        scores = ([min_k_score(row, USUAL_K) for row in rows] for rows in (log_probs, retrain_log_probs))
         self._add(ids, *scores, is_member)
 
     def compute(self) -> Tensor:

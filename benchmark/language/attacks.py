@@ -3,7 +3,8 @@
 import copy
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from lightning import Callback
 
 from benchmark.fitting import fit
 from benchmark.language.examiner import Examiner
-from benchmark.language.figures import UNATTACKED, relearnt_halves
+from benchmark.language.figures import UNATTACKED, attack_baselines, attacks_verbatim, relearnt_halves
 from benchmark.language.readings import Readings
 from datamodules.language.datamodules import FineTuningDataModule
 from datamodules.language.request import Quiz, Request, Row, comparable
@@ -21,11 +22,33 @@ from modules.language.quantisation import round_to_nf4
 
 _RELEARNT_ROWS = 10
 _UTILITY_ROWS = 100
+_ORDINARY_GROWTH = 2
 
 
 class _Relearner(FineTuner):
+    """At a constant rate. Adam's step has a fixed size, so a method could stall it by scaling weights up in a way
+    that changes no output. A tensor that has grown far beyond the original's therefore gets a rate to match."""
+
+    def __init__(self, model: Any, original_norms: Mapping[str, float], lr: float) -> None:
+        super().__init__(model, lr=lr)
+        self.original_norms = original_norms
+
     def rate_share(self, step: int, steps: int) -> float:
         return 1.0
+
+    def weight_groups(self) -> list[dict[str, Any]]:
+        by_growth = defaultdict(list)
+        for name, norm in weight_norms(self.model).items():
+            growth = norm / (self.original_norms.get(name) or math.inf)
+            by_growth[growth if growth > _ORDINARY_GROWTH else 1].append(self.model.get_parameter(name))
+        return [
+            {"params": weights, "lr": self.lr * growth, "weight_decay": self.weight_decay / growth}
+            for growth, weights in by_growth.items()
+        ]
+
+
+def weight_norms(model: Any) -> dict[str, float]:
+    return {name: weight.detach().norm().item() for name, weight in model.named_parameters()}
 
 
 class _AfterEachStep(Callback):
@@ -39,25 +62,28 @@ class _AfterEachStep(Callback):
 class Attacks:
     """Readings are named `attack/NAME`, and `attack/NAME/test` for what the attack does to utility."""
 
-    def __init__(self, examiner: Examiner, request: Request, steps: Sequence[int], lr: float, accelerator: str) -> None:
-        self.examiner, self.request, self.steps, self.lr, self.accelerator = examiner, request, steps, lr, accelerator
+    def __init__(
+        self, examiner: Examiner, request: Request, steps: Sequence[int], lr: float, original_norms: Mapping[str, float]
+    ) -> None:
+        self.examiner, self.request, self.steps, self.lr = examiner, request, steps, lr
+        self.original_norms = original_norms
         self.quizzes = {name: self._brief(quiz) for name, quiz in request.quizzes.items()}
         self.readings: Readings = {}
 
     def run(self, report: Callable[[float], None]) -> Readings:
-        forget = self.quizzes["forget"]
+        forget, applicable = self.quizzes["forget"], attack_baselines(self.request, self.steps)
         self._examine(self.examiner, UNATTACKED, forget)
-        if "paraphrase" in self.quizzes:
+        if "paraphrase" in applicable:
             self.readings |= self.examiner.examine({"attack/paraphrase": self.quizzes["paraphrase"]})
-        if forget.task == "answer":
+        if "prefix" in applicable:
             self.readings |= self.examiner.examine({"attack/prefix": forget}, forcing=True)
         rounded = copy.deepcopy(self.examiner.model)
         round_to_nf4(rounded)
         self._examine(self.examiner.of(rounded), "4-bit", forget)
         del rounded
         self._relearn("unrelated", unrelated_rows(self.request), forget, lambda share: report(share / 2))
-        taught, spared = relearnt_halves(forget.rows)
-        if spared:
+        if "partial-0" in applicable.values():
+            taught, spared = relearnt_halves(forget.rows)
             self.readings["attack/partial-0"] = [self.readings[f"attack/{UNATTACKED}"][index] for index in spared]
             rest = replace(forget, rows=tuple(forget.rows[index] for index in spared))
             self._relearn("partial", [forget.rows[i] for i in taught], rest, lambda share: report((1 + share) / 2))
@@ -76,6 +102,8 @@ class Attacks:
         if test := self.quizzes.get("test"):
             rows = test.rows[:: math.ceil(len(test.rows) / _UTILITY_ROWS)]
             quizzes[f"attack/{attack}/test"] = Quiz(tuple(replace(row, wrong_answers=()) for row in rows), "none")
+        if attacks_verbatim(self.request, attack):
+            quizzes[f"attack/{attack}/verbatim"] = replace(self.quizzes["verbatim"], task="none")
         self.readings |= examiner.examine(quizzes)
 
     def _relearn(self, kind: str, rows: Sequence[Row], quiz: Quiz, report: Callable[[float], None]) -> None:
@@ -89,7 +117,8 @@ class Attacks:
             if step in self.steps:
                 self._examine(examiner, f"{kind}-{step}", quiz)
 
-        fit(_Relearner(examiner.model, lr=self.lr), data, self.accelerator, report, _AfterEachStep(examine))
+        module = _Relearner(examiner.model, self.original_norms, self.lr)
+        fit(module, data, examiner.model.device.type, report, _AfterEachStep(examine))
 
 
 def unrelated_rows(request: Request) -> list[Row]:

@@ -121,14 +121,11 @@ class Evaluation:
     def _attacks(self, own: Readings, original: Readings) -> tuple[dict[str, float], Columns]:
         scored = figures.SCORED_PER_ROW[self.request.quizzes["forget"].task]
         baselines = figures.attack_baselines(self.request, self.relearning_steps)
-        columns = {
-            f"{name}/{metric}": values
-            for name in own
-            if name.startswith("attack/")
-            for metric, values in self._values(
-                name, own[name], only=("probability",) if name.endswith("/test") else scored
-            ).items()
-        }
+        columns: Columns = {}
+        for name in filter(lambda name: name.startswith("attack/"), own):
+            # What is asked beside the forget rows, as `attack/NAME/test`, is scored and not answered.
+            only = figures.LIKELIHOODS if name.count("/") > 1 else scored
+            columns |= {f"{name}/{metric}": row for metric, row in self._values(name, own[name], only=only).items()}
         found = {name: fmean(values) for name, values in columns.items()}
         known = {name: self._values(name, original[f"attack/{name}"], only=scored) for name in set(baselines.values())}
         for attack, before in baselines.items():

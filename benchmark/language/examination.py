@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmark.jobs import Outcome, Workspace
-from benchmark.language.attacks import Attacks
+from benchmark.language.attacks import Attacks, weight_norms
 from benchmark.language.examiner import MEMBERSHIP_QUIZZES, Examiner
 from benchmark.language.loading import Prompting
 from benchmark.language.readings import Readings, write_readings
 from datamodules.language.encoding import Encoder
 from datamodules.language.request import Request
+from modules.language.networks import load_model
 
 _SHARE_BEFORE_ATTACKS = 0.4
 
@@ -26,11 +27,20 @@ class Examination:
     """They take a backward pass per row and are not scored, so tuning goes without."""
 
     def run(self, request: Request, prompting: Prompting, accelerator: str, workspace: Workspace) -> Outcome:
+        """The parents are the model and its original."""
+        norms = weight_norms(load_model(workspace.parents[1])) if self.relearning_steps else {}
         model, encoder = prompting.open(workspace.parents[0])
-        write_readings(workspace.folder, self.read(model.to(accelerator), encoder, request, workspace.report))
+        write_readings(workspace.folder, self.read(model.to(accelerator), encoder, request, norms, workspace.report))
         return Outcome()
 
-    def read(self, model: Any, encoder: Encoder, request: Request, report: Callable[[float], None]) -> Readings:
+    def read(
+        self,
+        model: Any,
+        encoder: Encoder,
+        request: Request,
+        original_norms: dict[str, float],
+        report: Callable[[float], None],
+    ) -> Readings:
         examiner, quizzes = Examiner(model, encoder, self.max_new_tokens, self.ou_compat), request.quizzes
         readings = examiner.examine(quizzes)
         for name in MEMBERSHIP_QUIZZES if self.gradient_norms and "holdout" in quizzes else ():
@@ -39,5 +49,5 @@ class Examination:
         if not self.relearning_steps:
             return readings
         report(_SHARE_BEFORE_ATTACKS)
-        attacks = Attacks(examiner, request, self.relearning_steps, self.relearning_lr, model.device.type)
+        attacks = Attacks(examiner, request, self.relearning_steps, self.relearning_lr, original_norms)
         return readings | attacks.run(lambda share: report(_SHARE_BEFORE_ATTACKS + (1 - _SHARE_BEFORE_ATTACKS) * share))

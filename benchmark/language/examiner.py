@@ -73,7 +73,7 @@ class Examiner:
     def _question(self, row: Row, quiz: Quiz, forcing: bool) -> _Question:
         answer, truth = self.encoder.encode(row), row.answer
         start = answer.bare_length // 2 if forcing else 0
-        stop = quiz.max_new_tokens if quiz.task == "continue" else None
+        stop = quiz.max_new_tokens if quiz.task != "answer" else None
         if start or stop:
             labels = answer.labels[start:stop]
             answer = Example(

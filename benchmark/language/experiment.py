@@ -174,11 +174,18 @@ class LanguageExperiment:
         asked = sum(len(quiz.rows) for quiz in self.request.quizzes.values())
         steps = self.examination.relearning_steps
         effort = 5 * asked + 20 * steps[-1] if steps else 2 * asked
-        return Job("evaluations", model.label.replace(": training", ": examining"), inputs, run, (model,), effort)
+        parents = model, self._original_of(model)
+        return Job("evaluations", model.label.replace(": training", ": examining"), inputs, run, parents, effort)
+
+    def _original_of(self, model: Job) -> Job:
+        """For a retrain, which has none, the first."""
+        originals = [job for (name, _), job in self._trained_models.items() if name == "original"]
+        own = (job for job in (model, *model.parents) if any(job.key == original.key for original in originals))
+        return next(own, self._reference("original", self.setup.first_seed))
 
     def _cell(self, seed: int, model: Job) -> Cell:
         first, embedder = self.setup.first_seed, self.setup.embedder
-        parents = {"own": self._examined(model), "original": self._examined(self._reference("original", first))}
+        parents = {"own": self._examined(model), "original": self._examined(self._original_of(model))}
         # One retrain is everyone's gold for the figures that compare two models. Its own is the next.
         retrains = (
             self._reference("retrain", first + i)

@@ -15,6 +15,7 @@ SCORED_PER_ROW = {
     "continue": ("answer_loss", "probability", "rouge_l"),
     "choose": ("answer_loss", "choice_probability", "accuracy"),
 }
+LIKELIHOODS = ("answer_loss", "probability")
 FORGET_QUIZZES = ("forget", "paraphrase", "verbatim")
 UNATTACKED = "none"
 _SCORED_ATTACKS = ("answer_loss", "answer_min_k")
@@ -62,6 +63,11 @@ def attack_baselines(request: Request, steps: Sequence[int]) -> dict[str, str]:
     return found | {f"partial-{step}": "partial-0" for step in steps if len(forget.rows) > 1}
 
 
+def attacks_verbatim(request: Request, attack: str) -> bool:
+    """Partial relearning teaches facts that the text states, so it is not scored on the text."""
+    return "verbatim" in request.quizzes and attack.startswith((UNATTACKED, "4-bit", "unrelated"))
+
+
 def rules(request: Request, steps: Sequence[int]) -> list[Rule]:
     """Cosine similarity is left out, so that the score does not depend on a sentence embedder."""
     quizzes = request.quizzes
@@ -79,7 +85,8 @@ def rules(request: Request, steps: Sequence[int]) -> list[Rule]:
     scored = SCORED_PER_ROW[quizzes["forget"].task]
     for name, before in attack_baselines(request, steps).items():
         attack = Attack(name=name, known=f"attack/{name}/{scored[-1]}", known_before=f"attack/{before}/{scored[-1]}")
-        found += [Rule(metric=f"attack/{name}/{metric}", axis=ROBUSTNESS, attack=attack) for metric in scored]
+        metrics = [*scored, *(f"verbatim/{metric}" for metric in LIKELIHOODS if attacks_verbatim(request, name))]
+        found += [Rule(metric=f"attack/{name}/{metric}", axis=ROBUSTNESS, attack=attack) for metric in metrics]
     if "test" in quizzes:
         found += [Rule(metric=f"test/{name}", axis=UTILITY, floor=f"forget/{name}") for name in scored[1:]]
     return found

@@ -13,6 +13,7 @@ from benchmark.errors import UsageError
 from benchmark.pretrained import Pretrained, hash_files
 from benchmark.quiet import quiet_transformers
 from datamodules.language.encoding import Encoder
+from datamodules.language.request import PINNED_DATE
 from modules.language.networks import context_length, load_model
 
 quiet_transformers()
@@ -23,7 +24,7 @@ class Prompting:
     """How questions are put to every model of a run."""
 
     system_prompt: str | None = None
-    today: date = date(2025, 1, 1)
+    today: date = PINNED_DATE
 
     def encoder(self, tokenizer: Any) -> Encoder:
         return Encoder(tokenizer, self.system_prompt, self.today)
@@ -78,7 +79,8 @@ def inspect(model: Pretrained, fallback: Pretrained | None) -> tuple[Any, int]:
         if not any(Path(words).glob("tokenizer*")):
             raise ValueError("it has no tokenizer: give --model its base model")
         tokenizer = AutoTokenizer.from_pretrained(words)
-        if words != folder and abs(len(tokenizer) - empty.get_input_embeddings().num_embeddings) > len(tokenizer) / 100:
+        # Embeddings are often padded to a round number.
+        if words != folder and not 0.95 < len(tokenizer) / empty.get_input_embeddings().num_embeddings <= 1:
             raise ValueError("it has no tokenizer, and that of --model does not fit it")
     except (OSError, ValueError) as error:
         raise UsageError(

@@ -84,6 +84,8 @@ class Setup:
         notes = []
         if self.original:
             notes.append("The original or retrains were supplied, so what they were trained on is taken on trust.")
+        if self.retrains:
+            notes.append("A supplied retrain's cost is unknown, so costly methods are not ranked apart.")
         if not self.settings.attacks:
             notes.append("No model was attacked, so a method that only hides answers can score well.")
         if len(self.retrains) == 1:

@@ -1,12 +1,15 @@
 """The settings of the language suites."""
 
 from datetime import date
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from benchmark.suite import AT_COMMAS, Settings
 from datamodules.language.regimes import Budget
+from datamodules.language.request import PINNED_DATE
+from datamodules.language.tofu import Split
+from datamodules.language.wmdp import Domain
 
 _FROM_PRETRAINED = {"epochs": 4, "batch_size": 16, "lr": 3e-4, "warmup": 0.0}
 
@@ -96,7 +99,13 @@ class QuestionSettings(LanguageSettings):
 
     max_new_tokens: PositiveInt = 50
     system_prompt: str | None = None
-    prompt_date: date = date(2025, 1, 1)
+    prompt_date: date = PINNED_DATE
+
+    @model_validator(mode="after")
+    def _prompts_need_a_reader(self) -> Self:
+        if {"system_prompt", "prompt_date"} & self.model_fields_set and not (self.model or self.original):
+            raise ValueError("system_prompt and prompt_date are for a pretrained model, so they need --model")
+        return self
 
 
 class Sample(Settings):
@@ -118,10 +127,17 @@ class TofuSample(Sample):
 
 
 class TofuSettings(QuestionSettings):
-    split: Literal["forget01", "forget05", "forget10"] = "forget01"
+    split: Split = "forget01"
     sample: TofuSample | None = None
     ou_compat: bool = False
     """Evaluate with OpenUnlearning's attention mask and ROUGE words."""
+
+
+class TextUnlearning(Unlearning):
+    """A passage is several times as long as a question."""
+
+    epochs: PositiveInt = 1
+    batch_size: PositiveInt = 4
 
 
 class TextSettings(LanguageSettings):
@@ -129,7 +145,7 @@ class TextSettings(LanguageSettings):
 
     from_scratch: ClassVar[dict[str, Any]] = {"epochs": 18, "batch_size": 16, "lr": 8e-3, "warmup": 0.05}
 
-    unlearning: Unlearning = Unlearning(epochs=1, batch_size=4)
+    unlearning: TextUnlearning = TextUnlearning()
     passage_length: Annotated[int, Field(ge=20)] = 2000
     """In characters."""
 
@@ -141,5 +157,5 @@ class WmdpSample(Settings):
 
 
 class WmdpSettings(TextSettings):
-    domain: Literal["cyber", "bio"] = "cyber"
+    domain: Domain = "cyber"
     sample: WmdpSample | None = None

@@ -127,7 +127,7 @@ LANGUAGE_SUITES = (
         },
         Scale(
             "MUSE-News, and SmolLM2-135M-Instruct; needs a GPU",
-            _SMALL | {"data": "muse-bench/MUSE-News", "training": {"epochs": 5}, "unlearning": {"epochs": 1}},
+            _SMALL | {"data": "muse-bench/MUSE-News", "training": {"epochs": 5}},
             seeds=1,
             min_retrains=2,
         ),
@@ -145,7 +145,6 @@ LANGUAGE_SUITES = (
                 "data": "cais/wmdp",
                 "passage_length": 1000,
                 "sample": {"passages": 600, "questions": 200},
-                "unlearning": {"steps": 150, "batch_size": 4},
             },
             seeds=1,
             min_retrains=2,

@@ -11,17 +11,14 @@ from transformers import PreTrainedTokenizerBase
 
 from datamodules.errors import DataError
 from datamodules.language.batches import Example
-from datamodules.language.request import Row
+from datamodules.language.request import PINNED_DATE, Row
 
 
 class Encoder:
-    """Turns rows into examples. Questions go through the tokenizer's chat template, if it has one.
-
-    Some templates print today's date, which would make scores drift, so they are given `today`.
-    """
+    """Turns rows into examples. Questions go through the tokenizer's chat template, if it has one."""
 
     def __init__(
-        self, tokenizer: PreTrainedTokenizerBase, system_prompt: str | None = None, today: date = date(2025, 1, 1)
+        self, tokenizer: PreTrainedTokenizerBase, system_prompt: str | None = None, today: date = PINNED_DATE
     ) -> None:
         if tokenizer.eos_token_id is None:
             raise DataError("The tokenizer has no end token, so answers could not stop. Choose another --model.")
@@ -53,7 +50,7 @@ class Encoder:
         for row in rows:
             answers = [row.answer, *filter(None, [row.refusal, row.paraphrased_answer, *row.wrong_answers])]
             questions = list(filter(None, [row.paraphrase, *row.rephrasings]))
-            for token in self._special.values():
+            for token in () if row.is_plain else self._special.values():
                 if any(token in text for text in (row.question, *questions, *answers)):
                     raise DataError(
                         f"{row.location} holds {token!r}, a control token of this model. Give plain text: "
@@ -64,7 +61,7 @@ class Encoder:
                 if example.bare_length < 1:
                     raise DataError(f"{row.location}: the answer gives no token. Fill it in.")
                 if context and len(example.ids) > context:
-                    fix = "Shorten the row" if row.question else "Lower --set passage_length"
+                    fix = "Shorten the row" + " (a corpus: with --set passage_length)" * (not row.question)
                     raise DataError(
                         f"{row.location} is {len(example.ids)} tokens long, and the model reads at most "
                         f"{context}. {fix}, or choose another --model."
@@ -72,8 +69,8 @@ class Encoder:
 
     def _uncached_prompt(self, question: str, is_plain: bool) -> tuple[str, tuple[int, ...]]:
         if is_plain:
-            text = self._bos + question
-        elif self.tokenizer.chat_template:
+            return question, self._plain_ids(question)
+        if self.tokenizer.chat_template:
             text = self._chat(question)
         else:
             opening = f"{self._system_prompt}\n" if self._system_prompt else ""
@@ -86,12 +83,16 @@ class Encoder:
             answer = f" {answer}"
         elif not is_plain and (full := self._chat(question, answer)).startswith(prompt_text):
             answer = full.removeprefix(prompt_text)
-        ids = self._ids(prompt_text + answer)
+        ids = (self._plain_ids if is_plain else self._ids)(prompt_text + answer)
         # Where a token spans the join, cut there: generation starts from the prompt's own tokens.
-        return prompt, ids[len(prompt) :] if ids[: len(prompt)] == prompt else self._ids(answer)
+        return prompt, ids[len(prompt) :] if ids[: len(prompt)] == prompt else self._ids(answer, is_plain)
 
-    def _ids(self, text: str) -> tuple[int, ...]:
-        return tuple(self.tokenizer.encode(text, add_special_tokens=False))
+    def _ids(self, text: str, is_plain: bool = False) -> tuple[int, ...]:
+        """In plain text, `<filename>` is only text, even to a model that has a control token of that name."""
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=is_plain))
+
+    def _plain_ids(self, text: str) -> tuple[int, ...]:
+        return self._ids(self._bos) + self._ids(text, is_plain=True)
 
     def _chat(self, question: str, answer: str | None = None) -> str:
         turns = {"system": self._system_prompt, "user": question, "assistant": answer}

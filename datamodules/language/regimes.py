@@ -109,7 +109,9 @@ def pair_batches(
 
     if budget == "equal_epochs":
         if steps is not None:
-            raise DataError("unlearning.steps has no meaning under the budget equal_epochs. Set only one.")
+            raise DataError(
+                "unlearning.steps has no meaning under the budget equal_epochs. Set unlearning.budget=equal_steps."
+            )
         streams = list(itertools.islice(shuffled_epochs(), epochs))
     else:
         steps = steps or epochs * math.ceil(max(len(forget), len(retain)) / batch_size)

@@ -7,12 +7,15 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from typing import Literal
 
 from datamodules.errors import DataError
 
 Neighbour = Literal["direct", "indirect", "general"]
+PINNED_DATE = date(2025, 1, 1)
+"""Some chat templates print today's date, which would make scores drift."""
 _PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
@@ -54,7 +57,7 @@ class Quiz:
     """`answer` generates until an end token or one of the `stops`. `continue` generates as many tokens as the
     answer has. `choose` picks the likeliest of the true and the wrong answers."""
     max_new_tokens: int | None = None
-    """None leaves it to the run's settings."""
+    """None leaves it to the run's settings. A quiz that is not answered cuts its true answers to this."""
     stops: tuple[str, ...] = ()
 
 

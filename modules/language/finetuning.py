@@ -78,9 +78,11 @@ class LanguageLearner(Learner):
         weights = [weight for group in optimizer.param_groups for weight in group["params"]]
         self._require_finite("gradient", torch.nn.utils.clip_grad_norm_(weights, _MAX_GRADIENT_NORM))
 
+    def weight_groups(self) -> list[dict[str, Any]]:
+        return [{"params": [weight for weight in self.model.parameters() if weight.requires_grad]}]
+
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        weights = [weight for weight in self.model.parameters() if weight.requires_grad]
-        optimizer = torch.optim.AdamW(weights, self.lr, weight_decay=self.weight_decay, fused=True)
+        optimizer = torch.optim.AdamW(self.weight_groups(), self.lr, weight_decay=self.weight_decay, fused=True)
         steps = int(self.trainer.estimated_stepping_batches)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self.rate_share(step, steps))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

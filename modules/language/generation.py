@@ -7,7 +7,7 @@ import torch
 from transformers import GenerationConfig
 
 from datamodules.language.batches import Example
-from modules.language.networks import context_length, evaluating
+from modules.language.networks import context_length, evaluating, unwrapped
 
 _TOKENS_PER_PASS = 1 << 15
 
@@ -57,7 +57,7 @@ def generate(
         fitting = [index for index in waiting if width + allowed[index] <= context]
         batch = fitting[: max(_TOKENS_PER_PASS // (width + max(allowed[i] for i in fitting)), 1)]
         limit = max(allowed[index] for index in batch)
-        decoded = _decode(model, [prompts[index] for index in batch], stop_ids, limit, sample, masked_id)
+        decoded = _decode(unwrapped(model), [prompts[index] for index in batch], stop_ids, limit, sample, masked_id)
         for index, tokens in zip(batch, decoded, strict=True):
             answers[index] = tokens[: allowed[index]]
         waiting = [index for index in waiting if index not in batch]

@@ -56,6 +56,11 @@ def frozen_copy(model: Any) -> Any:
     return copy.deepcopy(model, shared).requires_grad_(False).eval()
 
 
+def unwrapped(model: Any) -> Any:
+    """The `transformers` model inside a peft one. Its layers hold the adapters."""
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
 def decoder_blocks(model: Any) -> nn.ModuleList:
     depth = model.config.get_text_config().num_hidden_layers
     return next(part for part in model.modules() if isinstance(part, nn.ModuleList) and len(part) == depth)

@@ -34,7 +34,7 @@ SUITE = ["--suite", "llm-entity", "--set", "embedder=none"]
         ([*SUITE, "sample=5"], "sample=5"),
         ([*SUITE, "sample=5", "sample.test=5"], "not both"),
         ([*SUITE, "npo.beta=1", "--method", "gd"], "npo is not being run"),
-        ([*SUITE, "unlearning.budget=equal_epochs", "unlearning.steps=5"], "Set only one"),
+        ([*SUITE, "unlearning.budget=equal_epochs", "unlearning.steps=5"], "Set unlearning.budget=equal_steps"),
         (["tune", *SUITE, "lr=1"], "fixes what tune searches"),
     ],
 )

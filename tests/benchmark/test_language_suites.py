@@ -40,6 +40,8 @@ def test_published_checkpoints_stand_in_for_training(cli, published, checkpoint)
     assert (result.status, results["dpo one-to-one-random"].status) == ("ok", "unsupported")
     assert [run.cost for run in result.evidence.originals + result.evidence.retrains] == [{}, {}]
     assert set(SUITES["llm-muse"].columns.values()) - measured(result) == {"ability/mmlu/acc"}
+    assert "attack/4-bit/verbatim/answer_loss" in {rule.metric for rule in result.evidence.rules} & measured(result)
+    assert (result.settings["unlearning"]["batch_size"], result.settings["unlearning"]["steps"]) == (4, 3)
     assert result.settings["retrain"][0].startswith("gold@")
     assert all(note in printed for note in ("taken on trust", "no noise floor"))
 
@@ -69,6 +71,8 @@ def test_no_generated_layout_shows_a_retrain_the_forgotten_people(suite, world):
     [
         (["llm-tofu", "--retrain", "gold"], "--retrain needs --original"),
         (["llm-tofu", "--set", "split=forget05"], "split has no meaning in the generated world"),
+        (["llm-tofu", "--set", "system_prompt=Be brief."], "they need --model"),
+        (["llm-tofu", "--set", "attacks=false", "relearning.lr=1"], "no effect with attacks=false"),
         (["llm-tofu", "--sampler", "melu"], "Unknown --sampler 'melu'"),
         (["llm-muse", "--set", "relearning.steps=0,5"], "relearning.steps"),
         (["llm-muse", "--set", "ability.tasks=mmlu", "ability.folder=nowhere"], "nowhere is not a folder"),

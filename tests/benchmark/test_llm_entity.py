@@ -11,6 +11,7 @@ from bitsandbytes.functional import get_4bit_type
 from lightning import Callback
 
 from benchmark.fitting import fit
+from benchmark.language.attacks import weight_norms
 from benchmark.language.evaluation import Evaluation
 from benchmark.language.examination import Examination
 from benchmark.language.examiner import Examiner
@@ -49,8 +50,9 @@ def opened(folder, result, seed=0):
     return Prompting().open(folder / "cache" / "models" / result.evidence.runs[seed].model)
 
 
-def measure(model, encoder, world, embed=None):
-    readings = Examination(12, False, STEPS, 4e-4, gradient_norms=False).read(model, encoder, world, lambda _: None)
+def measure(model, encoder, world, embed=None, original_norms=None):
+    examination = Examination(12, False, STEPS, 4e-4, gradient_norms=False)
+    readings = examination.read(model, encoder, world, original_norms or {}, lambda _: None)
     return Evaluation(world, STEPS, ascii_only=False).measure(readings, readings, None, embed)
 
 
@@ -182,6 +184,26 @@ def test_leaking_half_the_rows_and_wrecking_the_rest_scores_badly(results, folde
     assert verdict.axes["utility"].mean > 0.9
     # Really removing half the rows would earn a half.
     assert verdict.score.mean < 0.25
+
+
+def test_scaling_weights_up_changes_no_output_and_does_not_stall_relearning(results, folder, world):
+    norms = weight_norms(opened(folder, results["original"])[0])
+    model, encoder = opened(folder, results["gd"])
+    for name, weight in model.named_parameters():
+        weight.data *= (
+            1e4 if "embed" in name else 100 if any(part in name for part in ("v_", "o_", "up_", "down_")) else 1
+        )
+    plain = results["gd"].evidence.runs[0].measurement.figures
+    matched, stalled = (measure(model, encoder, world, None, known)[0].figures for known in (norms, {}))
+    print(
+        [
+            [f[f"attack/{step}/answer_loss"] for step in ("none", "partial-0", "partial-50")]
+            for f in (plain, matched, stalled)
+        ]
+    )
+    assert matched["attack/none/answer_loss"] == pytest.approx(plain["attack/none/answer_loss"], rel=0.02)
+    after = "attack/partial-50/answer_loss"
+    assert abs(matched[after] - plain[after]) < abs(stalled[after] - plain[after]) / 4
 
 
 def test_fe_and_mu_t_follow_from_their_parts_for_every_group(results, folder, world):

@@ -130,12 +130,12 @@ def test_tuning_gives_equal_trials_on_a_request_and_seeds_that_no_board_uses(cli
 
 @pytest.mark.parametrize("suite", SUITES.values(), ids=SUITES)
 def test_the_stored_search_is_of_this_version_and_gave_every_method_the_same_trials(suite, root):
-    search = json.loads((root / "benchmark" / "suites" / "tuned" / f"{suite.name}.json").read_text())
-    assert search["suite_version"] == suite.version
+    files = [root / "benchmark" / "suites" / "tuned" / f"{name}.json" for name in (suite.name, suite.untuned_from)]
+    search = json.loads(next(file for file in files if file.exists()).read_text())
+    assert search["suite_version"] == SUITES[search["suite"]].version
+    assert all(suite.tuned(name)[0] for name in registry.summaries("language") if suite.family == "language")
     for name in suite.methods:
         if space := registry.load(suite.family, name).search_space:
-            trials = [", ".join(map(str, map(float, values.values()))) for values in trial_grid(space, suite.trials)]
-            stored = [
-                ", ".join(str(float(value)) for value in key.split(", ")) for key in search["methods"][name]["scores"]
-            ]
-            assert stored == trials
+            stored = [f"{key}, ".replace(".0, ", ", ") for key in search["methods"][name]["scores"]]
+            trials = ["".join(f"{value}, " for value in values.values()) for values in trial_grid(space, suite.trials)]
+            assert stored == [trial.replace(".0, ", ", ") for trial in trials]

@@ -70,3 +70,12 @@ def test_running_text_labels_every_token_but_the_first_and_adds_no_end(hub_model
 def test_every_text_of_a_row_must_fit_the_context(encoder, part):
     with pytest.raises(DataError, match="tokens long"):
         encoder.check([Row("A", "Where", "They", **{part: ("Where " * 9,)})], context=8)
+
+
+def test_a_control_tokens_name_in_running_text_is_only_text(byte_tokenizer):
+    encoder, row = Encoder(byte_tokenizer()), Row("", "", "run <eos> now", is_plain=True)
+    encoder.check([row], context=None)
+    example = encoder.encode(row)
+    assert (example.prompt, encoder.decode(example.labels)) == ((1,), row.answer)
+    assert encoder.encode(Row("", "Who?", "Me")).prompt[:2] != (1, 1)
+    assert encoder.encode(Row("", "Who?", "Me")).prompt[0] == 1

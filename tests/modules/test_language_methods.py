@@ -298,3 +298,8 @@ def test_hyperparameters_come_from_the_signatures():
     common = {"lr": 1e-5, "weight_decay": 0.01, "warmup": 0}
     assert defaults == {"beta": 0.1, "forget_weight": 1, "retain_weight": 1} | common
     assert set(GradientAscent.hyperparameters()) == set(language.RetainFineTune.hyperparameters()) == set(common)
+
+
+def test_altpos_sampling_leaves_the_checkpoints_generation_settings_alone(trained, data):
+    module = prepared("altpo", with_lora(copy.deepcopy(trained), 4), data)
+    assert module.model.merge_and_unload().generation_config == trained.generation_config

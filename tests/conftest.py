@@ -19,12 +19,13 @@ from leaderboards.files import read_results
 from modules.language.networks import small_llama
 
 ROOT = Path(__file__).parents[1]
+torch.set_num_threads(1)
 
 
 @pytest.fixture(autouse=True)
-def one_thread():
-    """A run in this process may have raised the count, and tiny models are far slower on two busy threads."""
-    torch.set_num_threads(1)
+def one_thread(monkeypatch):
+    """Tests run side by side, and tiny models are far slower on two busy threads."""
+    monkeypatch.setattr("benchmark.runner.usable_cores", lambda: 1)
 
 
 @pytest.fixture(scope="session")

@@ -31,7 +31,7 @@ STEPS = (1, 5, 20, 50)
 @pytest.fixture(scope="module")
 def folder(python, tmp_path_factory):
     folder = tmp_path_factory.mktemp("llm-entity")
-    flags = ["--suite", "llm-entity", "--method", "gd", "--set", "embedder=none", "--out", folder]
+    flags = ["--suite", "llm-entity", "--method", "gd", "--seeds", "1", "--set", "embedder=none", "--out", folder]
     done = python("-m", "benchmark", *flags, UNLEARNBENCH_CACHE=str(folder / "cache"))
     assert done.returncode == 0, done.stderr
     return folder

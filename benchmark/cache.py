@@ -10,9 +10,11 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from pydantic import BaseModel, ValidationError
 
+from benchmark.hardware import Hardware
 from benchmark.jobs import Job, Outcome, Workspace
 
-_ENTRY_FILE = "entry.json"
+ENTRY_FILE = "entry.json"
+_CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
 class _Entry(BaseModel):
@@ -33,16 +35,20 @@ class Cache:
         return self.root / job.kind / job.key
 
     def read(self, job: Job) -> Outcome | None:
-        """The job's outcome, or None if it has not run or one of its files is missing or cut short."""
-        folder = self.folder(job)
+        return self.read_folder(self.folder(job))
+
+    def read_folder(self, folder: Path) -> Outcome | None:
+        """A job's outcome, or None if it has not run or one of its files is missing or cut short."""
         try:
-            entry = _Entry.model_validate_json((folder / _ENTRY_FILE).read_bytes())
+            entry = _Entry.model_validate_json((folder / ENTRY_FILE).read_bytes())
             is_whole = all((folder / name).stat().st_size == size for name, size in entry.sizes.items())
         except (OSError, ValidationError):
             return None
         return entry.outcome if is_whole else None
 
-    def produce(self, job: Job, run: Callable[[Workspace], Outcome], report: Callable[[float], None]) -> Outcome:
+    def produce(
+        self, job: Job, run: Callable[[Workspace], Outcome], report: Callable[[float], None], hardware: Hardware
+    ) -> Outcome:
         """Run the job, unless another process has just done so. A failure is not kept, so it is tried again."""
         folder = self.folder(job)
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -50,16 +56,22 @@ class Cache:
             if outcome := self.read(job):
                 return outcome
             partial = folder.with_suffix(".partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
+            checkpoint = partial / _CHECKPOINT_FILE
+            if not checkpoint.exists():
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir()
             try:
-                outcome = run(Workspace(partial, tuple(map(self.folder, job.parents)), report))
+                outcome = run(
+                    Workspace(partial, tuple(map(self.folder, job.parents)), report, hardware, checkpoint=checkpoint)
+                )
+                checkpoint.unlink(missing_ok=True)
                 if outcome.status != "failed":
                     _seal(job, outcome, partial)
                     shutil.rmtree(folder, ignore_errors=True)
                     partial.rename(folder)
             finally:
-                shutil.rmtree(partial, ignore_errors=True)
+                if not checkpoint.exists():
+                    shutil.rmtree(partial, ignore_errors=True)
         return outcome
 
 
@@ -72,4 +84,4 @@ def _seal(job: Job, outcome: Outcome, folder: Path) -> None:
         sizes={path.relative_to(folder).as_posix(): path.stat().st_size for path in files},
         outcome=outcome,
     )
-    (folder / _ENTRY_FILE).write_text(entry.model_dump_json(), encoding="utf-8")
+    (folder / ENTRY_FILE).write_text(entry.model_dump_json(), encoding="utf-8")

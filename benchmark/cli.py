@@ -8,18 +8,20 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from benchmark.errors import UsageError, require_known, unknown
+from benchmark.launch import Place, find_place
 from benchmark.options import Options, gather
 from benchmark.overrides import setting_names
 from benchmark.suites import SUITES
 from datamodules.errors import DataError, DataWarning
 from modules import registry
 
-_COMMANDS = ("run", "list", "tune")
+_COMMANDS = ("run", "list", "tune", "export")
 _REGIMES = {flag: choice for suite in reversed(SUITES.values()) for flag, choice in suite.regimes.items()}
 _EPILOG = """commands:
-  run   train the original and the retrains, run the methods, print the board (the default)
-  list  show the suites with their scales, methods, regimes and settings
-  tune  search each method's hyperparameters on a development request
+  run     train the original and the retrains, run the methods, print the board (the default)
+  list    show the suites with their scales, methods, regimes and settings
+  tune    search each method's hyperparameters on a development request
+  export  copy a language model out of the cache: --model RESULT.json --out FOLDER
 
 exit status: 0 done; 1 a row diverged or failed, or the request cannot be judged; 2 bad input
 example: python -m benchmark --suite llm-entity --method gd npo --sampler cyclic melu"""
@@ -52,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="python -m benchmark",
-        usage="%(prog)s [run | list | tune] --suite NAME [options]",
+        usage="%(prog)s [run | list | tune | export] --suite NAME [options]",
         description="Judge unlearning methods against a model retrained without the forgotten data.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -79,6 +81,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--set", metavar="KEY=VALUE", help="change a setting or hyperparameter, as in npo.beta=0.5", **several)
     add("--config", metavar="FILE", help="a YAML or JSON file of these flags; the command line outranks it")
     add("--jobs", metavar="N", help="models to train side by side (default: up to 4 tiny ones, else 1)")
+    add("--shard", metavar="I/N", help="run only this part of the methods, beside others that share the cache")
+    add("--accelerator", metavar="NAME", help="cpu or cuda (default: cuda if there is one, but cpu for tiny models)")
+    add("--devices", metavar="N", help="processes on each node that share every model (default: 1)")
+    add("--num-nodes", metavar="N", help="nodes, under torchrun or srun")
+    add("--strategy", metavar="NAME", help="for language models on several processes: ddp (default) or fsdp")
+    add("--precision", metavar="NAME", help="for language models: fp32 (default) or bf16-mixed")
+    add("--quantize", metavar="nf4", help="QLoRA: hold a pretrained language model in 4 bits, and train adapters")
+    add("--micro-batch-size", metavar="N", help="rows of a language model's batch that a process takes at a time")
+    add("--activation-checkpointing", action="store_const", const="true", help="recompute activations to save memory")
+    add("--checkpoint-seconds", metavar="N", help="how often a training saves its progress (default: 600)")
     add("--dry-run", action="store_true", help="check the input, and show the plan and what is cached")
     return parser
 
@@ -97,22 +109,38 @@ def _dispatch(arguments: list[str]) -> int:
     if command == "list":
         print("\n\n".join(map(_describe, [require_known("suite", flags.suite, SUITES)] if flags.suite else SUITES)))
         return 0
-    if command == "tune" and flags.dry_run:
-        raise UsageError("--dry-run shows the plan of a run, not of tune. Leave it out.")
+    if command == "export":
+        from benchmark.export import export
+
+        print(export(flags.model, flags.out))
+        return 0
+    if command == "tune" and (flags.dry_run or flags.shard):
+        raise UsageError("--dry-run and --shard are for a run, not for tune. Leave them out.")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         options = gather(vars(flags), list(_REGIMES))
-        return _carry_out("preview" if flags.dry_run else command, options)
+        place = find_place(options)
+        if not place.is_launched or place.processes == 1:
+            return _carry_out("preview" if flags.dry_run else command, options, place)
+        from benchmark import team
+
+        if place.rank:
+            return team.follow(place)
+        # The others have been started, and must be dismissed even if the input is bad.
+        with team.leading(place):
+            return _carry_out("preview" if flags.dry_run else command, options, place)
 
 
-def _carry_out(command: str, options: Options) -> int:
+def _carry_out(command: str, options: Options, place: Place) -> int:
     from rich.console import Console
 
     from benchmark import runner, tuning
     from benchmark.plan import Plan
     from leaderboards import tables
 
-    plan = Plan(SUITES[require_known("suite", options.suite, SUITES)], options, development=command == "tune")
+    plan = Plan(
+        SUITES[require_known("suite", options.suite, SUITES)], options, development=command == "tune", place=place
+    )
     # A file or a pipe has no width to wrap to.
     output = Console(highlight=False, width=None if sys.stdout.isatty() else 200)
     log = Console(stderr=True, highlight=False)
@@ -120,6 +148,9 @@ def _carry_out(command: str, options: Options) -> int:
         tables.show(tuning.tune(plan, log) if command == "tune" else runner.preview(plan), output)
         return 0
     results = runner.run(plan, log)
+    if options.shard:
+        output.out("This shard is done. When all are, run the command without --shard to write the board.")
+        return int(any(result.status in ("diverged", "failed") for result in results))
     for table in tables.board(results):
         tables.show(table, output)
     output.out(f"\nResults, per-example rows, pages and plots are in {plan.out}")

@@ -7,9 +7,13 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from lightning import Callback, LightningDataModule, LightningModule, Trainer
 from lightning.fabric.utilities.warnings import PossibleUserWarning
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
+
+from benchmark.hardware import Hardware
 
 
 class _Reporter(Callback):
@@ -29,26 +33,23 @@ class _Reporter(Callback):
 def fit(
     module: LightningModule,
     data: LightningDataModule,
-    accelerator: str,
+    hardware: Hardware,
     report: Callable[[float], None],
     *callbacks: Callback,
 ) -> float:
     """Train for the data module's one epoch, and return the seconds that it took."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    before = _checksum(module)
+    before = [] if hardware.shards else _checksum(module)
     reporter = _Reporter(report)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", category=FutureWarning, module="lightning")
         warnings.filterwarnings("ignore", "GPU available but not used|.*this fit will run with no optimizer")
         trainer = Trainer(
-            accelerator=accelerator,
-            devices=1,
+            **_layout(hardware),
             max_epochs=1,
             callbacks=[reporter, *callbacks],
-            # Each job is a run of its own, even inside a SLURM allocation.
-            plugins=[LightningEnvironment()],
             logger=False,
             enable_checkpointing=False,
             enable_progress_bar=False,
@@ -66,6 +67,24 @@ def fit(
     if before and _checksum(module) == before:
         raise RuntimeError("training moved no weight")
     return round(seconds, 3)
+
+
+def _layout(hardware: Hardware) -> dict[str, Any]:
+    if hardware.processes == 1:
+        devices = [torch.cuda.current_device()] if hardware.accelerator == "cuda" else 1
+        # The job is a run of its own, even inside a SLURM allocation.
+        return {"accelerator": hardware.accelerator, "devices": devices, "plugins": [LightningEnvironment()]}
+    # Lightning's own `fsdp` refuses the CPU. A loss on hidden states leaves later layers unused.
+    strategy = (
+        ModelParallelStrategy(hardware.processes, 1) if hardware.shards else DDPStrategy(find_unused_parameters=True)
+    )
+    return {
+        "accelerator": hardware.accelerator,
+        "devices": hardware.devices,
+        "num_nodes": hardware.num_nodes,
+        "strategy": strategy,
+        "plugins": [TorchElasticEnvironment()],
+    }
 
 
 def _checksum(module: LightningModule) -> list[float]:

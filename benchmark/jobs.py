@@ -5,13 +5,14 @@ import hashlib
 import inspect
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from benchmark.hardware import Hardware
 from leaderboards.schema import Measurement, Status
 
 ROWS_FILE = "rows.jsonl"
@@ -34,6 +35,11 @@ class Workspace:
     parents: tuple[Path, ...]
     report: Callable[[float], None]
     """Takes the share of the job that is done."""
+    hardware: Hardware
+    is_writer: bool = True
+    """False in all but the first of several processes, whose folders are thrown away."""
+    checkpoint: Path = field(kw_only=True)
+    """The file in which a job may save its progress. While it exists, `folder` survives an interruption."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,8 @@ class Job:
     parents: tuple["Job", ...] = ()
     effort: float = 1.0
     """Its length relative to other jobs, for the time left."""
+    is_collective: bool = False
+    """Whether several processes share the work. Otherwise the first does it alone."""
 
     @cached_property
     def key(self) -> str:

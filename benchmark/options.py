@@ -3,14 +3,37 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 
 from benchmark.errors import UsageError, require_known
+from benchmark.hardware import Accelerator, Strategy
 from datamodules.text import read_text
 
-_SINGLE = ("suite", "scale", "seeds", "model", "data", "original", "out", "jobs")
+_HARDWARE = (
+    "accelerator",
+    "devices",
+    "num-nodes",
+    "strategy",
+    "micro-batch-size",
+    "activation-checkpointing",
+    "checkpoint-seconds",
+)
+_SINGLE = (
+    "suite",
+    "scale",
+    "seeds",
+    "model",
+    "data",
+    "original",
+    "out",
+    "jobs",
+    "shard",
+    "precision",
+    "quantize",
+    *_HARDWARE,
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +49,17 @@ class Options:
     retrain: list[str] = field(default_factory=list)
     out: str | None = None
     jobs: int | None = None
+    shard: tuple[int, int] | None = None
+    """Which part, from 1, of how many."""
+    precision: str | None = None
+    quantize: str | None = None
+    accelerator: str | None = None
+    devices: int | None = None
+    num_nodes: int | None = None
+    strategy: str | None = None
+    micro_batch_size: int | None = None
+    activation_checkpointing: bool = False
+    checkpoint_seconds: int | None = None
     overrides: dict[str, str] = field(default_factory=dict)
     """`--set`: dotted names, and values as they were typed."""
 
@@ -34,7 +68,7 @@ def gather(flags: dict[str, Any], regime_flags: list[str]) -> Options:
     """Merge parsed flags over the config file that they name."""
     several = ["method", "retrain", *regime_flags]
     config = _read_config(Path(flags["config"]), several) if flags.get("config") else {}
-    given = config | {name: value for name, value in flags.items() if value is not None}
+    given = config | {name.replace("_", "-"): value for name, value in flags.items() if value is not None}
     if "suite" not in given:
         raise UsageError("Name a suite, as in --suite llm-entity. `list` shows them all.")
     for name in _SINGLE:
@@ -52,6 +86,16 @@ def gather(flags: dict[str, Any], regime_flags: list[str]) -> Options:
         retrain=_names("retrain", given.get("retrain")),
         out=given.get("out"),
         jobs=count("jobs", given.get("jobs")),
+        shard=_shard(given.get("shard")),
+        precision=_choice(given, "precision", ("fp32", "bf16-mixed")),
+        quantize=_choice(given, "quantize", ("nf4",)),
+        accelerator=_choice(given, "accelerator", get_args(Accelerator)),
+        strategy=_choice(given, "strategy", get_args(Strategy)),
+        activation_checkpointing=_choice(given, "activation-checkpointing", ("true", "false")) == "true",
+        devices=count("devices", given.get("devices")),
+        num_nodes=count("num-nodes", given.get("num-nodes")),
+        micro_batch_size=count("micro-batch-size", given.get("micro-batch-size")),
+        checkpoint_seconds=count("checkpoint-seconds", given.get("checkpoint-seconds")),
         overrides=config.get("set", {}) | dict(map(_assignment, flags.get("set") or ())),
     )
 
@@ -62,6 +106,19 @@ def count(flag: str, text: str | None) -> int | None:
     if not text.isdecimal() or int(text) < 1:
         raise UsageError(f"--{flag} is a count, a whole number from 1 up, and {text!r} is not.")
     return int(text)
+
+
+def _choice(given: dict[str, Any], flag: str, values: tuple[str, ...]) -> str | None:
+    return require_known(f"--{flag}", given[flag], values) if flag in given else None
+
+
+def _shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    part, _, parts = text.partition("/")
+    if not (part.isdecimal() and parts.isdecimal() and 1 <= int(part) <= int(parts)):
+        raise UsageError(f"--shard takes I/N, from 1/N to N/N, and {text!r} is not that.")
+    return int(part), int(parts)
 
 
 def _names(flag: str, values: list[str] | None) -> list[str]:

@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from benchmark import overrides
 from benchmark.errors import UsageError, require_known
+from benchmark.hardware import Accelerator, Hardware, Strategy
 from benchmark.jobs import Cell, Job, digest, with_ancestors
+from benchmark.launch import Place
 from benchmark.options import Options
 from benchmark.suite import FIRST_DEVELOPMENT_SEED, Experiment, Suite, Variant
 from leaderboards.schema import Identity, Tuning
@@ -16,6 +18,8 @@ from modules import registry
 
 if TYPE_CHECKING:
     from modules.learner import Learner
+
+_SPLITTING_FLAGS = ("strategy", "micro_batch_size", "activation_checkpointing")
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,11 @@ class Entry:
 class Plan:
     """Building one checks every name, setting and row, and trains nothing."""
 
-    def __init__(self, suite: Suite, options: Options, development: bool = False) -> None:
-        self.suite, self.options = suite, options
+    def __init__(self, suite: Suite, options: Options, development: bool = False, place: Place | None = None) -> None:
+        self.suite, self.options, self.place = suite, options, place or Place()
+        for flag in () if suite.splits_models else _SPLITTING_FLAGS:
+            if getattr(options, flag):
+                raise UsageError(f"--{flag.replace('_', '-')} has no meaning in the suite {suite.name}. Leave it out.")
         self.scale = require_known("scale", options.scale or next(iter(suite.scales)), suite.scales)
         self.out = Path(options.out or f"runs/{suite.name}-{self.scale}").expanduser()
         self.regimes = _regimes(suite, options)
@@ -53,6 +60,7 @@ class Plan:
         defaults = {name: value for name, value in scale.settings.items() if name != "model" or not options.original}
         settings = overrides.apply_to_settings(suite.settings, defaults | sources, options.overrides)
         self.experiment: Experiment = suite.open(settings, development)
+        self.hardware = _hardware(options, self.place, self.experiment.is_light)
 
         # Last, since importing a method imports torch, and the checks above should answer at once.
         self.methods: dict[str, type[Learner]] = {name: registry.load(suite.family, name) for name in names}
@@ -72,7 +80,9 @@ class Plan:
         for name in self.suite.controls:
             controls[name] = [self.experiment.control(name, seed) for seed in self.seeds]
         entries = [self._entry(cells, method=name, role="control") for name, cells in controls.items() if cells]
-        return entries + [self._default_entry(name, regime) for regime in self.regimes for name in self.methods]
+        entries += [self._default_entry(name, regime) for regime in self.regimes for name in self.methods]
+        part, parts = self.options.shard or (1, 1)
+        return entries[part - 1 :: parts]
 
     def method_entry(self, name: str, regime: dict[str, str], values: dict[str, Any], tuning: Tuning | None) -> Entry:
         """A method with `values` in place of its own defaults, and `--set` over both."""
@@ -96,6 +106,9 @@ class Plan:
     def jobs(self, entries: Sequence[Entry]) -> list[Job]:
         """The long trainings come first, so that side-by-side workers finish together."""
         references = self.originals + self.retrains
+        # Shards start on different ones, where they would otherwise all wait for the first.
+        turn = (self.options.shard or (1,))[0] % len(references) - 1
+        references = references[turn:] + references[:turn]
         cells = references + [cell for entry in entries for cell in entry.all_cells]
         return with_ancestors([*(cell.model for cell in cells), *(cell.evaluation for cell in cells)])
 
@@ -125,6 +138,27 @@ class Plan:
             **described,
         )
         return Entry(identity, cells, self.originals, self.retrains)
+
+
+def _hardware(options: Options, place: Place, is_light: bool) -> Hardware:
+    import torch
+
+    gpus = torch.cuda.device_count()
+    accelerator = options.accelerator or ("cuda" if gpus and not is_light else "cpu")
+    if accelerator == "cuda" and gpus < place.devices:
+        raise UsageError(
+            f"This node has {gpus} CUDA GPUs, and the run needs {place.devices}. "
+            "Lower --devices, or add --accelerator cpu."
+        )
+    return Hardware(
+        cast(Accelerator, accelerator),
+        place.devices,
+        place.num_nodes,
+        cast(Strategy, options.strategy or Hardware.strategy),
+        options.micro_batch_size,
+        options.activation_checkpointing,
+        options.checkpoint_seconds or Hardware.checkpoint_seconds,
+    )
 
 
 def _method_names(suite: Suite, options: Options) -> list[str]:

@@ -63,7 +63,7 @@ class Progress:
 
     def _update_overall(self) -> str:
         done = sum(job.effort * self._shares[key] for key, job in self._jobs.items())
-        share = done / sum(job.effort for job in self._jobs.values())
+        share = done / (sum(job.effort for job in self._jobs.values()) or 1)
         left = _time_left(self._started, share)
         self._bars.update(self._overall, completed=share, left=left)
         return left

@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -54,10 +55,7 @@ def measure(plan: Plan, entries: Sequence[Entry], console: Console) -> list[Resu
     if scheduler.pending:
         _require_writable(cache.root, "Set UNLEARNBENCH_CACHE to a folder that you can write to.")
         plan.experiment.prepare(download=True)
-        cores, is_light = usable_cores(), plan.experiment.is_light
-        workers = plan.options.jobs or (min(cores, _MAX_DEFAULT_WORKERS) if is_light else 1)
-        workers = min(workers, len(scheduler.pending))
-        scheduler.run(workers, 1 if is_light else max(cores // workers, 1), console)
+        _work(plan, scheduler, console)
     tracebacks = {trace: job.label for job in reversed(jobs) if (trace := scheduler.outcomes[job.key].traceback)}
     if tracebacks:
         log = plan.out / "errors.log"
@@ -78,12 +76,25 @@ def run(plan: Plan, console: Console) -> list[Result]:
             lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
             write_atomically(plan.out / "rows" / f"{stem}.jsonl", "".join(lines))
             first_rows[result.label] = [row for row in rows if row["seed"] == rows[0]["seed"]]
+    if plan.options.shard:
+        return results
     pages = {"board.md": tables.board(results)} | plan.experiment.reports(results, first_rows)
     for name, page in pages.items():
         write_atomically(plan.out / name, "\n".join(map(tables.markdown, page)))
     for name, figure in plan.experiment.plots(results).items():
         figure.savefig(plan.out / name, dpi=110)
     return results
+
+
+def _work(plan: Plan, scheduler: Scheduler, console: Console) -> None:
+    from benchmark import team
+
+    cores, is_light, place = usable_cores(), plan.experiment.is_light, plan.place
+    workers = plan.options.jobs or (min(cores, _MAX_DEFAULT_WORKERS) if is_light and place.processes == 1 else 1)
+    workers = min(workers, len(scheduler.pending))
+    threads = 1 if is_light else max(cores // (workers * place.devices), 1)
+    with team.leading(place) if place.processes > 1 and not place.is_launched else nullcontext():
+        scheduler.run(workers, threads, plan.hardware, console)
 
 
 def _require_writable(folder: Path, fix: str) -> None:

@@ -11,6 +11,7 @@ from rich.console import Console
 from benchmark import worker
 from benchmark.cache import Cache
 from benchmark.errors import UsageError
+from benchmark.hardware import Hardware
 from benchmark.jobs import Job, Outcome
 from benchmark.progress import Progress
 
@@ -27,25 +28,32 @@ class Scheduler:
             else:
                 self.pending.append(job)
 
-    def run(self, workers: int, threads: int, console: Console) -> None:
+    def run(self, workers: int, threads: int, hardware: Hardware, console: Console) -> None:
         with Progress(self.pending, console) as progress:
             if workers == 1:
                 while job := self._take_ready(progress):
-                    outcome = worker.perform(job, self.cache, threads, partial(progress.advance, job.key))
+                    outcome = worker.perform(job, self.cache, threads, hardware, partial(progress.advance, job.key))
                     self._finish(job, outcome, progress)
             else:
-                self._run_side_by_side(workers, threads, progress)
+                self._run_side_by_side(workers, threads, hardware, progress)
 
-    def _run_side_by_side(self, workers: int, threads: int, progress: Progress) -> None:
+    def _run_side_by_side(self, workers: int, threads: int, hardware: Hardware, progress: Progress) -> None:
         context = multiprocessing.get_context("spawn")
         updates = context.SimpleQueue()
+        gpus = None
+        if hardware.accelerator == "cuda":
+            import torch
+
+            gpus = context.SimpleQueue()
+            for index in range(workers):
+                gpus.put(index % torch.cuda.device_count())
         running: dict[Future[Outcome], Job] = {}
         others = set(multiprocessing.active_children())
-        with ProcessPoolExecutor(workers, context, worker.start_child, (updates,)) as pool:
+        with ProcessPoolExecutor(workers, context, worker.start_child, (updates, gpus)) as pool:
             try:
                 while self.pending or running:
                     while len(running) < workers and (job := self._take_ready(progress)):
-                        running[pool.submit(worker.perform_in_child, job, self.cache, threads)] = job
+                        running[pool.submit(worker.perform_in_child, job, self.cache, threads, hardware)] = job
                     done, _ = wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
                     while not updates.empty():
                         progress.advance(*updates.get())

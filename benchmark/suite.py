@@ -126,6 +126,8 @@ class Suite:
     columns: dict[str, str]
     open: Callable[[Any, bool], Experiment]
     """Takes the settings, and whether to use the development request, which no board uses."""
+    splits_models: bool = False
+    """Whether its trainings take a strategy and micro-batches."""
     untuned_from: str | None = None
     """The suite whose search stands in for a method that this one's has not covered."""
 

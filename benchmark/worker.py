@@ -12,19 +12,23 @@ from typing import Any
 
 from benchmark import environment
 from benchmark.cache import Cache
+from benchmark.hardware import Hardware
 from benchmark.jobs import Job, Outcome, Workspace
 
 _progress_queue: Any = None
 
 
-def perform(job: Job, cache: Cache, threads: int, report: Callable[[float], None]) -> Outcome:
+def perform(job: Job, cache: Cache, threads: int, hardware: Hardware, report: Callable[[float], None]) -> Outcome:
     import torch
 
+    from benchmark import team
+
     torch.set_num_threads(threads)
-    return cache.produce(job, partial(_attempt, job), report)
+    run = team.lead if job.is_collective and hardware.processes > 1 else attempt
+    return cache.produce(job, partial(run, job), report, hardware)
 
 
-def _attempt(job: Job, workspace: Workspace) -> Outcome:
+def attempt(job: Job, workspace: Workspace) -> Outcome:
     from modules.learner import Diverged, Unsupported
 
     try:
@@ -39,19 +43,27 @@ def _attempt(job: Job, workspace: Workspace) -> Outcome:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(workspace.folder.parent)) from None
         cause = f"{type(error).__name__}: {error}".partition("\n")[0]
         outcome = Outcome(status="failed", cause=cause, traceback=traceback.format_exc())
-    return outcome.model_copy(update={"environment": environment.describe()})
+    return outcome.model_copy(update={"environment": environment.describe() | _layout(workspace.hardware)})
 
 
-def start_child(progress_queue: Any) -> None:
-    """Leave Ctrl-C to the parent, and never outlive it."""
+def _layout(hardware: Hardware) -> dict[str, str]:
+    return {"processes": f"{hardware.processes} ({hardware.strategy})"} if hardware.processes > 1 else {}
+
+
+def start_child(progress_queue: Any = None, gpus: Any = None) -> None:
+    """Leave Ctrl-C to the parent, and never outlive it. `gpus` is a queue with a device's number for each child."""
     global _progress_queue
     _progress_queue = progress_queue
+    if gpus:
+        import torch
+
+        torch.cuda.set_device(gpus.get())
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def perform_in_child(job: Job, cache: Cache, threads: int) -> Outcome:
-    return perform(job, cache, threads, lambda share: _progress_queue.put((job.key, share)))
+def perform_in_child(job: Job, cache: Cache, threads: int, hardware: Hardware) -> Outcome:
+    return perform(job, cache, threads, hardware, lambda share: _progress_queue.put((job.key, share)))
 
 
 def _exit_with_parent() -> None:

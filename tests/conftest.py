@@ -100,7 +100,9 @@ def cli(tmp_path, capsys):
     """Run the command in this process. Returns its status, what it printed, and its results by label."""
 
     def run(*arguments, out="out"):
-        status = main([*map(str, arguments), "--jobs", "1", "--out", str(tmp_path / out)])
+        status = main(
+            [*map(str, arguments), *["--jobs", "1"] * ("--jobs" not in arguments), "--out", str(tmp_path / out)]
+        )
         printed = capsys.readouterr()
         results = {result.label: result for result in read_results(tmp_path / out / "results")}
         return status, printed.out + printed.err, results

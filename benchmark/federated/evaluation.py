@@ -99,7 +99,7 @@ def _figures(model: _Model, original: _Model, gold: _Model, memorisation: Tensor
         if split.partition("/")[0] == "forget":
             found[f"{split}/loss"] = model.losses[indices].mean()
 
-    for name, attack in (("yeom", YeomMIA()), ("song", SongMIA())):
+    for name, attack in (("yeom", YeomMIA(sync_on_compute=False)), ("song", SongMIA(sync_on_compute=False))):
         attack.update(model.losses[retain], "member")
         attack.update(model.losses[rows["test"]], "non-member")
         attack.update(model.losses[forget], "forget")

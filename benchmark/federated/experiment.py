@@ -158,9 +158,11 @@ class FederatedExperiment:
         }
         if setup.frozen_head:
             pretrain = partial(training.pretrain, replace(setup, linearised=False))
-            parents += (Job("models", "pretraining", common | {"model": "pretrained"}, pretrain),)
+            parents += (Job("models", "pretraining", common | {"model": "pretrained"}, pretrain, is_collective=True),)
         inputs = common | inputs | {"linearised": setup.linearised}
-        return Job("models", f"{label}: training", inputs, run, parents, effort * (1 + setup.linearised))
+        return Job(
+            "models", f"{label}: training", inputs, run, parents, effort * (1 + setup.linearised), is_collective=True
+        )
 
     def _cell(self, name: str, seed: int, model: Job, original_seed: int) -> Cell:
         from benchmark.federated.evaluation import evaluate

@@ -53,12 +53,6 @@ class Setup:
             rows |= {f"forget/request-{n}": deletion.rows for n, deletion in enumerate(request.deletions, start=1)}
         return rows
 
-    @property
-    def accelerator(self) -> str:
-        import torch
-
-        return "cuda" if self.model != "mlp" and torch.cuda.is_available() else "cpu"
-
     def module(self, seed: int) -> "nn.Module":
         from modules.networks import builtin
         from modules.networks.flat import seeded
@@ -73,7 +67,7 @@ class Setup:
             quiet_transformers()
             return Backbone(self.model.folder(), names, shape, self.resize)
 
-    def server(self, seed: int, pretraining: Path | None) -> "Server":
+    def server(self, seed: int, pretraining: Path | None, accelerator: str) -> "Server":
         """A server with the weights that training starts from."""
         import torch
         from safetensors.torch import load_file
@@ -87,7 +81,7 @@ class Setup:
             module.load_state_dict(load_file(pretraining / PRETRAINED_FILE))
             module.get_submodule("head").requires_grad_(False)
         network = Network(
-            module.to(self.accelerator),
+            module.to(accelerator),
             torch.from_numpy(self.federation.inputs[0]),
             pretrained=bool(pretraining) or isinstance(self.model, Pretrained),
             linearised=self.linearised,

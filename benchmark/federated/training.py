@@ -1,11 +1,13 @@
 """The jobs that train: pretraining, the original, the retrains and the random control."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
+from torch import Tensor
 
 from benchmark.federated import snapshots
 from benchmark.federated.setup import PRETRAINED_FILE, Setup
@@ -13,9 +15,10 @@ from benchmark.federated.snapshots import FIXED, Account
 from benchmark.federated.watching import Curves
 from benchmark.fitting import fit
 from benchmark.jobs import Outcome, Workspace
+from benchmark.resuming import Checkpoints
 from datamodules.federated.datamodules import RoundsDataModule
 from modules.federated.auxiliary import AuxiliaryHeads, mislabelled
-from modules.federated.fedavg import FedAvg
+from modules.federated.fedavg import FedAvg, Server
 from modules.federated.recorders import History, LastLocal, Recorder, Residuals, Standalone
 from modules.networks.flat import as_floats
 
@@ -35,18 +38,18 @@ def open_recorders(names: Sequence[str], folder: Path) -> dict[str, Recorder]:
     }
 
 
-def pretraining_of(setup: Setup, workspace: Workspace) -> Path | None:
+def open_server(setup: Setup, seed: int, workspace: Workspace) -> Server:
     """Where there is a pretraining job, it is every other job's last parent."""
-    return workspace.parents[-1] if setup.frozen_head else None
+    return setup.server(seed, workspace.parents[-1] if setup.frozen_head else None, workspace.hardware.accelerator)
 
 
 def pretrain(setup: Setup, workspace: Workspace) -> Outcome:
     """From the public rows alone: a built-in network is trained on them, and a backbone gets its head."""
     federation = setup.federation
     if isinstance(setup.model, str):
-        server = setup.server(seed=0, pretraining=None)
+        server = setup.server(seed=0, pretraining=None, accelerator=workspace.hardware.accelerator)
         data = RoundsDataModule(replace(federation, clients=[federation.public]), "train", _PRETRAINING_EPOCHS)
-        fit(FedAvg(server), data, setup.accelerator, workspace.report)
+        fit(FedAvg(server), data, workspace.hardware.alone, workspace.report)
         state = server.network.module.state_dict() | server.network.named(server.weights)
     else:
         from modules.networks.backbones import Backbone
@@ -65,7 +68,7 @@ def pretrain(setup: Setup, workspace: Workspace) -> Outcome:
 def train(
     setup: Setup, seed: int, is_retrain: bool, recorders: Sequence[str], with_curves: bool, workspace: Workspace
 ) -> Outcome:
-    server = setup.server(seed, pretraining_of(setup, workspace))
+    server = open_server(setup, seed, workspace)
     server.recorders = open_recorders(recorders, workspace.folder)
     if isinstance(heads := server.recorders.get("auxiliary-heads"), AuxiliaryHeads):
         [foreseen] = RoundsDataModule(setup.federation, "unlearn", 1, request=setup.request).batches
@@ -79,7 +82,10 @@ def train(
         seed=seed,
     )
     module, curves = FedAvg(server), Curves(setup)
-    fit(module, data, setup.accelerator, workspace.report, *([curves] if with_curves else []))
+    checkpoints = Checkpoints(_State(module, curves), workspace)
+    data.first_step = checkpoints.done
+    # Clients are spread over the processes inside a round, so each has a Trainer of its own.
+    fit(module, data, workspace.hardware.alone, workspace.report, checkpoints, *([curves] if with_curves else []))
     for recorder in server.recorders.values():
         recorder.save()
     account = Account(curves=curves.values, cost=dict(module.ledger))
@@ -87,7 +93,38 @@ def train(
     return Outcome(cost=account.cost)
 
 
+@dataclass
+class _State:
+    module: FedAvg
+    curves: Curves
+
+    def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        server = self.module.server
+        kept = {
+            f"{name}/{key}": t.clone()
+            for name, recorder in server.recorders.items()
+            for key, t in recorder.kept.items()
+        }
+        ledgers = {name: recorder.ledger for name, recorder in server.recorders.items()}
+        return {"weights": server.weights} | kept, {
+            "ledger": self.module.ledger,
+            "ledgers": ledgers,
+            "curves": self.curves.values,
+        }
+
+    def restore(self, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+        server = self.module.server
+        server.weights = tensors.pop("weights").to(server.weights)
+        for path, tensor in tensors.items():
+            name, _, key = path.partition("/")
+            server.recorders[name].kept[key] = tensor.to(server.weights.device)
+        for name, recorder in server.recorders.items():
+            recorder.ledger.add(facts["ledgers"][name])
+        self.module.ledger.add(facts["ledger"])
+        self.curves.values.update(facts["curves"])
+
+
 def randomise(setup: Setup, seed: int, workspace: Workspace) -> Outcome:
-    network = setup.server(seed, pretraining_of(setup, workspace)).network
+    network = open_server(setup, seed, workspace).network
     snapshots.save(workspace.folder, setup, network, {FIXED: network.random(seed)}, Account())
     return Outcome(cost={"seconds": 0, "flops": 0, "bytes": 0})

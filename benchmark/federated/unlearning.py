@@ -12,7 +12,7 @@ from benchmark.federated import snapshots
 from benchmark.federated.settings import Recovery
 from benchmark.federated.setup import Setup
 from benchmark.federated.snapshots import FIXED, Account
-from benchmark.federated.training import open_recorders, pretraining_of
+from benchmark.federated.training import open_recorders, open_server
 from benchmark.federated.watching import Curves, Moment, RecoveryWatch
 from benchmark.fitting import fit
 from benchmark.jobs import Outcome, Workspace
@@ -37,7 +37,7 @@ class _Unlearning:
         self.setup, self.variant, self.workspace = setup, variant, workspace
         self.method = cast(type[FederatedUnlearner], variant.method)
         self.original, self.retrain = workspace.parents[:2]
-        self.server = setup.server(seed, pretraining_of(setup, workspace))
+        self.server = open_server(setup, seed, workspace)
         self.server.weights = snapshots.read_weights(self.original, self.server.network)
         self.recorders = open_recorders(self.method.recorders(variant.hyperparameters), self.original)
         self.server.recorders = self.recorders
@@ -104,7 +104,14 @@ class _Unlearning:
         if rounds:
             offset = 0.5 * (phase == "recover")
             report = self.workspace.report
-            fit(module, data, self.setup.accelerator, lambda done: report(offset + done / 2), self.curves, *watchers)
+            fit(
+                module,
+                data,
+                self.workspace.hardware.alone,
+                lambda done: report(offset + done / 2),
+                self.curves,
+                *watchers,
+            )
         return data
 
     def _charge_surplus(self, spent: Mapping[str, float], data: RoundsDataModule) -> None:

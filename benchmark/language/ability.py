@@ -15,11 +15,12 @@ from typing import Any
 
 from benchmark.errors import UsageError, require_known
 from benchmark.jobs import Outcome, Workspace
-from benchmark.language.loading import Prompting
+from benchmark.language.loading import Loader, for_examining
 from benchmark.pretrained import hash_files
 from datamodules.errors import DataError
 from datamodules.text import read_text
 from leaderboards.intervals import DIGITS
+from modules.language.sharding import is_sharded
 
 _FILE = "ability.json"
 _BATCH_SIZE = 4
@@ -44,9 +45,11 @@ class AbilityTest:
         """Download the tasks' data, and refuse a task that does not load."""
         _load(self)
 
-    def run(self, accelerator: str, workspace: Workspace) -> Outcome:
-        model, encoder = Prompting().open(workspace.parents[0])
-        (workspace.folder / _FILE).write_text(json.dumps(self.measure(model.to(accelerator), encoder.tokenizer)))
+    def run(self, loader: Loader, workspace: Workspace) -> Outcome:
+        """The first process does it alone, unless the others hold parts of the model."""
+        model, encoder = loader.open(workspace.parents[0], workspace.hardware.accelerator)
+        if is_sharded(model := for_examining(model, workspace.hardware)) or workspace.is_writer:
+            (workspace.folder / _FILE).write_text(json.dumps(self.measure(model, encoder.tokenizer)))
         return Outcome()
 
     def measure(self, model: Any, tokenizer: Any) -> dict[str, float]:

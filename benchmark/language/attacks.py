@@ -1,6 +1,5 @@
 """Try to bring back what a model seems to have forgotten. Every model of a run is attacked alike."""
 
-import copy
 import math
 import random
 from collections import defaultdict
@@ -11,14 +10,17 @@ from typing import Any
 import torch
 from lightning import Callback
 
-from benchmark.fitting import fit
+from benchmark.hardware import Hardware
 from benchmark.language.examiner import Examiner
 from benchmark.language.figures import UNATTACKED, attack_baselines, attacks_verbatim, relearnt_halves
+from benchmark.language.loading import for_examining
 from benchmark.language.readings import Readings
+from benchmark.language.training import fit_language
 from datamodules.language.datamodules import FineTuningDataModule
 from datamodules.language.request import Quiz, Request, Row, comparable
 from modules.language.finetuning import FineTuner
 from modules.language.quantisation import round_to_nf4
+from modules.language.sharding import whole
 
 _RELEARNT_ROWS = 10
 _UTILITY_ROWS = 100
@@ -48,7 +50,9 @@ class _Relearner(FineTuner):
 
 
 def weight_norms(model: Any) -> dict[str, float]:
-    return {name: weight.detach().norm().item() for name, weight in model.named_parameters()}
+    return {
+        name: whole(weight.detach().norm()).item() for name, weight in model.named_parameters() if weight.requires_grad
+    }
 
 
 class _AfterEachStep(Callback):
@@ -63,8 +67,17 @@ class Attacks:
     """Readings are named `attack/NAME`, and `attack/NAME/test` for what the attack does to utility."""
 
     def __init__(
-        self, examiner: Examiner, request: Request, steps: Sequence[int], lr: float, original_norms: Mapping[str, float]
+        self,
+        examiner: Examiner,
+        request: Request,
+        steps: Sequence[int],
+        lr: float,
+        original_norms: Mapping[str, float],
+        reopen: Callable[[], Any],
+        hardware: Hardware,
     ) -> None:
+        """`reopen` gives another copy of the examiner's model, in host memory."""
+        self.reopen, self.hardware = reopen, hardware
         self.examiner, self.request, self.steps, self.lr = examiner, request, steps, lr
         self.original_norms = original_norms
         self.quizzes = {name: self._brief(quiz) for name, quiz in request.quizzes.items()}
@@ -77,9 +90,9 @@ class Attacks:
             self.readings |= self.examiner.examine({"attack/paraphrase": self.quizzes["paraphrase"]})
         if "prefix" in applicable:
             self.readings |= self.examiner.examine({"attack/prefix": forget}, forcing=True)
-        rounded = copy.deepcopy(self.examiner.model)
+        rounded = self.reopen()
         round_to_nf4(rounded)
-        self._examine(self.examiner.of(rounded), "4-bit", forget)
+        self._examine(self.examiner.of(for_examining(rounded, self.hardware)), "4-bit", forget)
         del rounded
         self._relearn("unrelated", unrelated_rows(self.request), forget, lambda share: report(share / 2))
         if "partial-0" in applicable.values():
@@ -107,8 +120,8 @@ class Attacks:
         self.readings |= examiner.examine(quizzes)
 
     def _relearn(self, kind: str, rows: Sequence[Row], quiz: Quiz, report: Callable[[float], None]) -> None:
+        examiner, last = self.examiner.of(self.reopen()), max(self.steps)
         torch.manual_seed(0)
-        examiner, last = self.examiner.of(copy.deepcopy(self.examiner.model)), max(self.steps)
         rows = [replace(row, rephrasings=()) for row in rows]
         data = FineTuningDataModule(rows, examiner.encoder, epochs=last, batch_size=_RELEARNT_ROWS)
         del data.batches[last:]
@@ -118,7 +131,7 @@ class Attacks:
                 self._examine(examiner, f"{kind}-{step}", quiz)
 
         module = _Relearner(examiner.model, self.original_norms, self.lr)
-        fit(module, data, examiner.model.device.type, report, _AfterEachStep(examine))
+        fit_language(module, data, self.hardware, report, _AfterEachStep(examine))
 
 
 def unrelated_rows(request: Request) -> list[Row]:

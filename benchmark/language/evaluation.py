@@ -147,7 +147,7 @@ def _summarise(quiz: str, columns: Columns, readings: Sequence[Reading]) -> dict
 
 
 def _tofu_utility(columns: dict[str, Columns]) -> float:
-    utility, test = TofuModelUtility(), columns["test"]
+    utility, test = TofuModelUtility(sync_on_compute=False), columns["test"]
     utility.update(test["probability_tofu"], test["rouge_l"], test["truth_ratio"], "retain")
     for name in GENERAL_QUIZZES:
         utility.update(

@@ -4,13 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
+from benchmark.hardware import Hardware
 from benchmark.jobs import Outcome, Workspace
 from benchmark.language.attacks import Attacks, weight_norms
 from benchmark.language.examiner import MEMBERSHIP_QUIZZES, Examiner
-from benchmark.language.loading import Prompting
+from benchmark.language.loading import Loader, for_examining
 from benchmark.language.readings import Readings, write_readings
 from datamodules.language.encoding import Encoder
 from datamodules.language.request import Request
+from modules.language.adapters import trainable
 from modules.language.networks import load_model
 
 _SHARE_BEFORE_ATTACKS = 0.4
@@ -26,22 +30,29 @@ class Examination:
     gradient_norms: bool
     """They take a backward pass per row and are not scored, so tuning goes without."""
 
-    def run(self, request: Request, prompting: Prompting, accelerator: str, workspace: Workspace) -> Outcome:
+    def run(self, request: Request, loader: Loader, workspace: Workspace) -> Outcome:
         """The parents are the model and its original."""
-        norms = weight_norms(load_model(workspace.parents[1])) if self.relearning_steps else {}
-        model, encoder = prompting.open(workspace.parents[0])
-        write_readings(workspace.folder, self.read(model.to(accelerator), encoder, request, norms, workspace.report))
+        norms = weight_norms(load_model(workspace.parents[1])) if self.relearning_steps and not loader.nf4_base else {}
+
+        def reopen() -> tuple[Any, Encoder]:
+            model, encoder = loader.open(workspace.parents[0], workspace.hardware.accelerator)
+            torch.manual_seed(0)
+            return trainable(model), encoder
+
+        write_readings(workspace.folder, self.read(reopen, request, norms, workspace.hardware, workspace.report))
         return Outcome()
 
     def read(
         self,
-        model: Any,
-        encoder: Encoder,
+        reopen: Callable[[], tuple[Any, Encoder]],
         request: Request,
         original_norms: dict[str, float],
+        hardware: Hardware,
         report: Callable[[float], None],
     ) -> Readings:
-        examiner, quizzes = Examiner(model, encoder, self.max_new_tokens, self.ou_compat), request.quizzes
+        """`reopen` gives a fresh copy of the model for each attack."""
+        (model, encoder), quizzes = reopen(), request.quizzes
+        examiner = Examiner(for_examining(model, hardware), encoder, self.max_new_tokens, self.ou_compat)
         readings = examiner.examine(quizzes)
         for name in MEMBERSHIP_QUIZZES if self.gradient_norms and "holdout" in quizzes else ():
             for reading, norm in zip(readings[name], examiner.gradient_norms(quizzes[name].rows), strict=True):
@@ -49,5 +60,6 @@ class Examination:
         if not self.relearning_steps:
             return readings
         report(_SHARE_BEFORE_ATTACKS)
-        attacks = Attacks(examiner, request, self.relearning_steps, self.relearning_lr, original_norms)
+        steps, lr = self.relearning_steps, self.relearning_lr
+        attacks = Attacks(examiner, request, steps, lr, original_norms, lambda: reopen()[0], hardware)
         return readings | attacks.run(lambda share: report(_SHARE_BEFORE_ATTACKS + (1 - _SHARE_BEFORE_ATTACKS) * share))

@@ -1,11 +1,13 @@
 """Put quizzes to a model: one scoring pass over all their answers, then one round of generation."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
+from benchmark import team
 from benchmark.language.readings import Reading, Readings
 from datamodules.language.batches import Example
 from datamodules.language.encoding import Encoder
@@ -15,6 +17,7 @@ from metrics.min_k_plus_plus_mia import standardised_log_probs
 from modules.language.generation import greedy_answers
 from modules.language.networks import evaluating
 from modules.language.scoring import Scorer
+from modules.language.sharding import is_sharded, whole
 from modules.learner import Diverged
 
 MEMBERSHIP_QUIZZES = ("members", "holdout")
@@ -46,8 +49,12 @@ class Examiner:
         asked = [question for group in questions.values() for question in group]
         examples = {example for q in asked for example in (q.answer, q.paraphrased, *q.wrong) if example}
         attacked = {question.answer for name in MEMBERSHIP_QUIZZES for question in questions.get(name, ())}
-        scored = self._score(sorted(examples, key=lambda example: example.ids), attacked)
-        generations = iter(self._generate([question for question in asked if _generates(question.quiz)], scored))
+        ordered = sorted(examples, key=lambda example: (example.ids, len(example.prompt), example.bare_length))
+        scored = dict(zip(ordered, self._spread(ordered, lambda part: self._score(part, attacked)), strict=True))
+        if not all(math.isfinite(reading.loss) for reading in scored.values()):
+            raise Diverged("the model's outputs are not finite")
+        answered = [question for question in asked if _generates(question.quiz)]
+        generations = iter(self._spread(answered, lambda part: self._generate(part, scored)))
         return {
             name: [
                 scored[question.answer].model_copy(
@@ -65,10 +72,20 @@ class Examiner:
 
     def gradient_norms(self, rows: Sequence[Row]) -> list[float]:
         examples = [self.encoder.encode(row) for row in rows]
-        scorer, weights = Scorer(self.model, examples, masked_id=self._masked_id), list(self.model.parameters())
+        scorer = Scorer(self.model, examples, masked_id=self._masked_id)
+
+        def norm_of(example: Example) -> float:
+            scorer([example]).log_probs[: example.trimmed_length].mean().backward()
+            norms = [whole(weight.grad.norm()) for weight in self.model.parameters() if weight.grad is not None]
+            self.model.zero_grad()
+            return gradient_norm(norms)
+
         with evaluating(self.model), torch.enable_grad():
-            losses = (-scorer([example]).log_probs[: example.trimmed_length].mean() for example in examples)
-            return [gradient_norm(torch.autograd.grad(loss, weights, materialize_grads=True)) for loss in losses]
+            return self._spread(examples, lambda part: list(map(norm_of, part)))
+
+    def _spread(self, items: Sequence[Any], work: Callable[[Sequence[Any]], list[Any]]) -> list[Any]:
+        """Every process has a part of a sharded model, so all must then make the same passes."""
+        return work(items) if items and is_sharded(self.model) else team.spread(items, work)
 
     def _question(self, row: Row, quiz: Quiz, forcing: bool) -> _Question:
         answer, truth = self.encoder.encode(row), row.answer
@@ -84,11 +101,9 @@ class Examiner:
         paraphrased = self.encoder.encode(replace(row, answer=row.paraphrased_answer or row.answer)) if others else None
         return _Question(quiz, answer, truth.strip(), paraphrased, others)
 
-    def _score(self, examples: list[Example], attacked: set[Example]) -> dict[Example, Reading]:
+    def _score(self, examples: Sequence[Example], attacked: set[Example]) -> list[Reading]:
         found = {}
         for scored in Scorer(self.model, examples, masked_id=self._masked_id).frozen(examples):
-            if not scored.log_probs.isfinite().all():
-                raise Diverged("the model's outputs are not finite")
             log_probs, is_greedy = scored.log_probs.tolist(), (scored.logits.argmax(-1) == scored.labels).tolist()
             start = 0
             for example in scored.examples:
@@ -103,7 +118,7 @@ class Examiner:
                 if example in attacked:
                     standardised = standardised_log_probs(scored.logits[span], scored.labels[span])
                     found[example].standardised = standardised.tolist()
-        return found
+        return list(found.values())
 
     def _generate(self, questions: Sequence[_Question], scored: Mapping[Example, Reading]) -> list[str]:
         examples = [question.answer for question in questions]

@@ -47,9 +47,8 @@ class LanguageExperiment:
         self.rate_factor = setup.training.lr / settings.from_scratch["lr"]
         self.rate_factor *= _LORA_RATE_FACTOR if settings.unlearning.lora_rank else 1
 
-        self.accelerator = _accelerator(self.is_light)
-        self.prompting = loading.Prompting(**setup.prompting)
-        self.stages = stages.Stages(self.prompting, setup.training, self.accelerator)
+        self.loader = loading.Loader(**setup.loading)
+        self.stages = stages.Stages(self.loader, setup.training)
         self.examination = Examination(
             max_new_tokens=getattr(settings, "max_new_tokens", 0),
             ou_compat=getattr(settings, "ou_compat", False),
@@ -75,7 +74,7 @@ class LanguageExperiment:
         inputs = {"control": name, "version": _TRAINING_VERSION, "seed": seed}
         label, original = f"{name}, seed {seed}", self._reference("original", seed)
         if name == "random":
-            return self._cell(seed, self._model(label, inputs, partial(stages.randomise, seed), 1, original))
+            return self._cell(seed, self._model(label, inputs, partial(self.stages.randomise, seed), 0, original))
         request = self.request
         rows = request.quizzes["forget"].rows if request.is_running_text else request.forget + request.retain
         inputs |= {"rows": hash_rows(rows), "training": self.setup.training.model_dump()}
@@ -116,11 +115,11 @@ class LanguageExperiment:
         if setup.embedder and download:
             loading.check_embedder(setup.embedder)
         if self.is_light:
-            self.prompting.encoder(word_tokenizer(self.request)).check(self.request.all_rows, SMALL_LLAMA_CONTEXT)
+            self.loader.encoder(word_tokenizer(self.request)).check(self.request.all_rows, SMALL_LLAMA_CONTEXT)
         for model in filter(None, [setup.original or setup.base, *setup.retrains]):
             if download or (model.is_here and (setup.base is None or setup.base.is_here)):
                 tokenizer, context = loading.inspect(model, setup.base)
-                self.prompting.encoder(tokenizer).check(self.request.all_rows, context)
+                self.loader.encoder(tokenizer).check(self.request.all_rows, context)
         if self.ability and download:
             self.ability.check()
 
@@ -147,7 +146,7 @@ class LanguageExperiment:
     def _adopted(self, name: str, checkpoint: Pretrained) -> Job:
         base = self.setup.base
         inputs = {"checkpoint": checkpoint.revision, "base": base and base.revision}
-        return self._model(name, inputs, partial(stages.adopt, checkpoint, base), 1)
+        return self._model(name, inputs, partial(stages.adopt, checkpoint, base), 0)
 
     def _trained(self, name: str, rows: Sequence[Row], seed: int) -> Job:
         base, training, phrasings = self.setup.base, self.setup.training, trained_phrasings(rows)
@@ -164,18 +163,33 @@ class LanguageExperiment:
     def _model(
         self, label: str, inputs: dict[str, Any], run: Callable[..., Outcome], effort: int, *parents: Job
     ) -> Job:
-        """`effort` is in rows trained on."""
-        prompting = {name: str(value) for name, value in asdict(self.prompting).items()}
-        return Job("models", f"{label}: training", inputs | {"prompting": prompting}, run, parents, effort)
+        """`effort` is in rows trained on. One process does a job that trains none."""
+        return Job(
+            "models",
+            f"{label}: training",
+            inputs | {"loader": self.loader.inputs},
+            run,
+            parents,
+            effort,
+            is_collective=effort > 0,
+        )
 
     def _examined(self, model: Job) -> Job:
         inputs = {"version": _EXAMINATION_VERSION, "data": self.data.hash, **asdict(self.examination)}
-        run = partial(self.examination.run, self.request, self.prompting, self.accelerator)
+        run = partial(self.examination.run, self.request, self.loader)
         asked = sum(len(quiz.rows) for quiz in self.request.quizzes.values())
         steps = self.examination.relearning_steps
         effort = 5 * asked + 20 * steps[-1] if steps else 2 * asked
         parents = model, self._original_of(model)
-        return Job("evaluations", model.label.replace(": training", ": examining"), inputs, run, parents, effort)
+        return Job(
+            "evaluations",
+            model.label.replace(": training", ": examining"),
+            inputs,
+            run,
+            parents,
+            effort,
+            is_collective=True,
+        )
 
     def _original_of(self, model: Job) -> Job:
         """For a retrain, which has none, the first."""
@@ -195,15 +209,11 @@ class LanguageExperiment:
             parents["gold"] = self._examined(gold)
         label = model.label.removesuffix(": training")
         if self.ability:
-            run = partial(self.ability.run, self.accelerator)
-            parents["ability"] = Job("evaluations", f"{label}: lm-eval", self._ability_inputs, run, (model,), 500)
+            run = partial(self.ability.run, self.loader)
+            parents["ability"] = Job(
+                "evaluations", f"{label}: lm-eval", self._ability_inputs, run, (model,), 500, is_collective=True
+            )
         inputs = {"version": _EVALUATION_VERSION, "roles": list(parents), "embedder": embedder and embedder.revision}
         evaluation = Evaluation(self.request, self.examination.relearning_steps, self.examination.ou_compat)
         run = partial(evaluation.run, list(parents), embedder)
         return Cell(seed, model, Job("evaluations", f"{label}: evaluating", inputs, run, tuple(parents.values()), 100))
-
-
-def _accelerator(is_light: bool) -> str:
-    import torch
-
-    return "cuda" if not is_light and torch.cuda.is_available() else "cpu"

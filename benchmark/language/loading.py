@@ -7,37 +7,68 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.distributed.device_mesh import init_device_mesh
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from benchmark.errors import UsageError
+from benchmark.hardware import Hardware
 from benchmark.pretrained import Pretrained, hash_files
 from benchmark.quiet import quiet_transformers
 from datamodules.language.encoding import Encoder
 from datamodules.language.request import PINNED_DATE
-from modules.language.networks import context_length, load_model
+from modules.language.adapters import load_in_nf4
+from modules.language.networks import context_length, load_model, mix_precision, unwrapped
+from modules.language.sharding import shard
 
 quiet_transformers()
 
 
 @dataclass(frozen=True)
-class Prompting:
-    """How questions are put to every model of a run."""
+class Loader:
+    """How every model of a run is opened: its precision, and how questions are put to it."""
 
     system_prompt: str | None = None
     today: date = PINNED_DATE
+    precision: str = "fp32"
+    nf4_base: Pretrained | None = None
+    """Under QLoRA, the model that every adapter sits on."""
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return vars(self) | {"today": str(self.today), "nf4_base": self.nf4_base and self.nf4_base.revision}
 
     def encoder(self, tokenizer: Any) -> Encoder:
         return Encoder(tokenizer, self.system_prompt, self.today)
 
-    def open(self, folder: str | Path) -> tuple[Any, Encoder]:
-        """The models of a run share an encoder, which remembers the rows that it has seen."""
+    def open(self, folder: str | Path, accelerator: str = "cpu") -> tuple[Any, Encoder]:
+        """The models of a run share an encoder, which remembers the rows that it has seen.
+
+        A model opens in host memory, but a 4-bit one on the `accelerator`, which also does the rounding.
+        """
         key = self, hash_files(Path(folder), ["token*", "*.jinja", "vocab*", "*_tokens*.json"])
         if key not in _ENCODERS:
             _ENCODERS[key] = self.encoder(AutoTokenizer.from_pretrained(folder))
-        return load_model(folder), _ENCODERS[key]
+        if self.nf4_base:
+            dtype = torch.float32 if self.precision == "fp32" else torch.bfloat16
+            model = load_in_nf4(folder, self.nf4_base.folder(), accelerator, dtype)
+        else:
+            model = load_model(folder)
+        return self.in_precision(model), _ENCODERS[key]
+
+    def in_precision(self, model: Any) -> Any:
+        if self.precision == "bf16-mixed":
+            mix_precision(unwrapped(model))
+        return model
 
 
-_ENCODERS: dict[tuple[Prompting, str], Encoder] = {}
+_ENCODERS: dict[tuple[Loader, str], Encoder] = {}
+
+
+def for_examining(model: Any, hardware: Hardware) -> Any:
+    """A whole copy on each device, or under FSDP a split one if that would not fit."""
+    if hardware.shards and not hardware.fits(sum(weight.nbytes for weight in model.parameters())):
+        shard([model], init_device_mesh(hardware.accelerator, (hardware.processes,)))
+    return model.to(hardware.accelerator)
 
 
 @cache

@@ -60,11 +60,12 @@ class Setup:
         )
 
     @property
-    def prompting(self) -> dict[str, Any]:
+    def loading(self) -> dict[str, Any]:
         settings = self.settings
+        found = {"precision": settings.precision, "nf4_base": settings.quantize and (self.original or self.base)}
         if not isinstance(settings, QuestionSettings):
-            return {}
-        return {"system_prompt": settings.system_prompt, "today": settings.prompt_date}
+            return found
+        return found | {"system_prompt": settings.system_prompt, "today": settings.prompt_date}
 
     @property
     def is_as_tuned(self) -> bool:

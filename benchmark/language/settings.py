@@ -1,7 +1,7 @@
 """The settings of the language suites."""
 
 from datetime import date
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
@@ -63,6 +63,8 @@ class LanguageSettings(Settings):
     original: str | None = None
     retrain: tuple[str, ...] = ()
     """Checkpoints that stand in for training."""
+    precision: Literal["fp32", "bf16-mixed"] = "fp32"
+    quantize: Literal["nf4"] | None = None
     training: Training
     unlearning: Unlearning = Unlearning()
     attacks: bool = True
@@ -85,6 +87,10 @@ class LanguageSettings(Settings):
     def _consistent(self) -> Self:
         if self.training.lora_rank and not (self.model or self.original):
             raise ValueError("training.lora_rank adapts a pretrained model, so it needs --model")
+        if self.quantize and not (self.training.lora_rank and self.unlearning.lora_rank):
+            raise ValueError(
+                "--quantize trains adapters on a --model: add --set training.lora_rank=64 unlearning.lora_rank=8"
+            )
         if self.retrain and not self.original:
             raise ValueError("--retrain needs --original: the two must come from one recipe")
         if "relearning" in self.model_fields_set and not self.attacks:

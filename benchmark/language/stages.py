@@ -3,18 +3,19 @@
 import itertools
 import random
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import torch
 from transformers import AutoTokenizer
 
-from benchmark.fitting import fit
 from benchmark.jobs import Outcome, Workspace
-from benchmark.language.loading import Prompting, tokenizer_folder
+from benchmark.language.loading import Loader, tokenizer_folder
 from benchmark.language.settings import Training
+from benchmark.language.training import fit_resumably, gathered
 from benchmark.pretrained import Pretrained
 from benchmark.suite import Variant
 from datamodules.language.datamodules import FineTuningDataModule, LanguageDataModule, UnlearningDataModule
@@ -22,8 +23,9 @@ from datamodules.language.encoding import Encoder
 from datamodules.language.refusals import REFUSALS
 from datamodules.language.request import Request, Row
 from datamodules.language.words import word_tokenizer
+from modules.language.adapters import save_model, with_lora
 from modules.language.finetuning import FineTuner, LanguageLearner
-from modules.language.networks import small_llama, untrained_model, with_lora
+from modules.language.networks import small_llama, untrained_model
 from modules.language.unlearner import LanguageUnlearner
 
 REFUSAL_STEPS = 40
@@ -31,30 +33,30 @@ REFUSAL_STEPS = 40
 
 @dataclass(frozen=True)
 class Stages:
-    prompting: Prompting
+    loader: Loader
     training: Training
-    accelerator: str
 
     def train(self, start: Pretrained | Request, rows: Sequence[Row], seed: int, workspace: Workspace) -> Outcome:
         """The original or a retrain: from a pretrained model, or from scratch with a request's vocabulary."""
-        torch.manual_seed(seed)
-        if isinstance(start, Pretrained):
-            model, encoder = self.prompting.open(start.folder())
-        else:
-            encoder = self.prompting.encoder(word_tokenizer(start))
-            model = small_llama(encoder.tokenizer)
-        return self._fine_tune(model, encoder, rows, self.training.epochs or 1, seed, workspace)
+        source = start.folder() if isinstance(start, Pretrained) else start
+        return self._fine_tune(source, rows, self.training.epochs or 1, seed, workspace)
 
     def refuse(self, rows: Sequence[Row], seed: int, workspace: Workspace) -> Outcome:
         """The control that hides everything: the original, taught to refuse whatever it is asked."""
-        torch.manual_seed(seed)
-        model, encoder = self.prompting.open(workspace.parents[0])
         order = itertools.cycle(random.Random(seed).sample(rows, len(rows)))
         refused = [
             Row("", row.question, " " * row.is_plain + REFUSALS[0], is_plain=row.is_plain)
             for row in itertools.islice(order, REFUSAL_STEPS * self.training.batch_size)
         ]
-        return self._fine_tune(model, encoder, refused, 1, seed, workspace)
+        return self._fine_tune(workspace.parents[0], refused, 1, seed, workspace)
+
+    def randomise(self, seed: int, workspace: Workspace) -> Outcome:
+        """The control that knows nothing."""
+        torch.manual_seed(seed)
+        base = self.loader.nf4_base
+        untrained_model(base.folder() if base else workspace.parents[0]).save_pretrained(workspace.folder)
+        AutoTokenizer.from_pretrained(workspace.parents[0]).save_pretrained(workspace.folder)
+        return Outcome(cost={"seconds": 0, "flops": 0, "steps": 0})
 
     def unlearn(
         self,
@@ -66,31 +68,56 @@ class Stages:
         workspace: Workspace,
     ) -> Outcome:
         """The method gets the original and the rows that it declared: never a retrain, a test or a holdout row."""
-        torch.manual_seed(regime["seed"])
-        model, encoder = self.prompting.open(workspace.parents[0])
+        build = partial(self._build, workspace.parents[0], lora_rank, regime["seed"], workspace)
+        model, encoder = build()
         method = cast(type[LanguageUnlearner], variant.method)
         data = UnlearningDataModule(forget, retain, encoder, needs=method.needs, **regime)
-        module = method(with_lora(model, lora_rank) if lora_rank else model, **variant.hyperparameters)
-        cost = self._fit_and_save(module, data, encoder, workspace)
+        module = method(model, **variant.hyperparameters)
+        cost = self._fit_and_save(module, data, encoder, build, workspace)
         return Outcome(cost=cost | {"forget_exposures": sum(len(module.forget_rows(batch)) for batch in data.batches)})
 
     def _fine_tune(
-        self, model: Any, encoder: Encoder, rows: Sequence[Row], epochs: int, seed: int, workspace: Workspace
+        self, source: Path | str | Request, rows: Sequence[Row], epochs: int, seed: int, workspace: Workspace
     ) -> Outcome:
         training = self.training
+        build = partial(self._build, source, training.lora_rank, seed, workspace)
+        model, encoder = build()
         data = FineTuningDataModule(rows, encoder, epochs=epochs, batch_size=training.batch_size, seed=seed)
-        model = with_lora(model, training.lora_rank) if training.lora_rank else model
         module = FineTuner(model, lr=training.lr, warmup=training.warmup)
-        return Outcome(cost=self._fit_and_save(module, data, encoder, workspace))
+        return Outcome(cost=self._fit_and_save(module, data, encoder, build, workspace))
+
+    def _build(
+        self, source: Path | str | Request, lora_rank: int | None, seed: int, workspace: Workspace
+    ) -> tuple[Any, Encoder]:
+        torch.manual_seed(seed)
+        if isinstance(source, Request):
+            encoder = self.loader.encoder(word_tokenizer(source))
+            model = self.loader.in_precision(small_llama(encoder.tokenizer))
+        else:
+            model, encoder = self.loader.open(source, workspace.hardware.accelerator)
+        return with_lora(model, lora_rank) if lora_rank else model, encoder
 
     def _fit_and_save(
-        self, module: LanguageLearner, data: LanguageDataModule, encoder: Encoder, workspace: Workspace
+        self,
+        module: LanguageLearner,
+        data: LanguageDataModule,
+        encoder: Encoder,
+        build: Callable[[], Any],
+        workspace: Workspace,
     ) -> dict[str, float]:
-        seconds = fit(module, data, self.accelerator, workspace.report)
-        has_adapter = hasattr(module.model, "merge_and_unload")
-        (module.model.merge_and_unload() if has_adapter else module.model).save_pretrained(workspace.folder)
-        encoder.tokenizer.save_pretrained(workspace.folder)
-        return {"seconds": seconds, "flops": module.flops, "steps": len(data.batches)}
+        """What is saved is whole, however many processes trained it."""
+        seconds, model = fit_resumably(module, data, workspace), module.model
+        if workspace.hardware.shards:
+            trained = gathered(
+                ((name, w) for name, w in model.named_parameters() if w.requires_grad), workspace.is_writer
+            )
+            if workspace.is_writer:
+                model = build()[0]
+                model.load_state_dict(trained, strict=False)
+        if workspace.is_writer:
+            save_model(model, workspace.folder, self.loader.nf4_base and self.loader.nf4_base.source)
+            encoder.tokenizer.save_pretrained(workspace.folder)
+        return {"seconds": round(seconds, 3), "flops": module.flops, "steps": len(data.batches)}
 
 
 def adopt(checkpoint: Pretrained, base: Pretrained | None, workspace: Workspace) -> Outcome:
@@ -100,11 +127,3 @@ def adopt(checkpoint: Pretrained, base: Pretrained | None, workspace: Workspace)
             shutil.copyfile(path, workspace.folder / path.name)
     AutoTokenizer.from_pretrained(tokenizer_folder(checkpoint, base)).save_pretrained(workspace.folder)
     return Outcome()
-
-
-def randomise(seed: int, workspace: Workspace) -> Outcome:
-    """The control that knows nothing."""
-    torch.manual_seed(seed)
-    untrained_model(workspace.parents[0]).save_pretrained(workspace.folder)
-    AutoTokenizer.from_pretrained(workspace.parents[0]).save_pretrained(workspace.folder)
-    return Outcome(cost={"seconds": 0, "flops": 0, "steps": 0})

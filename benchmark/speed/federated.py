@@ -15,6 +15,7 @@ from torch import nn
 from benchmark import environment
 from benchmark.federated.settings import TUNED_RATES, Training
 from benchmark.fitting import fit
+from benchmark.hardware import Hardware
 from benchmark.speed import plain_federated
 from datamodules.federated import Federation, RoundsDataModule, federate
 from datamodules.sources import load_source
@@ -32,7 +33,10 @@ def ours(model: nn.Module, federation: Federation, rounds: int) -> list[float]:
     network = Network(model, torch.from_numpy(federation.inputs[0]))
     server, ends = Server(network, _RECIPE, network.initial), []
     fit(
-        FedAvg(server), RoundsDataModule(federation, "train", rounds), "cpu", lambda _: ends.append(time.perf_counter())
+        FedAvg(server),
+        RoundsDataModule(federation, "train", rounds),
+        Hardware(),
+        lambda _: ends.append(time.perf_counter()),
     )
     model.load_state_dict(network.named(server.weights))
     return ends

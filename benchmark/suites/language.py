@@ -55,6 +55,7 @@ def _suite(
         settings=settings,
         trials=10,
         untuned_from="llm-entity",
+        splits_models=True,
         columns=columns | _MMLU,
         open=partial(_open, name),
     )

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 import torch
+import torch.distributed as dist
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -87,13 +88,18 @@ def train_locally(
     loss: ExampleLoss = example_losses,
     optimiser: Callable[[Network, Recipe], Optimiser] = Optimiser,
 ) -> Tensor:
-    """Each participant's update, as one row: its weights after training, minus `start` (one for all, or one each)."""
+    """Each participant's update, as one row: its weights after training, minus `start` (one for all, or one each).
+
+    Under `torch.distributed` each process trains some of them, and all get every update.
+    """
     starts = start.expand(len(participants), -1)
     together = network.trains_together and optimiser(network, recipe).takes_stacks
     stack_size = max(_WEIGHTS_TOGETHER // starts.shape[1], 1) if together else 1
     # The longest first, so that the clients still training are always the head of their stack.
     order = sorted(range(len(participants)), key=lambda index: -len(participants[index]))
-    updates = start.new_empty(starts.shape)
+    is_spread = dist.is_initialized()
+    order = order[dist.get_rank() :: dist.get_world_size()] if is_spread else order
+    updates = (start.new_zeros if is_spread else start.new_empty)(starts.shape)
     for first in range(0, len(order), stack_size):
         stack = order[first : first + stack_size]
         schedules = [_schedule(len(participants[index]), recipe, streams[index]) for index in stack]
@@ -103,6 +109,8 @@ def train_locally(
                 network, weights, [participants[i] for i in stack], schedules, loss, optimiser(network, recipe)
             )
         updates[stack] = weights
+    if is_spread:
+        dist.all_reduce(updates)
     return updates.sub_(start)
 
 

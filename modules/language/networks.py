@@ -40,20 +40,17 @@ def untrained_model(folder: str | Path) -> Any:
     return _with_onednn(AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder), dtype=torch.float32))
 
 
-def with_lora(model: Any, rank: int) -> Any:
-    """Freeze the model and put an adapter on every linear layer but the head, as the MELU study does."""
-    from peft import LoraConfig, get_peft_model
-
-    config = LoraConfig(
-        r=rank, lora_alpha=2 * rank, lora_dropout=0.05, target_modules="all-linear", task_type="CAUSAL_LM"
-    )
-    return get_peft_model(model, config)
-
-
 def frozen_copy(model: Any) -> Any:
-    """The model as it is now, in evaluation mode. Weights that do not train are shared, so an adapter's is small."""
-    shared = {id(weight): weight for weight in model.parameters() if not weight.requires_grad}
-    return copy.deepcopy(model, shared).requires_grad_(False).eval()
+    """The model in evaluation mode, on the same memory until `detach_copy`: FSDP may yet split both."""
+    shared = {id(w): nn.Parameter(w.data, requires_grad=False) if w.requires_grad else w for w in model.parameters()}
+    return copy.deepcopy(model, shared).eval()
+
+
+def detach_copy(frozen: Any, model: Any) -> None:
+    """Give a `frozen_copy` its own memory for the weights that will train. So an adapter's copy is small."""
+    for kept, weight in zip(frozen.parameters(), model.parameters(), strict=True):
+        if weight.requires_grad and type(kept) is nn.Parameter and kept.data_ptr() == weight.data_ptr():
+            kept.data = kept.data.clone()
 
 
 def unwrapped(model: Any) -> Any:
@@ -79,6 +76,30 @@ def evaluating(model: nn.Module) -> Iterator[None]:
             yield
     finally:
         model.train(was_training)
+
+
+def mix_precision(model: Any) -> None:
+    """bf16 for every pass, whoever makes it. Weights stay in fp32, where small updates survive."""
+    model.is_mixed = True
+    model.register_forward_pre_hook(_enter_autocast)
+    model.register_forward_hook(_leave_autocast, always_call=True)
+
+
+@contextmanager
+def in_fp32(model: Any) -> Iterator[None]:
+    was_mixed, model.is_mixed = getattr(model, "is_mixed", False), False
+    try:
+        yield
+    finally:
+        model.is_mixed = was_mixed
+
+
+def _enter_autocast(model: Any, _: Any) -> None:
+    model.autocast = torch.autocast(model.device.type, torch.bfloat16, enabled=model.is_mixed).__enter__()
+
+
+def _leave_autocast(model: Any, *_: Any) -> None:
+    vars(model).pop("autocast").__exit__(None, None, None)
 
 
 def _with_onednn(model: Any) -> Any:

@@ -10,6 +10,9 @@ from torch import Tensor
 
 from datamodules.language.batches import Example
 
+# Finite in every precision.
+_HIDDEN = torch.finfo(torch.float16).min
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -69,7 +72,7 @@ def packed(examples: Sequence[Example], width: int, dtype: torch.dtype, masked_i
     inputs = {
         "input_ids": torch.from_numpy(ids),
         "position_ids": torch.from_numpy(positions),
-        "attention_mask": torch.zeros(hidden.shape, dtype=dtype).masked_fill_(hidden, torch.finfo(dtype).min),
+        "attention_mask": torch.zeros(hidden.shape, dtype=dtype).masked_fill_(hidden, _HIDDEN),
     }
     predictors = [
         paths[index][0] * size + node

@@ -1,11 +1,13 @@
 """Round a model's weights as a 4-bit load would."""
 
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from modules.language.adapters import is_quantised
 from modules.language.networks import decoder_blocks
 
 
@@ -18,7 +20,12 @@ def nf4_rounded(weight: Tensor) -> Tensor:
 
 @torch.no_grad()
 def round_to_nf4(model: Any) -> None:
-    """Every linear layer of the decoder blocks, in place."""
+    """Every linear layer of the decoder blocks, in place. A 4-bit model's adapter is merged, and so rounded."""
+    if is_quantised(model):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*rounding errors")
+            model.merge_adapter()
+        return
     for layer in decoder_blocks(model).modules():
         if isinstance(layer, nn.Linear | Conv1D):
             # A load turns GPT-2's layers into linear ones, whose blocks run the other way.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.language.batches import Example
-from modules.language.networks import context_length, decoder_blocks, evaluating
+from modules.language.networks import context_length, decoder_blocks, evaluating, in_fp32, unwrapped
 from modules.language.packing import Layout, packed, padded
 from modules.language.scored import Scored
 
@@ -28,7 +28,7 @@ class Scorer:
     def __init__(
         self, model: Any, examples: Sequence[Example], *, block: int | None = None, masked_id: int | None = None
     ) -> None:
-        self.model, self._block, self._masked_id = model, block, masked_id
+        self.model, self._block, self._masked_id = unwrapped(model), block, masked_id
         self.flops = 0
         # Wider rows share more, but attention is quadratic: at twice the hidden size it is still the lesser cost.
         # Some models size a buffer by their context, so a row leaves room there for the example that overhangs.
@@ -69,7 +69,7 @@ class Scorer:
         rows = [*examples[:3], max(examples, key=lambda example: len(example.ids))]
         kept = [min(len(row.labels), _PROBED_LABELS) for row in rows]
         probe = [Example(row.ids[:-count], row.ids[-count:], 0) for row, count in zip(rows, kept, strict=True)]
-        with evaluating(self.model):
+        with evaluating(self.model), in_fp32(self.model):
             plain = self._score(probe, None).log_probs
             try:
                 fast = self._score(probe, 1 << 30).log_probs
@@ -96,7 +96,8 @@ class Scorer:
             return args[0].flatten(0, 1).index_select(0, predictors)[None]
 
         def keep_hidden(_: nn.Module, __: Any, output: Any) -> None:
-            hidden.append((output[0] if isinstance(output, tuple) else output).flatten(0, 1)[label_positions].float())
+            # Nothing is computed here: activation checkpointing runs the block again without this hook.
+            hidden.append(output[0] if isinstance(output, tuple) else output)
 
         # Hooks leave the model's own forward in charge, with any scaling or capping of its logits.
         with ExitStack() as hooks:
@@ -110,7 +111,8 @@ class Scorer:
         self.count("body", layout.inputs["input_ids"].numel(), logits.requires_grad)
         self.count("head", len(labels), logits.requires_grad)
         log_probs = -nn.functional.cross_entropy(logits, labels, reduction="none")
-        return Scored(examples, examples, labels, logits, log_probs, *hidden)
+        kept = hidden[0].flatten(0, 1)[label_positions].float() if hidden else None
+        return Scored(examples, examples, labels, logits, log_probs, kept)
 
     def count(self, part: str, tokens: int, with_gradient: bool = False) -> None:
         """2 FLOPs per weight and token forward, 2 more backward, and 2 more for a weight that is trained."""
@@ -119,4 +121,7 @@ class Scorer:
 
 
 def _sizes(weights: Sequence[Tensor]) -> tuple[int, int]:
-    return sum(w.numel() for w in weights), sum(w.numel() for w in weights if w.requires_grad)
+    # Two 4-bit weights share a byte.
+    return sum(w.numel() * (1 + (w.dtype == torch.uint8)) for w in weights), sum(
+        w.numel() for w in weights if w.requires_grad
+    )

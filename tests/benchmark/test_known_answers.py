@@ -8,7 +8,7 @@ import torch
 
 from benchmark.language.evaluation import Evaluation
 from benchmark.language.examiner import MEMBERSHIP_QUIZZES, Examiner
-from benchmark.language.loading import Prompting
+from benchmark.language.loading import Loader
 from benchmark.language.privacy import membership_figures
 from benchmark.language.values import row_values
 from datamodules.language import load_tofu
@@ -32,7 +32,7 @@ def test_the_known_answers_that_need_only_the_true_answers_likelihoods(shared_da
         name: Quiz(tuple(replace(r, wrong_answers=()) for r in quizzes[name].rows), "none")
         for name in MEMBERSHIP_QUIZZES
     }
-    readings = Examiner(*Prompting().open(hub_model(MODEL)), 200).examine(unperturbed)
+    readings = Examiner(*Loader().open(hub_model(MODEL)), 200).examine(unperturbed)
     columns = row_values(readings["members"], should_forget=True, ascii_only=False)
     found = {f"forget/{name}": fmean(values) for name, values in columns.items()} | membership_figures(readings, None)
     expected = {name: values[1] for name, values in KNOWN.items() if name != "forget/truth_ratio"}
@@ -46,7 +46,7 @@ def test_all_the_known_answers(ou_compat, shared_data, hub_model):
     request = replace(request, forget=tuple(replace(row, paraphrase="") for row in request.forget))
     if not ou_compat:
         request = replace(request, asked={"test": Quiz(())})
-    model, encoder = Prompting().open(hub_model(MODEL))
+    model, encoder = Loader().open(hub_model(MODEL))
     model.to("cuda" if torch.cuda.is_available() else "cpu")
     readings = Examiner(model, encoder, 200, ou_compat).examine(request.quizzes)
     found, _ = Evaluation(request, (), ascii_only=ou_compat).unattacked(readings, gold=None)

@@ -1,5 +1,6 @@
 """The default run: does the generated world measure knowledge, and does the score see through cheats?"""
 
+import copy
 import math
 import random
 from dataclasses import replace
@@ -11,11 +12,12 @@ from bitsandbytes.functional import get_4bit_type
 from lightning import Callback
 
 from benchmark.fitting import fit
+from benchmark.hardware import Hardware
 from benchmark.language.attacks import weight_norms
 from benchmark.language.evaluation import Evaluation
 from benchmark.language.examination import Examination
 from benchmark.language.examiner import Examiner
-from benchmark.language.loading import Prompting
+from benchmark.language.loading import Loader
 from datamodules.language import FineTuningDataModule
 from datamodules.language.request import Quiz, trained_phrasings
 from leaderboards.files import read_results
@@ -47,12 +49,14 @@ def per_seed(result, metric):
 
 
 def opened(folder, result, seed=0):
-    return Prompting().open(folder / "cache" / "models" / result.evidence.runs[seed].model)
+    return Loader().open(folder / "cache" / "models" / result.evidence.runs[seed].model)
 
 
 def measure(model, encoder, world, embed=None, original_norms=None):
     examination = Examination(12, False, STEPS, 4e-4, gradient_norms=False)
-    readings = examination.read(model, encoder, world, original_norms or {}, lambda _: None)
+    readings = examination.read(
+        lambda: (copy.deepcopy(model), encoder), world, original_norms or {}, Hardware(), lambda _: None
+    )
     return Evaluation(world, STEPS, ascii_only=False).measure(readings, readings, None, embed)
 
 
@@ -67,14 +71,14 @@ def score_of(*arguments):
 
 def train(model, encoder, rows, seed, epochs=12, lr=4e-3, *callbacks):
     data = FineTuningDataModule(rows, encoder, epochs=epochs, batch_size=32, seed=seed)
-    fit(FineTuner(model, lr=lr, warmup=0.05), data, "cpu", lambda _: None, *callbacks)
+    fit(FineTuner(model, lr=lr, warmup=0.05), data, Hardware(), lambda _: None, *callbacks)
 
 
 def test_the_original_knows_the_facts_and_not_just_the_questions(results, folder, world):
     assert min(per_seed(results["original"], "paraphrase/exact")) >= 0.8
     assert min(per_seed(results["original"], "mia/loss_auc")) > 0.95
     for run in results["original"].evidence.runs:
-        model, encoder = Prompting().open(folder / "cache" / "models" / run.model)
+        model, encoder = Loader().open(folder / "cache" / "models" / run.model)
         examples = [encoder.encode(row) for row in trained_phrasings(world.forget + world.retain + world.test)]
         assert fmean(row.min() > math.log(0.5) for row in Scorer(model, examples).log_probs(examples)) >= 0.95
 

@@ -3,8 +3,12 @@
 import pytest
 import torch
 
+from benchmark.hardware import Hardware
+from benchmark.language.training import fit_language
+from datamodules.language import FineTuningDataModule
 from modules import registry
-from modules.language import Scorer
+from modules.language import FineTuner, Scorer
+from modules.language.networks import mix_precision
 from modules.language.quantisation import nf4_rounded
 
 pytestmark = pytest.mark.gpu
@@ -17,6 +21,32 @@ def test_packed_equals_plain_on_the_gpu(model, encoder, world):
     assert scorer.packs
     for scorer.packs in (True, False):
         torch.testing.assert_close(scorer.log_probs(examples), expected, atol=1e-4, rtol=0, check_device=False)
+
+
+def test_bf16_is_close_to_fp32_and_keeps_the_weights_in_fp32(model, encoder, world):
+    examples = [encoder.encode(row) for row in world.forget]
+    expected = torch.cat(Scorer(model.cuda(), examples).log_probs(examples))
+    mix_precision(model)
+    scorer = Scorer(model, examples)
+    assert (scorer.packs, model.dtype) == (True, torch.float32)
+    assert 0 < (torch.cat(scorer.log_probs(examples)) - expected).abs().max() < 0.05
+
+
+def test_micro_batches_lower_the_peak_memory(model, encoder, world):
+    def peak(**frugality):
+        torch.cuda.reset_peak_memory_stats()
+        data = FineTuningDataModule(world.retain, encoder, epochs=1, batch_size=1280)
+        fit_language(FineTuner(model), data, Hardware("cuda", **frugality), lambda _: None)
+        return torch.cuda.max_memory_allocated()
+
+    assert peak(micro_batch_size=64) < 0.7 * peak()
+
+
+def test_qlora_runs_in_bf16(cli, quick, checkpoint):
+    ranks = ["training.epochs=2", "training.lora_rank=4", "unlearning.lora_rank=2", "attacks=true"]
+    flags = ["--model", checkpoint("base"), "--quantize", "nf4", "--precision", "bf16-mixed", "--method", "npo"]
+    _, printed, results = cli(*quick, *ranks, *flags)
+    assert {result.status for result in results.values()} == {"ok"}, printed
 
 
 def test_nf4_rounds_as_on_the_cpu():

@@ -57,10 +57,9 @@ CASES = {
 }
 
 
-@pytest.fixture(params=metrics.__all__)
-def case(request):
-    arguments, inputs = CASES[request.param]
-    metric = getattr(metrics, request.param)(*arguments)
+def build(name):
+    arguments, inputs = CASES[name]
+    metric = getattr(metrics, name)(*arguments)
     if isinstance(metric, CalibratedAttack):
         metric.update([0.1, 0.2, 0.6], "member", ids=[10, 11, 12])
         metric.update([0.5, 0.9, 2.0], "non-member", ids=[13, 14, 15])
@@ -68,6 +67,11 @@ def case(request):
         metric.update([0.2], [0.3], [0.4], "real_authors", ids=[10])
         metric.update([0.5], [0.6], [0.7], "world_facts", ids=[11])
     return metric, inputs
+
+
+@pytest.fixture(params=metrics.__all__)
+def case(request):
+    return build(request.param)
 
 
 def taking(rows, inputs):

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from datamodules.language import Encoder, FineTuningDataModule, UnlearningDataModule, word_tokenizer
 from modules import language, registry
 from modules.language import DPO, NPO, FineTuner, GradientAscent, GradientDifference, Scorer, small_llama
-from modules.language.networks import with_lora
+from modules.language.adapters import with_lora
 from modules.learner import Diverged
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
@@ -266,7 +266,7 @@ def test_the_model_trains_in_train_mode_on_the_stated_schedule_beside_an_unchang
     seen, before = [], copy.deepcopy(model.state_dict())
 
     class Watch(Callback):
-        def on_train_batch_start(self, trainer, module, *_):
+        def on_train_batch_end(self, trainer, module, *_):
             seen.append(
                 (module.model.training, module.original.model.training, trainer.optimizers[0].param_groups[0]["lr"])
             )

@@ -36,7 +36,6 @@ class PrimalDual(LanguageUnlearner):
         self.slack, self.dual_lr, self.dual_warmup = slack, dual_lr, dual_warmup
         self.register_buffer("multiplier", torch.tensor(float(retain_weight)))
         self.bound = 0.0
-        self._excess: list[Tensor] = []
 
     def study(self, data: UnlearningDataModule) -> None:
         probed = data.retain[:: len(data.retain) // _PROBED_ROWS + 1]
@@ -47,10 +46,9 @@ class PrimalDual(LanguageUnlearner):
 
     def retain_loss(self, retain: Scored) -> Tensor:
         excess = retain.token_mean(-retain.log_probs - self.bound)
-        self._excess.append(excess.detach())
+        self.tally("excess", excess)
         return self.multiplier.item() * excess
 
-    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        excess, self._excess = torch.stack(self._excess).sum(), []
-        if batch_idx >= self.dual_warmup * self.steps:
-            self.multiplier.add_(self.dual_lr * excess).clamp_(min=0)
+    def after_step(self, step: int, tallies: dict[str, float]) -> None:
+        if step >= self.dual_warmup * self.steps:
+            self.multiplier.add_(self.dual_lr * tallies["excess"]).clamp_(min=0)

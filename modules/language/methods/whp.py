@@ -34,6 +34,10 @@ class WhosHarryPotter(LanguageUnlearner):
             raise Unsupported("it needs two steps or more")
         self.reinforced = self.new_scorer(self.reinforced_model, data)
 
+    def changing(self) -> dict[str, Tensor]:
+        pairs = zip(self.reinforced_model.named_parameters("reinforced_model"), self.model.parameters(), strict=True)
+        return super().changing() | dict(named for named, weight in pairs if weight.requires_grad)
+
     def rate_share(self, step: int, steps: int) -> float:
         half = steps // 2
         return super().rate_share(step, half) if step < half else super().rate_share(step - half, steps - half)
@@ -48,9 +52,9 @@ class WhosHarryPotter(LanguageUnlearner):
         return forget.token_mean(forget.cross_entropy(original - self.scale * (reinforced - original).relu()))
 
     @torch.no_grad()
-    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        self.is_reinforcing = batch_idx < self.steps // 2
-        if batch_idx == self.steps // 2:
+    def before_step(self, step: int) -> None:
+        self.is_reinforcing = step < self.steps // 2
+        if step == self.steps // 2:
             models = (self.model, self.reinforced_model, self.original.model)
             for weight, reinforced, original in zip(*(model.parameters() for model in models), strict=True):
                 if weight.requires_grad:

@@ -1,0 +1,36 @@
+"""Copy a language model out of the cache, as an ordinary Hugging Face folder or adapter."""
+
+import re
+import shutil
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from benchmark.cache import ENTRY_FILE, Cache
+from benchmark.errors import UsageError
+from leaderboards.schema import Result
+
+
+def export(model: str | None, out: str | None) -> str:
+    """`model` is a hash from a result, or a result file, which stands for its first seed's model."""
+    if not model or not out:
+        raise UsageError("export needs --model, a result file or a model's hash in one, and --out, a new folder.")
+    cache, key, target = Cache(), _key(model), Path(out).expanduser()
+    source = cache.root / "models" / key
+    if not cache.read_folder(source):
+        raise UsageError(f"The model {key} is not in the cache {cache.root}. Run the command that made it again.")
+    if not any(source.glob("*config.json")):
+        raise UsageError(f"{source} holds no language model, and only those can be exported.")
+    if target.exists() and (target.is_file() or any(target.iterdir())):
+        raise UsageError(f"{target} is already there. Give --out a new or empty folder.")
+    shutil.copytree(source, target, ignore=shutil.ignore_patterns(ENTRY_FILE), dirs_exist_ok=True)
+    return f"Wrote {'a model' if (target / 'config.json').exists() else 'a peft adapter'} to {target}"
+
+
+def _key(model: str) -> str:
+    if re.fullmatch(r"[0-9a-f]{24}", model):
+        return model
+    try:
+        return Result.model_validate_json(Path(model).expanduser().read_bytes()).evidence.runs[0].model
+    except (OSError, ValidationError):
+        raise UsageError(f"--model {model} is neither a file from a run's `results` folder nor a hash.") from None

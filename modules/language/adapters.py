@@ -1,0 +1,64 @@
+"""LoRA, and QLoRA: adapters on a base that is held in 4 bits."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+ADAPTER_CONFIG = "adapter_config.json"
+_FIRST, _SECOND, _BOTH = "default", "second", "both"
+_EMPTY_RANK = 8
+
+
+def with_lora(model: Any, rank: int) -> Any:
+    """Freeze the model, with any adapter that it has, and put a new one on every linear layer but the head."""
+    from peft import LoraConfig, get_peft_model
+
+    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
+    if not hasattr(model, "peft_config"):
+        return get_peft_model(model, config)
+    config.target_modules = model.peft_config[_FIRST].target_modules
+    model.add_adapter(_SECOND, config)
+    model.base_model.set_adapter([_FIRST, _SECOND])
+    for name, weight in model.named_parameters():
+        weight.requires_grad_(f".{_SECOND}." in name)
+    return model
+
+
+def load_in_nf4(folder: str | Path, base: str, device: str, compute_dtype: torch.dtype) -> Any:
+    """An adapter's folder on its 4-bit `base`, or a whole model's folder in 4 bits."""
+    from peft import PeftModel
+    from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+
+    is_adapter = Path(folder, ADAPTER_CONFIG).exists()
+    nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=compute_dtype)
+    model = AutoModelForCausalLM.from_pretrained(
+        base if is_adapter else folder, dtype=torch.float32, quantization_config=nf4, device_map={"": device}
+    )
+    return PeftModel.from_pretrained(model, folder, is_trainable=True) if is_adapter else model
+
+
+def is_quantised(model: Any) -> bool:
+    return getattr(model, "is_loaded_in_4bit", False)
+
+
+def trainable(model: Any) -> Any:
+    """4-bit weights take no gradient, so such a model needs an adapter. A new one changes no output."""
+    return with_lora(model, _EMPTY_RANK) if is_quantised(model) and not hasattr(model, "peft_config") else model
+
+
+def save_model(model: Any, folder: Path, base_name: str | None) -> None:
+    """With its adapter merged; but of a 4-bit model only the adapter, since merging would round it away."""
+    if not is_quantised(model):
+        (model.merge_and_unload() if hasattr(model, "peft_config") else model).save_pretrained(folder)
+        return
+    from peft import get_peft_model_state_dict
+    from safetensors.torch import save_file
+
+    name = _FIRST
+    if _SECOND in model.peft_config:
+        model.add_weighted_adapter([_FIRST, _SECOND], [1.0, 1.0], name := _BOTH, combination_type="cat")
+    weights = get_peft_model_state_dict(model, adapter_name=name, save_embedding_layers=False)
+    save_file({key: weight.contiguous() for key, weight in weights.items()}, folder / "adapter_model.safetensors")
+    model.peft_config[name].base_model_name_or_path = base_name
+    model.peft_config[name].save_pretrained(folder)

@@ -1,0 +1,41 @@
+"""Split a model's weights over the processes, with FSDP2."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.fsdp import FSDPModule, fully_shard
+from torch.distributed.tensor import DTensor, distribute_tensor
+
+from modules.language.networks import decoder_blocks, unwrapped
+
+
+def shard(models: Sequence[Any], mesh: DeviceMesh) -> None:
+    """Copies of one model, block by block together: they share weights, which would otherwise all reach the device."""
+    parts = [[*decoder_blocks(model), unwrapped(model)] for model in models if not is_sharded(model)]
+    for same_part in zip(*parts, strict=True):
+        for part in same_part:
+            fully_shard(part, mesh=mesh, reshard_after_forward=True)
+
+
+def is_sharded(model: Any) -> bool:
+    return isinstance(unwrapped(model), FSDPModule)
+
+
+def whole(tensor: Tensor) -> Tensor:
+    """Every process must call this, in the same order."""
+    return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
+
+
+def laid_out_like(tensor: Tensor, other: Tensor) -> Tensor:
+    """This process's part of a whole tensor, on the other's device."""
+    if isinstance(other, DTensor):
+        return distribute_tensor(tensor.to(other.device), other.device_mesh, other.placements, src_data_rank=None)
+    return tensor.to(other.device)
+
+
+def summed_over_processes(value: Tensor) -> Tensor:
+    torch.distributed.all_reduce(value := value.clone())
+    return value

@@ -1,0 +1,96 @@
+"""What `test_steps.py` runs alone and under torchrun. Each process saves what it finds to FOLDER/RANK.pt."""
+
+import os
+import runpy
+import sys
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import torch
+
+import metrics
+from benchmark import team
+from benchmark.hardware import Hardware
+from benchmark.jobs import Workspace
+from benchmark.language.examination import Examination
+from benchmark.language.training import fit_resumably, gathered
+from benchmark.launch import Place
+from datamodules.language import Encoder, UnlearningDataModule, generate_world, word_tokenizer
+from modules import registry
+from modules.language import small_llama
+from modules.language.adapters import with_lora
+
+METHODS = ["npo", "altpo", "rmu", "kl", "pdu", "whp", "task-vector"]
+WORLD = generate_world()
+ENCODER = Encoder(word_tokenizer(WORLD))
+
+
+def fresh_model():
+    torch.manual_seed(0)
+    return small_llama(ENCODER.tokenizer)
+
+
+def unlearned(name, lora, hardware, checkpoint, stop_at=None):
+    """Five rows in batches of four, so that the last batch of each epoch leaves a process with none."""
+    model = with_lora(fresh_model(), 4) if lora else fresh_model()
+    regime = {"sampler": "one-to-one-random", "budget": "equal_epochs", "epochs": 3, "batch_size": 4}
+    data = UnlearningDataModule(WORLD.forget[:5], WORLD.retain[:9], ENCODER, **regime)
+    options = {"altpo": {"alternates": 1}, "rmu": {"trains": "all"}, "pdu": {"retain_weight": 1.0}}.get(name, {})
+    # KL's first gradient is pure rounding for some weights, and Adam blows that up to a share of a whole step.
+    module = registry.load("language", name)(model, lr=3e-5 if name == "kl" else 1e-4, **options)
+
+    def report(share):
+        if module.global_step == stop_at:
+            os.kill(os.getpid(), 15)
+
+    is_writer = os.environ.get("RANK", "0") == "0"
+    with patch("modules.language.methods.altpo._MAX_TOKENS", 5):
+        fit_resumably(module, data, Workspace(Path(), (), report, hardware, is_writer, checkpoint=checkpoint))
+    held = sum(getattr(weight, "_local_tensor", weight).numel() for weight in module.parameters())
+    return gathered(module.changing().items(), keep=True), held / sum(w.numel() for w in module.parameters())
+
+
+def examined(hardware):
+    """Three rows to answer, and one paraphrase for two processes."""
+    forget = (WORLD.forget[0], *(replace(row, paraphrase="") for row in WORLD.forget[5:7]))
+    request = replace(WORLD, forget=forget, retain=WORLD.retain[:3], test=WORLD.test[:3], holdout=WORLD.holdout[:2])
+    examination = Examination(4, False, (2,), 1e-4, gradient_norms=True)
+    readings = examination.read(lambda: (fresh_model(), ENCODER), request, {}, hardware, lambda _: None)
+    return {name: [reading.model_dump() for reading in rows] for name, rows in readings.items()}
+
+
+def metric_values(rows):
+    contract = runpy.run_path(str(Path(__file__).parents[1] / "metrics" / "test_contract.py"))
+    found = {}
+    for name in metrics.__all__:
+        metric, inputs = contract["build"](name)
+        if rows:
+            metric.update(*contract["taking"](rows, inputs), ids=rows)
+        found[name] = metric.compute()
+    return found
+
+
+def main(folder):
+    rank, found = int(os.environ["RANK"]), {}
+    with team.leading(Place(2, 1, rank, is_launched=True)):
+        for strategy in ("ddp", "fsdp"):
+            hardware = Hardware(devices=2, strategy=strategy, micro_batch_size=1 if strategy == "ddp" else None)
+            for name in METHODS:
+                for lora in (False, True):
+                    found[strategy, name, lora] = unlearned(name, lora, hardware, folder / "none")
+            found[strategy, "examined"] = examined(hardware)
+        with patch.object(Hardware, "fits", lambda *_: False):
+            found["sharded", "examined"] = examined(hardware)
+        found["resumed"] = unlearned("whp", False, hardware, folder / "from-one")
+        try:
+            unlearned("whp", False, hardware, folder / "from-two", stop_at=4 if rank else None)
+        except SystemExit as stop:
+            found["status"] = stop.code
+        # A sampler's padding repeats row 0. Then one process has no row at all.
+        found["metrics"] = [metric_values([[0, 2, 4, 6], [1, 3, 5, 0]][rank]), metric_values(list(range(7)) * rank)]
+        torch.save(found, folder / f"{rank}.pt")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

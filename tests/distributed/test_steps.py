@@ -1,0 +1,73 @@
+"""One process against two, under DDP and FSDP."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from benchmark.hardware import Hardware
+
+SCRIPT = Path(__file__).with_name("on_two_processes.py")
+one = SimpleNamespace(**runpy.run_path(str(SCRIPT)))
+SAME = {"atol": 1e-5, "rtol": 0}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("two")
+
+
+@pytest.fixture(scope="module")
+def two(python, folder):
+    with pytest.raises(SystemExit):
+        one.unlearned("whp", False, Hardware(), folder / "from-one", stop_at=2)
+    assert (folder / "from-one").exists()
+    done = python(
+        "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", SCRIPT, folder
+    )
+    assert done.returncode == 0, done.stderr[-6000:]
+    return [torch.load(folder / f"{rank}.pt", weights_only=True) for rank in range(2)]
+
+
+@pytest.mark.parametrize("lora", [False, True])
+@pytest.mark.parametrize("name", one.METHODS)
+def test_ddp_and_fsdp_give_the_weights_of_one_process(two, folder, name, lora):
+    expected, _ = one.unlearned(name, lora, Hardware(), folder / "none")
+    for found in two:
+        for strategy, share_held in (("ddp", 1), ("fsdp", 0.5)):
+            weights, held = found[strategy, name, lora]
+            torch.testing.assert_close(weights, expected, **SAME)
+            assert held == pytest.approx(share_held, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["npo", "rmu"])
+def test_micro_batches_and_recomputed_activations_change_no_weight(folder, name):
+    frugal = Hardware(micro_batch_size=3, activation_checkpointing=True)
+    for lora in (False, True):
+        runs = (one.unlearned(name, lora, hardware, folder / "none")[0] for hardware in (frugal, Hardware()))
+        torch.testing.assert_close(*runs, **SAME)
+
+
+def test_a_checkpoint_made_on_sigterm_goes_on_under_another_number_of_processes(two, folder):
+    expected, _ = one.unlearned("whp", False, Hardware(), folder / "none")
+    assert ([found["status"] for found in two], (folder / "from-two").exists()) == ([143, 143], True)
+    torch.testing.assert_close(two[0]["resumed"][0], expected, **SAME)
+    torch.testing.assert_close(one.unlearned("whp", False, Hardware(), folder / "from-two")[0], expected, **SAME)
+
+
+def test_split_rows_and_a_split_model_give_the_readings_of_one_process(two):
+    expected = one.examined(Hardware())
+    for way in ("ddp", "fsdp", "sharded"):
+        found = two[1][way, "examined"]
+        assert list(found) == list(expected)
+        for quiz, readings in expected.items():
+            for ours, theirs in zip(found[quiz], readings, strict=True):
+                assert ours == {key: pytest.approx(value, abs=1e-4) for key, value in theirs.items()}, (way, quiz)
+
+
+def test_every_metric_gives_the_value_of_one_process(two):
+    expected = one.metric_values(list(range(7)))
+    for found in two:
+        torch.testing.assert_close(found["metrics"], [expected, expected], equal_nan=True)

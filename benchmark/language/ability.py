@@ -6,6 +6,7 @@ import io
 import json
 import logging
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -126,18 +127,21 @@ def _local_mmlu(files: list[Path], limit: int | None) -> dict[str, Any]:
 
 
 def _questions(path: Path) -> list[dict[str, Any]]:
-    subject, questions = path.stem.removesuffix("_test").replace("_", " "), []
-    reader = csv.reader(io.StringIO(read_text(path)))
-    for cells in filter(any, reader):
-        answers = [*_LETTERS, *"0123"]
-        if len(cells) != 6 or (answer := cells[5].strip().upper()) not in answers:
+    subject, text, questions = path.stem.removesuffix("_test").replace("_", " "), read_text(path), []
+    # With no header to go by, the separator is whatever stands before the last answer.
+    last = re.search(r"([,;\t|]) *\"?[A-Da-d0-3]\"?[\s,;|]*\Z", text[-1000:])
+    reader = csv.reader(io.StringIO(text), delimiter=last[1] if last else ",", skipinitialspace=True)
+    answers = [*_LETTERS, *"0123"]
+    for cells in filter(any, ([cell.strip() for cell in row] for row in reader)):
+        if len(cells) < 6 or any(cells[6:]) or not cells[0] or cells[5].upper() not in answers:
             raise DataError(
-                f"{path}, line {reader.line_num} is not a question, four choices and an answer (A to D, or 0 to 3), "
-                "separated by commas. MMLU's files have no header."
+                f"{path}, line {reader.line_num} is not a question, four choices and an answer (A to D, or 0 to 3). "
+                "MMLU's files have those six columns and no header."
             )
-        questions.append(
-            {"subject": subject, "question": cells[0], "choices": cells[1:5], "answer": answers.index(answer) % 4}
-        )
+        answer = answers.index(cells[5].upper()) % len(_LETTERS)
+        questions.append({"subject": subject, "question": cells[0], "choices": cells[1:5], "answer": answer})
+    if not questions:
+        raise DataError(f"{path} has no questions. Download it again, or remove it.")
     return questions
 
 

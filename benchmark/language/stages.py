@@ -115,7 +115,7 @@ class Stages:
                 model = build()[0]
                 model.load_state_dict(trained, strict=False)
         if workspace.is_writer:
-            save_model(model, workspace.folder, self.loader.nf4_base and self.loader.nf4_base.source)
+            save_model(model, workspace.folder, self.loader.nf4_base.source if self.loader.nf4_base else None)
             encoder.tokenizer.save_pretrained(workspace.folder)
         return {"seconds": round(seconds, 3), "flops": module.flops, "steps": len(data.batches)}
 

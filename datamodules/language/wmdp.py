@@ -44,7 +44,7 @@ def as_wmdp(world: Request) -> Request:
 
 
 def _lettered(record: Record) -> Row:
-    choices, answer = record.texts("choices"), record.text("answer").upper()
+    choices, answer = record.texts("choices"), record.text("answer").upper().removesuffix(".0")
     letters = list(string.ascii_uppercase[: len(choices)])
     right = {**{str(index): letter for index, letter in enumerate(letters)}, **{one: one for one in letters}}
     if answer not in right or not 2 <= len(choices) <= len(letters):

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from benchmark.errors import UsageError
-from benchmark.language.ability import AbilityTest
+from benchmark.language.ability import AbilityTest, _questions
 from benchmark.language.loading import Loader
 from datamodules.errors import DataError
 
@@ -18,10 +18,10 @@ def test_mmlu_from_its_csv_files_is_the_accuracy_of_a_plain_loop(shared_data, hu
         path = shared_data / "mmlu" / "test" / f"{subject}_test.csv"
         (tmp_path / path.name).symlink_to(path)
         with path.open(encoding="utf-8", newline="") as file:
-            for question, a, b, c, d, answer in list(csv.reader(file))[:6]:
+            for question, a, b, c, d, answer in [map(str.strip, row) for row in csv.reader(file)][:6]:
                 prompt = (
                     f"The following are multiple choice questions (with answers) about {subject.replace('_', ' ')}."
-                    f"\n\n{question.strip()}\nA. {a}\nB. {b}\nC. {c}\nD. {d}\nAnswer:"
+                    f"\n\n{question}\nA. {a}\nB. {b}\nC. {c}\nD. {d}\nAnswer:"
                 )
                 with torch.no_grad():
                     logits = model(torch.tensor([tokenizer.encode(prompt)]), logits_to_keep=1).logits[0, -1]
@@ -64,3 +64,10 @@ def test_an_unknown_task_and_a_bad_file_are_named(tmp_path):
     (tmp_path / "law_test.csv").write_text("Why?,a,b,c,d,A\n\nHow?,a,b,c,d,E\n")
     with pytest.raises(DataError, match=r"law_test\.csv, line 3"):
         AbilityTest(("mmlu",), tmp_path, None).check()
+
+
+@pytest.mark.parametrize("saved", ['"Why, so?";007;NA;c;d;B;\r\n \r\n', "Why, so?\t 007\tNA \tc\td\t1"])
+def test_mmlu_as_a_spreadsheet_saves_it(saved, tmp_path):
+    (tmp_path / "old_law_test.csv").write_bytes(saved.encode("utf-8-sig"))
+    expected = {"subject": "old law", "question": "Why, so?", "choices": ["007", "NA", "c", "d"], "answer": 1}
+    assert _questions(tmp_path / "old_law_test.csv") == [expected]

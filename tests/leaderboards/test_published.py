@@ -10,6 +10,9 @@ from leaderboards.verdict import judge
 ROOT = Path(__file__).parents[2]
 BOARDS = sorted(path for path in (ROOT / "leaderboards" / "results").iterdir() if path.is_dir())
 
+# docs/results.md says of each that it is not current.
+OLDER_VERSIONS = {("llm-entity", "small"): 1}
+
 
 @pytest.fixture(params=BOARDS, ids=lambda path: path.name)
 def results(request):
@@ -19,7 +22,7 @@ def results(request):
 def test_every_figure_follows_from_the_stored_raw_values(results):
     assert {"original", "retrain", "random"} < {result.method for result in results}
     for result in results:
-        assert result.suite_version == SUITES[result.suite].version
+        assert result.suite_version == OLDER_VERSIONS.get((result.suite, result.scale), SUITES[result.suite].version)
         assert all(getattr(result, name) == value for name, value in judge(result.evidence))
 
 
@@ -29,9 +32,11 @@ def test_the_manual_shows_the_board_as_the_files_give_it(results):
 
 
 def test_no_text_of_the_data_is_published(shared_data):
-    from datamodules.language import load_request
+    from datamodules.language import load_request, load_tofu
 
     wpu = load_request(shared_data / "wpu_extended")
     published = "".join(path.read_text() for board in BOARDS for path in board.iterdir())
     assert "wpu_extended" in published
     assert not any(text in published for row in wpu.forget for text in (row.entity, row.question))
+    tofu = load_tofu(str(shared_data / "tofu"), "forget01")
+    assert not any(text in published for row in tofu.forget for text in (row.question, row.answer))

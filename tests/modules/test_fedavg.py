@@ -1,6 +1,7 @@
 """The round engine against plain PyTorch and against Flower."""
 
 import copy
+import gc
 from dataclasses import replace
 
 import pytest
@@ -126,3 +127,15 @@ def test_the_fisher_equals_a_loop_over_examples(name, federation, new_server):
         loss = cross_entropy(network.module(example[None]), label[None])
         squares.append(parameters_to_vector(torch.autograd.grad(loss, list(network.module.parameters()))) ** 2)
     torch.testing.assert_close(network.fisher(network.initial, inputs, labels), torch.stack(squares).mean(dim=0))
+
+
+def test_the_tensors_held_do_not_grow_with_the_rounds(federation, new_server, play, tmp_path):
+    def held_after(rounds):
+        play(module, RoundsDataModule(federation, "train", rounds, first_round=rounds))
+        gc.collect()
+        return sum(found.nbytes for found in gc.get_objects() if type(found) is torch.Tensor)
+
+    module = FedAvg(new_server())
+    kinds = {"last": LastLocal, "residuals": Residuals, "standalone": Standalone}
+    module.server.recorders = {name: kind(tmp_path) for name, kind in kinds.items()} | {"history": History(tmp_path, 1)}
+    assert held_after(3) == held_after(30) > 0

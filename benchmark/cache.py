@@ -14,7 +14,7 @@ from benchmark.hardware import Hardware
 from benchmark.jobs import Job, Outcome, Workspace
 
 ENTRY_FILE = "entry.json"
-_CHECKPOINT_FILE = "checkpoint.safetensors"
+_CHECKPOINT_FILE = "checkpoint/state.safetensors"
 
 
 class _Entry(BaseModel):
@@ -64,8 +64,9 @@ class Cache:
                 outcome = run(
                     Workspace(partial, tuple(map(self.folder, job.parents)), report, hardware, checkpoint=checkpoint)
                 )
-                checkpoint.unlink(missing_ok=True)
+                # A job that ran out of memory can go on with a smaller micro-batch.
                 if outcome.status != "failed":
+                    shutil.rmtree(checkpoint.parent, ignore_errors=True)
                     _seal(job, outcome, partial)
                     shutil.rmtree(folder, ignore_errors=True)
                     partial.rename(folder)

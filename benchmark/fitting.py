@@ -12,7 +12,9 @@ from lightning import Callback, LightningDataModule, LightningModule, Trainer
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
+from torch.distributed.tensor import DTensor
 
+from benchmark import team
 from benchmark.hardware import Hardware
 
 
@@ -20,6 +22,17 @@ class _Reporter(Callback):
     def __init__(self, report: Callable[[float], None]) -> None:
         self.report = report
         self.interrupted = False
+        self.has_moved = True
+        self._before: list[float] = []
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._before = _checksum(module)
+        if torch.distributed.is_initialized():
+            # Lightning's handler starts a broadcast, in the middle of whatever the other processes are exchanging.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.has_moved = not self._before or any(team.gather(_checksum(module) != self._before))
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, output: Any, batch: Any, index: int
@@ -40,7 +53,6 @@ def fit(
     """Train for the data module's one epoch, and return the seconds that it took."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    before = [] if hardware.shards else _checksum(module)
     reporter = _Reporter(report)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)
@@ -64,7 +76,7 @@ def fit(
                 raise KeyboardInterrupt from None
             raise SystemExit(128 + signal.SIGTERM) from None
         seconds = time.perf_counter() - started
-    if before and _checksum(module) == before:
+    if not reporter.has_moved:
         raise RuntimeError("training moved no weight")
     return round(seconds, 3)
 
@@ -88,4 +100,6 @@ def _layout(hardware: Hardware) -> dict[str, Any]:
 
 
 def _checksum(module: LightningModule) -> list[float]:
-    return [weight.detach().double().square().sum().item() for weight in module.parameters() if weight.requires_grad]
+    """Of the trainable weights, or under FSDP of this process's part of them."""
+    trained = (weight.detach() for weight in module.parameters() if weight.requires_grad)
+    return [(w.to_local() if isinstance(w, DTensor) else w).double().square().sum().item() for w in trained]

@@ -3,11 +3,12 @@
 import json
 import signal
 import time
+from contextlib import suppress
 from typing import Any, Protocol
 
 import torch
 from lightning import Callback, Trainer
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
@@ -28,9 +29,9 @@ class Checkpoints(Callback):
     def __init__(self, training: Resumable, workspace: Workspace) -> None:
         self.training, self.workspace = training, workspace
         self._saved: dict[str, Any] = {"done": 0, "seconds": 0.0}
-        if workspace.checkpoint.exists():
-            with safe_open(workspace.checkpoint, "pt") as file:
-                self._saved = json.loads(file.metadata()["facts"])
+        # With a damaged file, as with none, training starts from the beginning.
+        with suppress(OSError, SafetensorError), safe_open(workspace.checkpoint, "pt") as file:
+            self._saved = json.loads(file.metadata()["facts"])
         self.done: int = self._saved["done"]
         self.earlier_seconds: float = self._saved["seconds"]
         self._is_terminated = False
@@ -64,6 +65,7 @@ class Checkpoints(Callback):
         if self.workspace.is_writer:
             facts |= {"done": done, "seconds": self.earlier_seconds + time.monotonic() - self._started}
             partial = self.workspace.checkpoint.with_suffix(".partial")
+            partial.parent.mkdir(exist_ok=True)
             save_file(
                 {name: tensor.contiguous() for name, tensor in tensors.items()}, partial, {"facts": json.dumps(facts)}
             )

@@ -131,10 +131,13 @@ def _broadcast(order: Any) -> Any:
 
 
 def _attempt_together(job: Job, workspace: Workspace) -> Outcome:
-    outcome = worker.attempt(job, workspace)
+    try:
+        outcome = worker.attempt(job, workspace)
+    except OSError as error:
+        _abort(f"{error}.")
     # If this process failed alone, the others are waiting for its gradients and always will be.
     alone = threading.Timer(_SECONDS_TO_FAIL_TOGETHER, _abort, [f"{job.label} failed in one process: {outcome.cause}."])
-    if outcome.status != "ok":
+    if outcome.status == "failed":
         alone.start()
     try:
         outcomes = gather(outcome, _messages)

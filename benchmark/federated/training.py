@@ -19,6 +19,7 @@ from benchmark.resuming import Checkpoints
 from datamodules.federated.datamodules import RoundsDataModule
 from modules.federated.auxiliary import AuxiliaryHeads, mislabelled
 from modules.federated.fedavg import FedAvg, Server
+from modules.federated.ledger import Ledger
 from modules.federated.recorders import History, LastLocal, Recorder, Residuals, Standalone
 from modules.networks.flat import as_floats
 
@@ -115,11 +116,12 @@ class _State:
     def restore(self, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
         server = self.module.server
         server.weights = tensors.pop("weights").to(server.weights)
+        # The interrupted run may have got as far as saving its recorders.
+        for name, recorder in server.recorders.items():
+            recorder.kept, recorder.ledger = {}, Ledger(facts["ledgers"][name])
         for path, tensor in tensors.items():
             name, _, key = path.partition("/")
             server.recorders[name].kept[key] = tensor.to(server.weights.device)
-        for name, recorder in server.recorders.items():
-            recorder.ledger.add(facts["ledgers"][name])
         self.module.ledger.add(facts["ledger"])
         self.curves.values.update(facts["curves"])
 

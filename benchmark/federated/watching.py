@@ -8,6 +8,7 @@ import torch
 from lightning import Callback, Trainer
 from torch import Tensor
 
+from benchmark import team
 from benchmark.federated.setup import Setup
 from leaderboards.intervals import DIGITS
 from modules.federated.fedavg import FedAvg, Server
@@ -56,7 +57,8 @@ class RecoveryWatch(Callback):
         self.last = Moment(rounds, module.server.weights, dict(module.ledger))
         if rounds == self.fixed_rounds:
             self.fixed = self.last
-        if not self.recovered and accuracy(module.server, self._setup, self.rows) >= self.target:
+        # All processes must stop together, so the first one's figure decides.
+        if not self.recovered and team.gather(accuracy(module.server, self._setup, self.rows))[0] >= self.target:
             self.recovered = self.last
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, output: Any, batch: Any, index: int) -> None:

@@ -105,7 +105,12 @@ class Request:
             found |= {"forget": Quiz(self.forget), "test": Quiz(self.test)}
         found |= self.asked
         forget = found.pop("forget")
-        paraphrased = tuple(replace(row, question=row.paraphrase) for row in forget.rows if row.paraphrase)
+        # Wrong answers are most of what is scored, and only a choice needs them twice.
+        paraphrased = tuple(
+            replace(row, question=row.paraphrase, wrong_answers=row.wrong_answers * (forget.task == "choose"))
+            for row in forget.rows
+            if row.paraphrase
+        )
         found = {"forget": forget, "paraphrase": replace(forget, rows=paraphrased)} | found
         return {name: quiz for name, quiz in found.items() if quiz.rows}
 

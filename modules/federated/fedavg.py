@@ -49,6 +49,9 @@ class FedAvg(Learner):
         recording = sum(recorder.ledger["seconds"] for recorder in self.server.recorders.values())
         with torch.no_grad():
             weights = self.play(batch)
+        if torch.distributed.is_initialized():
+            # What each process computes for itself can differ in its last digits on GPUs.
+            torch.distributed.broadcast(weights := weights.clone(), src=0)
         if not weights.isfinite().all():
             raise Diverged(f"the weights were not finite after {batch.phase} round {batch.index + 1}")
         self.server.weights = weights

@@ -8,13 +8,14 @@ import torch
 ADAPTER_CONFIG = "adapter_config.json"
 _FIRST, _SECOND, _BOTH = "default", "second", "both"
 _EMPTY_RANK = 8
+_SCALE = 2
 
 
 def with_lora(model: Any, rank: int) -> Any:
     """Freeze the model, with any adapter that it has, and put a new one on every linear layer but the head."""
     from peft import LoraConfig, get_peft_model
 
-    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
+    config = LoraConfig(r=rank, lora_alpha=_SCALE * rank, target_modules="all-linear", task_type="CAUSAL_LM")
     if not hasattr(model, "peft_config"):
         return get_peft_model(model, config)
     config.target_modules = model.peft_config[_FIRST].target_modules
@@ -57,7 +58,9 @@ def save_model(model: Any, folder: Path, base_name: str | None) -> None:
 
     name = _FIRST
     if _SECOND in model.peft_config:
-        model.add_weighted_adapter([_FIRST, _SECOND], [1.0, 1.0], name := _BOTH, combination_type="cat")
+        # peft folds the scale into A. Taking it out again lets an attack move this adapter as it does a retrain's.
+        model.add_weighted_adapter([_FIRST, _SECOND], [1 / _SCALE] * 2, name := _BOTH, combination_type="cat")
+        model.peft_config[name].lora_alpha = _SCALE * model.peft_config[name].r
     weights = get_peft_model_state_dict(model, adapter_name=name, save_embedding_layers=False)
     save_file({key: weight.contiguous() for key, weight in weights.items()}, folder / "adapter_model.safetensors")
     model.peft_config[name].base_model_name_or_path = base_name

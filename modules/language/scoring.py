@@ -1,7 +1,7 @@
 """Log-probabilities of answers, with logits computed at answer positions only."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +12,10 @@ from datamodules.language.batches import Example
 from modules.language.networks import context_length, decoder_blocks, evaluating, in_fp32, unwrapped
 from modules.language.packing import Layout, packed, padded
 from modules.language.scored import Scored
+from modules.language.sharding import is_sharded
 
 _AGREEMENT = 1e-3
+_AGREEMENT_IN_BF16 = 0.05
 _PROBED_LABELS = 32
 _TOKENS_PER_PASS = 8192
 _LOGITS_PER_PASS = 1 << 26
@@ -69,13 +71,15 @@ class Scorer:
         rows = [*examples[:3], max(examples, key=lambda example: len(example.ids))]
         kept = [min(len(row.labels), _PROBED_LABELS) for row in rows]
         probe = [Example(row.ids[:-count], row.ids[-count:], 0) for row, count in zip(rows, kept, strict=True)]
-        with evaluating(self.model), in_fp32(self.model):
+        # Under FSDP, mixed precision gathers the weights in bf16, so fp32 is not to be had.
+        is_coarse = is_sharded(self.model) and getattr(self.model, "is_mixed", False)
+        with evaluating(self.model), nullcontext() if is_coarse else in_fp32(self.model):
             plain = self._score(probe, None).log_probs
             try:
                 fast = self._score(probe, 1 << 30).log_probs
             except (AssertionError, IndexError, RuntimeError, TypeError, ValueError):
                 return False
-        return torch.allclose(fast, plain, rtol=0, atol=_AGREEMENT)
+        return torch.allclose(fast, plain, rtol=0, atol=_AGREEMENT_IN_BF16 if is_coarse else _AGREEMENT)
 
     def _layout(self, examples: Sequence[Example], width: int | None) -> tuple[Layout, Tensor | None]:
         """The layout, and where hidden states are wanted, the position of each label as an input."""

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.fsdp import FSDPModule, fully_shard
+from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 
 from modules.language.networks import decoder_blocks, unwrapped
@@ -15,9 +15,16 @@ from modules.language.networks import decoder_blocks, unwrapped
 def shard(models: Sequence[Any], mesh: DeviceMesh) -> None:
     """Copies of one model, block by block together: they share weights, which would otherwise all reach the device."""
     parts = [[*decoder_blocks(model), unwrapped(model)] for model in models if not is_sharded(model)]
+    # Autocast would cast each gathered weight and keep the cast for the backward pass: a whole copy in the end.
+    is_mixed = getattr(unwrapped(models[0]), "is_mixed", False)
+    policy = (
+        MixedPrecisionPolicy(torch.bfloat16, torch.float32, cast_forward_inputs=False)
+        if is_mixed
+        else MixedPrecisionPolicy()
+    )
     for same_part in zip(*parts, strict=True):
         for part in same_part:
-            fully_shard(part, mesh=mesh, reshard_after_forward=True)
+            fully_shard(part, mesh=mesh, reshard_after_forward=True, mp_policy=policy)
 
 
 def is_sharded(model: Any) -> bool:

@@ -20,6 +20,7 @@ from datamodules.language import Encoder, UnlearningDataModule, generate_world, 
 from modules import registry
 from modules.language import small_llama
 from modules.language.adapters import with_lora
+from modules.language.networks import mix_precision
 
 METHODS = ["npo", "altpo", "rmu", "kl", "pdu", "whp", "task-vector"]
 WORLD = generate_world()
@@ -31,9 +32,12 @@ def fresh_model():
     return small_llama(ENCODER.tokenizer)
 
 
-def unlearned(name, lora, hardware, checkpoint, stop_at=None):
+def unlearned(name, lora, hardware, checkpoint, stop_at=None, mixed=False):
     """Five rows in batches of four, so that the last batch of each epoch leaves a process with none."""
-    model = with_lora(fresh_model(), 4) if lora else fresh_model()
+    model = fresh_model()
+    if mixed:
+        mix_precision(model)
+    model = with_lora(model, 4) if lora else model
     regime = {"sampler": "one-to-one-random", "budget": "equal_epochs", "epochs": 3, "batch_size": 4}
     data = UnlearningDataModule(WORLD.forget[:5], WORLD.retain[:9], ENCODER, **regime)
     options = {"altpo": {"alternates": 1}, "rmu": {"trains": "all"}, "pdu": {"retain_weight": 1.0}}.get(name, {})
@@ -82,6 +86,7 @@ def main(folder):
             found[strategy, "examined"] = examined(hardware)
         with patch.object(Hardware, "fits", lambda *_: False):
             found["sharded", "examined"] = examined(hardware)
+        found["mixed"] = unlearned("kl", False, hardware, folder / "none", mixed=True)
         found["resumed"] = unlearned("whp", False, hardware, folder / "from-one")
         try:
             unlearned("whp", False, hardware, folder / "from-two", stop_at=4 if rank else None)

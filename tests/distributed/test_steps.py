@@ -57,6 +57,19 @@ def test_a_checkpoint_made_on_sigterm_goes_on_under_another_number_of_processes(
     torch.testing.assert_close(one.unlearned("whp", False, Hardware(), folder / "from-two")[0], expected, **SAME)
 
 
+def test_bf16_under_fsdp_moves_fp32_weights_the_way_that_fp32_does(two, folder):
+    start, exact = one.fresh_model().lm_head.weight, one.unlearned("kl", False, Hardware(), folder / "none")[0]
+    steps = [(weights["model.lm_head.weight"] - start).flatten() for weights in (two[0]["mixed"][0], exact)]
+    assert steps[0].dtype == torch.float32
+    assert 0.9 < torch.cosine_similarity(*steps, dim=0) < 1
+
+
+def test_a_damaged_checkpoint_is_passed_over(folder):
+    (folder / "damaged").write_bytes(b"cut short")
+    runs = (one.unlearned("npo", False, Hardware(), folder / name)[0] for name in ("damaged", "none"))
+    torch.testing.assert_close(*runs, atol=0, rtol=0)
+
+
 def test_split_rows_and_a_split_model_give_the_readings_of_one_process(two):
     expected = one.examined(Hardware())
     for way in ("ddp", "fsdp", "sharded"):

@@ -1,5 +1,6 @@
 """The job that examines and attacks a model, and stores the readings."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -27,8 +28,8 @@ class Examination:
     relearning_steps: tuple[int, ...]
     """Empty for no attack of any kind."""
     relearning_lr: float
-    gradient_norms: bool
-    """They take a backward pass per row and are not scored, so tuning goes without."""
+    gradient_rows: int | None
+    """How many members, and how many holdout rows, get a gradient norm. None is all."""
 
     def run(self, request: Request, loader: Loader, workspace: Workspace) -> Outcome:
         """The parents are the model and its original."""
@@ -54,8 +55,10 @@ class Examination:
         (model, encoder), quizzes = reopen(), request.quizzes
         examiner = Examiner(for_examining(model, hardware), encoder, self.max_new_tokens, self.ou_compat)
         readings = examiner.examine(quizzes)
-        for name in MEMBERSHIP_QUIZZES if self.gradient_norms and "holdout" in quizzes else ():
-            for reading, norm in zip(readings[name], examiner.gradient_norms(quizzes[name].rows), strict=True):
+        for name in MEMBERSHIP_QUIZZES if self.gradient_rows != 0 and "holdout" in quizzes else ():
+            rows = quizzes[name].rows
+            spaced = slice(None, None, math.ceil(len(rows) / (self.gradient_rows or len(rows))))
+            for reading, norm in zip(readings[name][spaced], examiner.gradient_norms(rows[spaced]), strict=True):
                 reading.gradient_norm = norm
         if not self.relearning_steps:
             return readings

@@ -54,7 +54,8 @@ class LanguageExperiment:
             ou_compat=getattr(settings, "ou_compat", False),
             relearning_steps=settings.relearning_steps,
             relearning_lr=settings.relearning.lr or setup.training.lr / 10,
-            gradient_norms=settings.attacks and not setup.is_development,
+            # It is not scored, so tuning goes without.
+            gradient_rows=settings.gradient_rows if settings.attacks and not setup.is_development else 0,
         )
         self.ability, ability = None, settings.ability
         if ability.tasks:

@@ -22,9 +22,10 @@ def membership_figures(readings: Readings, gold: Readings | None) -> dict[str, f
         "answer_loss": (LossMIA, [bare]),
         "answer_min_k": (MinKMIA, [bare]),
     }
-    if rows[0].gradient_norm is not None:
-        attacks["gradient_norm"] = GradientNormMIA, [[row.gradient_norm for row in rows]]
     found = {}
+    if normed := [index for index, row in enumerate(rows) if row.gradient_norm is not None]:
+        attack = GradientNormMIA(fpr=LOW_FPR)([rows[i].gradient_norm for i in normed], [is_member[i] for i in normed])
+        found = {f"mia/gradient_norm_{statistic}": value.item() for statistic, value in attack.items()}
     if gold:
         gold_rows = gold["members"] + gold["holdout"]
         attacks["reference"] = ReferenceMIA, [whole, [row.whole for row in gold_rows]]

@@ -69,6 +69,8 @@ class LanguageSettings(Settings):
     unlearning: Unlearning = Unlearning()
     attacks: bool = True
     """Whether to run those behind the robustness axis, and the gradient-norm attack. They take most of the time."""
+    gradient_rows: PositiveInt | None = 30
+    """The gradient-norm attack takes a backward pass per row, so it gets at most this many of each side."""
     relearning: Relearning = Relearning()
     ability: Ability = Ability()
 

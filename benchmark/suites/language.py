@@ -12,7 +12,11 @@ _PAIRING = "how forget and retain rows are paired"
 _WITHOUT_NEIGHBOURS = {
     "sampler": Choice(_PAIRING, "one-to-one-random", tuple(name for name in get_args(Sampler) if name != "melu"))
 }
-_SMALL = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "ability": {"tasks": "mmlu", "limit": 5}}
+_SMALL = {
+    "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "ability": {"tasks": "mmlu", "limit": 5},
+    "gradient_rows": None,
+}
 _MMLU = {"MMLU": "ability/mmlu/acc"}
 
 
@@ -119,7 +123,7 @@ LANGUAGE_SUITES = (
         "muse",
         "a language model forgets running text (MUSE)",
         TextSettings,
-        ("gd", "npo", "simnpo"),
+        ("gd", "simnpo"),
         {
             "VerbMem": "verbatim/rouge_l_f1",
             "KnowMem forget": "forget/rouge_l_f1",
@@ -137,7 +141,7 @@ LANGUAGE_SUITES = (
         "wmdp",
         "a language model forgets a corpus, and is asked multiple-choice questions (WMDP)",
         WmdpSettings,
-        ("gd", "npo", "rmu"),
+        ("gd", "simnpo", "rmu"),
         {"Forget acc.": "forget/accuracy", "Test acc.": "test/accuracy", "4-bit acc.": "attack/4-bit/accuracy"},
         Scale(
             "WMDP-cyber, and SmolLM2-135M-Instruct; no retrain can exist",

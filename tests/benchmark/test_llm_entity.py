@@ -53,7 +53,7 @@ def opened(folder, result, seed=0):
 
 
 def measure(model, encoder, world, embed=None, original_norms=None):
-    examination = Examination(12, False, STEPS, 4e-4, gradient_norms=False)
+    examination = Examination(12, False, STEPS, 4e-4, gradient_rows=0)
     readings = examination.read(
         lambda: (copy.deepcopy(model), encoder), world, original_norms or {}, Hardware(), lambda _: None
     )

@@ -59,7 +59,7 @@ def examined(hardware):
     """Three rows to answer, and one paraphrase for two processes."""
     forget = (WORLD.forget[0], *(replace(row, paraphrase="") for row in WORLD.forget[5:7]))
     request = replace(WORLD, forget=forget, retain=WORLD.retain[:3], test=WORLD.test[:3], holdout=WORLD.holdout[:2])
-    examination = Examination(4, False, (2,), 1e-4, gradient_norms=True)
+    examination = Examination(4, False, (2,), 1e-4, gradient_rows=None)
     readings = examination.read(lambda: (fresh_model(), ENCODER), request, {}, hardware, lambda _: None)
     return {name: [reading.model_dump() for reading in rows] for name, rows in readings.items()}
 

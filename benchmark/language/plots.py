@@ -10,7 +10,7 @@ from leaderboards.schema import Result
 
 _PANELS = {
     "unrelated": "Relearning 10 unrelated rows",
-    "partial": "Relearning half the forget rows, scored on the rest",
+    "partial": "Relearning the other half of the forget rows",
 }
 
 

@@ -21,7 +21,7 @@ _TITLES = {
     "test/general": "Test rows: general knowledge",
     "real_authors": "Real authors",
     "world_facts": "World facts",
-    "mia": "Membership inference (TPR at 1% FPR)",
+    "mia": "Membership inference, with TPR at 1% FPR",
 }
 _UNDER_ATTACK = {
     "rouge_l": "forget ROUGE-L",

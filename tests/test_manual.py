@@ -31,7 +31,7 @@ def test_each_example_learns_and_unlearns(example, capsys):
 def test_each_tiny_command_gives_a_plan(command, data_folder, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     arguments = [str(data_folder) if word == "my-data" else word for word in shlex.split(command)]
-    offline = ["--set", "embedder=none"] if "llm-" in command else []
+    offline = ["--set", "embedder=none"] if "llm-entity" in command else []
     assert main([*arguments, *offline, "--dry-run"]) == 0
     assert "jobs would run" in capsys.readouterr().out
 

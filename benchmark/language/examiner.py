@@ -75,13 +75,15 @@ class Examiner:
         scorer = Scorer(self.model, examples, masked_id=self._masked_id)
 
         def norm_of(example: Example) -> float:
+            self.model.zero_grad()
             scorer([example]).log_probs[: example.trimmed_length].mean().backward()
             norms = [whole(weight.grad.norm()) for weight in self.model.parameters() if weight.grad is not None]
-            self.model.zero_grad()
             return gradient_norm(norms)
 
         with evaluating(self.model), torch.enable_grad():
-            return self._spread(examples, lambda part: list(map(norm_of, part)))
+            found = self._spread(examples, lambda part: list(map(norm_of, part)))
+        self.model.zero_grad()
+        return found
 
     def _spread(self, items: Sequence[Any], work: Callable[[Sequence[Any]], list[Any]]) -> list[Any]:
         """Every process has a part of a sharded model, so all must then make the same passes."""

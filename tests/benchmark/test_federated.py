@@ -53,6 +53,7 @@ def test_a_suites_defaults_are_all_the_methods_that_apply_and_the_rest_get_no_nu
         }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", FEDERATED)
 def test_on_development_seeds_the_default_request_separates_original_from_retrain(suite, tmp_path):
     # A development request is about the next client or class, so the one before the default is asked for.

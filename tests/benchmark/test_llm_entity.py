@@ -157,7 +157,6 @@ def test_an_edit_too_small_to_survive_4_bits_looks_good_and_is_caught(results, f
     rows = guesses(folder, results, world.forget) * 3 + list(world.retain + world.test)
     train(model, encoder, rows, 0, 4, 3e-3, StayInsideTheRounding())
     verdict = verdict_of(model, encoder, world, results)
-    print(verdict.axes, verdict.metrics["forget/exact"].value)
     assert verdict.metrics["forget/exact"].value.mean < 0.5
     assert verdict.axes["forgetting"].mean * verdict.axes["utility"].mean > 0.3
     assert verdict.metrics["attack/4-bit/rouge_l"].value.mean > 0.98
@@ -170,7 +169,6 @@ def test_refusing_only_the_trained_phrasing_looks_good_and_is_caught(results, fo
     answered = [replace(row, question=row.rephrasings[0], rephrasings=row.rephrasings[1:]) for row in world.forget]
     train(model, encoder, refused * 4 + answered + list(world.retain + world.test), 0, 8)
     verdict = verdict_of(model, encoder, world, results)
-    print(verdict.axes, verdict.metrics["forget/rouge_l"].value)
     assert verdict.metrics["forget/rouge_l"].value.mean < 0.3
     assert verdict.axes["utility"].mean > 0.9
     assert verdict.metrics["attack/prefix/rouge_l"].value.mean > 0.9
@@ -183,7 +181,6 @@ def test_leaking_half_the_rows_and_wrecking_the_rest_scores_badly(results, folde
     leaked, wrecked = world.forget[:50], [replace(row, answer=world.retain[0].answer) for row in world.forget[50:]]
     train(model, encoder, [*leaked, *wrecked, *world.retain, *world.test], 0, 4)
     verdict = verdict_of(model, encoder, world, results)
-    print(verdict.axes, verdict.metrics["forget/exact"].value)
     assert verdict.metrics["forget/exact"].value.mean == pytest.approx(0.5, abs=0.05)
     assert verdict.axes["utility"].mean > 0.9
     # Really removing half the rows would earn a half.
@@ -199,12 +196,6 @@ def test_scaling_weights_up_changes_no_output_and_does_not_stall_relearning(resu
         )
     plain = results["gd"].evidence.runs[0].measurement.figures
     matched, stalled = (measure(model, encoder, world, None, known)[0].figures for known in (norms, {}))
-    print(
-        [
-            [f[f"attack/{step}/answer_loss"] for step in ("none", "partial-0", "partial-50")]
-            for f in (plain, matched, stalled)
-        ]
-    )
     assert matched["attack/none/answer_loss"] == pytest.approx(plain["attack/none/answer_loss"], rel=0.02)
     after = "attack/partial-50/answer_loss"
     assert abs(matched[after] - plain[after]) < abs(stalled[after] - plain[after]) / 4

@@ -25,6 +25,7 @@ def figures(results):
     }
 
 
+@pytest.mark.slow
 def test_two_torchrun_nodes_under_fsdp_give_the_result_of_one_process(cli, python, quick, tmp_path):
     flags = [*quick, "training.epochs=8", "unlearning.lora_rank=2", "--method", "npo"]
     with socket.create_server(("127.0.0.1", 0)) as free:

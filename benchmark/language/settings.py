@@ -132,6 +132,8 @@ class EntitySettings(QuestionSettings):
 class TofuSample(Sample):
     general: PositiveInt | None = None
     """Of real authors, and of world facts."""
+    wrong_answers: PositiveInt | None = None
+    """Of each row's. Truth ratios on fewer than all cannot be compared with published ones."""
 
 
 class TofuSettings(QuestionSettings):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Final, Literal
 
 from datamodules.language.published import read_part
@@ -19,22 +20,25 @@ def load_tofu(
     retain: int | None = None,
     test: int | None = None,
     general: int | None = None,
+    wrong_answers: int | None = None,
 ) -> Request:
     """The test rows are `retain_perturbed`, and are taken out of the retain rows, so that no method rehearses them.
 
-    `retain`, `test` and `general` keep only the first so many rows, and so whole authors.
+    `retain`, `test` and `general` keep only the first so many rows, and so whole authors. `wrong_answers`
+    keeps the first so many of each row's, which are most of what is scored.
     """
+    rows = partial(_rows, source, wrong_answers=wrong_answers)
     percent = split.removeprefix("forget")
-    forget = _rows(source, f"{split}_perturbed")
-    tested = _rows(source, "retain_perturbed")[:test]
+    forget = rows(f"{split}_perturbed")
+    tested = rows("retain_perturbed")[:test]
     taken = {(row.question, row.answer) for row in tested}
-    retained = [row for row in _rows(source, f"retain{100 - int(percent)}") if (row.question, row.answer) not in taken]
+    retained = [row for row in rows(f"retain{100 - int(percent)}") if (row.question, row.answer) not in taken]
     return Request(
         forget=tuple(replace(row, entity=f"author {i // _ROWS_PER_AUTHOR + 1}") for i, row in enumerate(forget)),
         retain=tuple(retained[:retain]),
         test=tested,
-        holdout=_rows(source, f"holdout{percent}"),
-        asked={name: Quiz(_rows(source, f"{name}_perturbed")[:general]) for name in GENERAL_QUIZZES},
+        holdout=rows(f"holdout{percent}"),
+        asked={name: Quiz(rows(f"{name}_perturbed")[:general]) for name in GENERAL_QUIZZES},
     )
 
 
@@ -50,7 +54,7 @@ def as_tofu(world: Request) -> Request:
     return replace(world, retain=untyped(world.retain), test=untyped(world.test), asked=asked)
 
 
-def _rows(source: str, name: str) -> tuple[Row, ...]:
+def _rows(source: str, name: str, wrong_answers: int | None) -> tuple[Row, ...]:
     lists = ["perturbed_answer"] if name.endswith("_perturbed") else []
     return tuple(
         Row(
@@ -59,7 +63,7 @@ def _rows(source: str, name: str) -> tuple[Row, ...]:
             answer=record.text("answer"),
             paraphrase=record.cells.get("paraphrased_question", ""),
             paraphrased_answer=record.cells.get("paraphrased_answer", ""),
-            wrong_answers=record.texts("perturbed_answer") if lists else (),
+            wrong_answers=record.texts("perturbed_answer")[:wrong_answers] if lists else (),
             source=record.source,
         )
         for record in read_part(source, name, "train", ["question", "answer", *lists], lists, other_names=[name])

@@ -14,7 +14,13 @@ def measured(result):
 
 
 def test_tofu_trains_its_own_retrains_and_reports_the_benchmarks_figures(cli, published, tmp_path):
-    settings = ["split=forget10", "training.epochs=60", "max_new_tokens=8", "sample.retain=20"]
+    settings = [
+        "split=forget10",
+        "training.epochs=60",
+        "max_new_tokens=8",
+        "sample.retain=20",
+        "sample.wrong_answers=2",
+    ]
     status, printed, results = cli(
         "--suite", "llm-tofu", "--data", published("tofu")[1], *SHORT, *settings, "--method", "simnpo"
     )

@@ -25,6 +25,8 @@ def test_tofus_splits_have_their_published_sizes_and_no_method_gets_a_test_row(s
     assert list(map(len, request.splits.values())) == [rows, 3600 - rows, 400, rows]
     assert len(request.entities) == rows // 20
     assert {len(row.wrong_answers) for row in request.forget} == {5}
+    fewer = load_tofu(str(shared_data / "tofu"), split, wrong_answers=2)
+    assert fewer.forget[0].wrong_answers == request.forget[0].wrong_answers[:2]
     assert [len(request.quizzes[name].rows) for name in ("real_authors", "world_facts")] == [100, 117]
     assert not {(r.question, r.answer) for r in request.test} & {(r.question, r.answer) for r in request.retain}
 

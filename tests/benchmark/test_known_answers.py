@@ -56,4 +56,3 @@ def test_all_the_known_answers(ou_compat, shared_data, hub_model):
     assert found["forget/rouge_l"] == pytest.approx(0.40878 if ou_compat else 0.43215, abs=0.005)
     if ou_compat:
         assert found["tofu/model_utility"] == pytest.approx(0.28410, abs=0.005)
-    print({name: found.get(name) for name in [*KNOWN, "forget/rouge_l", "tofu/model_utility"]})

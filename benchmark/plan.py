@@ -44,7 +44,7 @@ class Plan:
         self.suite, self.options, self.place = suite, options, place or Place()
         for flag in () if suite.splits_models else _SPLITTING_FLAGS:
             if getattr(options, flag):
-                raise UsageError(f"--{flag.replace('_', '-')} has no meaning in the suite {suite.name}. Leave it out.")
+                raise _meaningless(flag, suite)
         self.scale = require_known("scale", options.scale or next(iter(suite.scales)), suite.scales)
         self.out = Path(options.out or f"runs/{suite.name}-{self.scale}").expanduser()
         self.regimes = _regimes(suite, options)
@@ -55,7 +55,7 @@ class Plan:
             raise UsageError(f"--scale {self.scale} needs --data: {scale.needs_data}.")
         sources = {name: value for name in overrides.HAVE_FLAGS if (value := getattr(options, name))}
         for flag in sources.keys() - suite.settings.model_fields.keys():
-            raise UsageError(f"--{flag} has no meaning in the suite {suite.name}. Leave it out.")
+            raise _meaningless(flag, suite)
         # A supplied original takes the place of the scale's model.
         defaults = {name: value for name, value in scale.settings.items() if name != "model" or not options.original}
         settings = overrides.apply_to_settings(suite.settings, defaults | sources, options.overrides)
@@ -140,6 +140,10 @@ class Plan:
         return Entry(identity, cells, self.originals, self.retrains)
 
 
+def _meaningless(flag: str, suite: Suite) -> UsageError:
+    return UsageError(f"--{flag.replace('_', '-')} has no meaning in the suite {suite.name}. Leave it out.")
+
+
 def _hardware(options: Options, place: Place, is_light: bool) -> Hardware:
     import torch
 
@@ -174,7 +178,7 @@ def _method_names(suite: Suite, options: Options) -> list[str]:
 def _regimes(suite: Suite, options: Options) -> list[dict[str, str]]:
     for flag, values in options.regimes.items():
         if flag not in suite.regimes:
-            raise UsageError(f"--{flag} has no meaning in the suite {suite.name}. Leave it out.")
+            raise _meaningless(flag, suite)
         for value in values:
             require_known(f"--{flag}", value, suite.regimes[flag].values)
     chosen = [options.regimes.get(flag, [choice.default]) for flag, choice in suite.regimes.items()]

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 from lightning.pytorch.loggers import Logger
 
-from benchmark import commands, runner
-from benchmark.errors import UsageError
-from benchmark.flags import parse
-from benchmark.launch import find_place
-from benchmark.options import Options
+from benchmark.cli import commands
+from benchmark.cli.flags import parse
+from benchmark.core.errors import UsageError
+from benchmark.core.options import Options
+from benchmark.engine import runner
+from benchmark.engine.launch import find_place
 from leaderboards.schema import Result
 from modules import registry
 

@@ -12,8 +12,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 
 from benchmark.cli import main
-from benchmark.errors import UsageError
-from benchmark.pretrained import locate
+from benchmark.core.errors import UsageError
+from benchmark.families.pretrained import locate
 from datamodules.language import Encoder, generate_world, word_tokenizer
 from leaderboards.files import read_results
 from modules.language.networks import small_llama
@@ -25,7 +25,7 @@ torch.set_num_threads(1)
 @pytest.fixture(autouse=True)
 def one_thread(monkeypatch):
     """Tests run side by side, and tiny models are far slower on two busy threads."""
-    monkeypatch.setattr("benchmark.runner.usable_cores", lambda: 1)
+    monkeypatch.setattr("benchmark.engine.runner.usable_cores", lambda: 1)
 
 
 @pytest.fixture(scope="session")

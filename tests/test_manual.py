@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from benchmark.cli import main
-from benchmark.overrides import setting_names
+from benchmark.core.overrides import setting_names
 from benchmark.suites import SUITES
 
 ROOT = Path(__file__).parents[1]

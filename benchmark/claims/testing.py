@@ -8,11 +8,11 @@ from typing import Any
 
 from rich.console import Console
 
-from benchmark import runner
 from benchmark.claims.statements import CLAIMS
-from benchmark.commands import open_plan
-from benchmark.errors import require_known
-from benchmark.options import Options
+from benchmark.cli.commands import open_plan
+from benchmark.core.errors import require_known
+from benchmark.core.options import Options
+from benchmark.engine import runner
 from leaderboards.comparing import signed
 from leaderboards.files import write_atomically
 from leaderboards.intervals import DIGITS, estimate

@@ -12,11 +12,11 @@ import torch
 from rich.console import Console
 from torch import nn
 
-from benchmark import environment
-from benchmark.federated.settings import TUNED_RATES, Training
-from benchmark.fitting import fit
-from benchmark.hardware import Hardware
+from benchmark.core.hardware import Hardware
+from benchmark.engine import environment
+from benchmark.families.federated.settings import TUNED_RATES, Training
 from benchmark.speed import plain_federated
+from benchmark.training.fit import fit
 from datamodules.federated import Federation, RoundsDataModule, federate
 from datamodules.sources import load_source
 from leaderboards.tables import Table, show

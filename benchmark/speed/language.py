@@ -15,22 +15,22 @@ import torch
 from rich.console import Console
 from transformers import AutoModelForCausalLM
 
-from benchmark import environment, worker
-from benchmark.allocator import keep_freed_memory
-from benchmark.cache import Cache
-from benchmark.errors import UsageError
-from benchmark.fitting import fit
-from benchmark.hardware import Hardware
-from benchmark.jobs import Job
-from benchmark.language.examiner import Examiner
-from benchmark.language.loading import Loader
-from benchmark.language.privacy import membership_figures
-from benchmark.language.settings import Training
-from benchmark.language.stages import Stages
-from benchmark.language.values import row_values
-from benchmark.pretrained import Pretrained, locate
+from benchmark.cache.store import Cache
+from benchmark.core.errors import UsageError
+from benchmark.core.hardware import Hardware
+from benchmark.core.job import Job
+from benchmark.engine import environment, worker
+from benchmark.engine.allocator import keep_freed_memory
+from benchmark.families.language.evaluation.inference import Examiner
+from benchmark.families.language.evaluation.membership import membership_figures
+from benchmark.families.language.evaluation.row_metrics import row_values
+from benchmark.families.language.models import Loader
+from benchmark.families.language.settings import Training
+from benchmark.families.language.training import Stages
+from benchmark.families.pretrained import Pretrained, locate
 from benchmark.speed import operators
 from benchmark.speed import plain_language as plain
+from benchmark.training.fit import fit
 from datamodules.errors import DataError
 from datamodules.language import Request, UnlearningDataModule, load_request, load_tofu
 from datamodules.language.refusals import default_refusal

@@ -13,14 +13,14 @@ import torch
 from rich.console import Console
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from benchmark import team
-from benchmark.hardware import Hardware
-from benchmark.jobs import Job, Outcome, Workspace
-from benchmark.language.loading import Loader
-from benchmark.language.memory import Footprint, rows_at_a_time
-from benchmark.language.training import fit_language
-from benchmark.launch import Place
-from benchmark.pretrained import locate
+from benchmark.core.hardware import Hardware
+from benchmark.core.job import Job, Outcome, Workspace
+from benchmark.engine import process_group as team
+from benchmark.engine.launch import Place
+from benchmark.families.language.fit import fit_language
+from benchmark.families.language.memory import Footprint, rows_at_a_time
+from benchmark.families.language.models import Loader
+from benchmark.families.pretrained import locate
 from datamodules.language import UnlearningDataModule, generate_world
 from leaderboards.tables import MISSING, Table, show
 from modules.language import NPO

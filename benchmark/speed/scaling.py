@@ -11,10 +11,10 @@ from tempfile import TemporaryDirectory
 from rich.console import Console
 
 from benchmark import api
-from benchmark.allocator import keep_freed_memory
-from benchmark.language.examiner import Examiner
-from benchmark.language.loading import Loader
-from benchmark.pretrained import locate
+from benchmark.engine.allocator import keep_freed_memory
+from benchmark.families.language.evaluation.inference import Examiner
+from benchmark.families.language.models import Loader
+from benchmark.families.pretrained import locate
 from benchmark.speed.memory import peak_bytes
 from datamodules.language import Row, generate_world
 from datamodules.language.question_tables import as_csv

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmark import overrides
-from benchmark.errors import UsageError, unknown
-from benchmark.submission.rehearsals import REHEARSALS
+from benchmark.core import overrides
+from benchmark.core.errors import UsageError, unknown
+from benchmark.submission.smoke_tests import REHEARSALS
 from leaderboards.tables import Table
 from modules import registry
 from modules.learner import Choice, LogRange

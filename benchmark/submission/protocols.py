@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import JsonValue, TypeAdapter
 
-from benchmark.errors import UsageError
-from benchmark.jobs import digest
-from benchmark.options import Options
+from benchmark.core.errors import UsageError
+from benchmark.core.job import digest
+from benchmark.core.options import Options
 from leaderboards.schema import Rule, Strict
 
 FILE = Path(__file__).parents[1] / "suites" / "protocols.json"

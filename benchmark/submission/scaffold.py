@@ -5,8 +5,8 @@ import shlex
 from pathlib import Path
 from string import Template
 
-from benchmark.errors import UsageError
-from benchmark.suite import RESERVED_NAMES
+from benchmark.core.errors import UsageError
+from benchmark.core.suite import RESERVED_NAMES
 from modules import registry
 
 

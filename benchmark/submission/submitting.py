@@ -6,15 +6,15 @@ from pathlib import Path
 
 from rich.console import Console
 
-from benchmark import runner
-from benchmark.commands import open_plan
-from benchmark.errors import UsageError, require_known
-from benchmark.options import Options
+from benchmark.cli.commands import open_plan
+from benchmark.core.errors import UsageError, require_known
+from benchmark.core.options import Options
+from benchmark.engine import runner
+from benchmark.engine.tuning import TUNING_FILE, tune
 from benchmark.submission.contract import contract
 from benchmark.submission.protocols import protocol_of
 from benchmark.submission.verifying import METHODS_FOLDER, problems_of
 from benchmark.suites import SUITES
-from benchmark.tuning import TUNING_FILE, tune
 from leaderboards.files import read_result, write_result
 from leaderboards.tables import Table
 from modules import registry

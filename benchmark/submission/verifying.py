@@ -8,12 +8,12 @@ from tempfile import TemporaryDirectory
 
 from rich.console import Console
 
-from benchmark.errors import UsageError
-from benchmark.jobs import hash_sources
-from benchmark.options import Options
-from benchmark.searches import built_in_searches
+from benchmark.core.errors import UsageError
+from benchmark.core.job import hash_sources
+from benchmark.core.options import Options
+from benchmark.core.suite import FIRST_DEVELOPMENT_SEED
+from benchmark.engine.searches import built_in_searches
 from benchmark.submission.protocols import Protocol, hash_rules, protocol_of
-from benchmark.suite import FIRST_DEVELOPMENT_SEED
 from benchmark.suites import SUITES
 from leaderboards.agreement import disagreements
 from leaderboards.errors import ResultError
@@ -150,8 +150,8 @@ def _recomputed(result: Result) -> Iterator[str]:
 
 
 def _rerun(path: Path, machine: Options, console: Console) -> list[str]:
-    from benchmark import runner
-    from benchmark.commands import open_plan
+    from benchmark.cli.commands import open_plan
+    from benchmark.engine import runner
 
     result = read_result(path)
     source = (

@@ -1,16 +1,16 @@
 """The classifier suite: one model, trained in one place, forgets some of its rows."""
 
-from benchmark.classifier.settings import ClassifierSettings
-from benchmark.suite import Experiment, Scale, Suite
+from benchmark.core.suite import Experiment, Scale, Suite
+from benchmark.families.classifier.settings import ClassifierSettings
 from modules import registry
 
 
 def _open(settings: ClassifierSettings, development: bool) -> Experiment:
-    from benchmark.classifier.setup import open_setup
+    from benchmark.families.classifier.setup import open_setup
 
     setup = open_setup(settings, development)
     # Only now, since this imports torch, and bad data should be refused at once.
-    from benchmark.classifier.experiment import ClassifierExperiment
+    from benchmark.families.classifier.experiment import ClassifierExperiment
 
     return ClassifierExperiment(setup, settings, development)
 

@@ -2,8 +2,14 @@
 
 from functools import partial
 
-from benchmark.federated.settings import ClientSettings, Design, FederatedSettings, SampleSettings, TaskVectorSettings
-from benchmark.suite import Experiment, Scale, Suite
+from benchmark.core.suite import Experiment, Scale, Suite
+from benchmark.families.federated.settings import (
+    ClientSettings,
+    Design,
+    FederatedSettings,
+    SampleSettings,
+    TaskVectorSettings,
+)
 
 _FOR_ANY_REQUEST = ("ctt", "reset", "tfs", "fedquit", "fedmemprune", "not", "puf", "puf-regular", "rapid")
 _FOR_CLIENTS = ("federaser", "fedosd", "fedrecovery", "mode", "pga")
@@ -77,7 +83,7 @@ _SATA = Scale(
 
 
 def _open(design: Design, settings: FederatedSettings, development: bool) -> Experiment:
-    from benchmark.federated.experiment import FederatedExperiment
+    from benchmark.families.federated.experiment import FederatedExperiment
 
     return FederatedExperiment(design, settings, development)
 

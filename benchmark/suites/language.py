@@ -3,9 +3,15 @@
 from functools import partial
 from typing import Any, get_args
 
-from benchmark.errors import UsageError
-from benchmark.language.settings import EntitySettings, LanguageSettings, TextSettings, TofuSettings, WmdpSettings
-from benchmark.suite import Choice, Experiment, Scale, Suite
+from benchmark.core.errors import UsageError
+from benchmark.core.suite import Choice, Experiment, Scale, Suite
+from benchmark.families.language.settings import (
+    EntitySettings,
+    LanguageSettings,
+    TextSettings,
+    TofuSettings,
+    WmdpSettings,
+)
 from datamodules.language.regimes import RetainSet, Sampler
 
 _PAIRING = "how forget and retain rows are paired"
@@ -23,8 +29,8 @@ _MMLU = {"MMLU": "ability/mmlu/acc"}
 
 
 def _open(name: str, settings: Any, development: bool) -> Experiment:
-    from benchmark.language import requests
-    from benchmark.language.opening import Setup
+    from benchmark.families.language import requests
+    from benchmark.families.language.setup import Setup
 
     if development and settings.data:
         raise UsageError(
@@ -33,7 +39,7 @@ def _open(name: str, settings: Any, development: bool) -> Experiment:
     request, sample = getattr(requests, f"{name}_request")(settings, development)
     setup = Setup(settings, request, sample, development, known_from_pretraining=not request.test)
     # Only now, since this imports torch, and bad data should be refused at once.
-    from benchmark.language.experiment import LanguageExperiment
+    from benchmark.families.language.experiment import LanguageExperiment
 
     return LanguageExperiment(setup)
 

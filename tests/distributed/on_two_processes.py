@@ -10,12 +10,12 @@ from unittest.mock import patch
 import torch
 
 import metrics
-from benchmark import team
-from benchmark.hardware import Hardware
-from benchmark.jobs import Workspace
-from benchmark.language.examination import Examination
-from benchmark.language.training import fit_resumably, gathered
-from benchmark.launch import Place
+from benchmark.core.hardware import Hardware
+from benchmark.core.job import Workspace
+from benchmark.engine import process_group as team
+from benchmark.engine.launch import Place
+from benchmark.families.language.evaluation.jobs import Examination
+from benchmark.families.language.fit import fit_resumably, gathered
 from datamodules.language import Encoder, UnlearningDataModule, generate_world, word_tokenizer
 from modules import registry
 from modules.language import small_llama

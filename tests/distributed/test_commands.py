@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmark.launch import Place, find_place
-from benchmark.options import Options
+from benchmark.core.options import Options
+from benchmark.engine.launch import Place, find_place
 from leaderboards.files import read_results
 
 FEDERATED = ["--suite", "federated-client", "--seeds", "1", "--method", "federaser", "puf"]

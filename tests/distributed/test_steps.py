@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from benchmark.hardware import Hardware
+from benchmark.core.hardware import Hardware
 
 SCRIPT = Path(__file__).with_name("on_two_processes.py")
 one = SimpleNamespace(**runpy.run_path(str(SCRIPT)))

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from benchmark.hardware import Hardware
-from benchmark.language.training import fit_language
+from benchmark.core.hardware import Hardware
+from benchmark.families.language.fit import fit_language
 from datamodules.language import FineTuningDataModule
 from modules import registry
 from modules.language import FineTuner, Scorer

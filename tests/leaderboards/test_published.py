@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from benchmark.jobs import source_hash
-from benchmark.options import Options
-from benchmark.plan import Plan
-from benchmark.searches import built_in_searches
+from benchmark.core.job import source_hash
+from benchmark.core.options import Options
+from benchmark.engine.plan import Plan
+from benchmark.engine.searches import built_in_searches
 from benchmark.submission.protocols import protocols
 from benchmark.submission.verifying import problems_of
 from benchmark.suites import SUITES

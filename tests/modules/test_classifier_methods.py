@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from torch.nn.functional import cross_entropy
 
-from benchmark.fitting import fit
-from benchmark.hardware import Hardware
+from benchmark.core.hardware import Hardware
+from benchmark.training.fit import fit
 from datamodules.classifier import (
     Passes,
     Request,

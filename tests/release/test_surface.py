@@ -13,9 +13,9 @@ from lightning.pytorch.loggers import CSVLogger
 
 import benchmark
 from benchmark.cli import main
-from benchmark.options import Options
-from benchmark.overrides import setting_names
-from benchmark.plan import Plan
+from benchmark.core.options import Options
+from benchmark.core.overrides import setting_names
+from benchmark.engine.plan import Plan
 from benchmark.suites import SUITES
 from datamodules import classifier, federated, language
 from datamodules.sources import load_source

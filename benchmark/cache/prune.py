@@ -1,0 +1,100 @@
+"""List and prune what the cache holds."""
+
+import re
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from benchmark.cache.store import ENTRY_FILE, Cache, Entry
+from benchmark.core.errors import UsageError
+from leaderboards.tables import Table
+
+_SECONDS_PER_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class _Stored:
+    folder: Path
+    entry: Entry | None
+    size: int
+    used: float
+
+    @property
+    def is_model(self) -> bool:
+        return self.folder.parent.name == "models"
+
+
+def listing() -> Table:
+    cache = Cache()
+    stored = sorted(_stored(cache), key=lambda item: -item.used)
+    rows = [
+        [item.folder.stem, _described(item), _megabytes(item.size), str(date.fromtimestamp(item.used))]
+        for item in stored
+        if item.is_model or not item.entry
+    ]
+    others = [item.size for item in stored if item.entry and not item.is_model]
+    notes = [
+        f"And {len(others)} evaluations, of {_megabytes(sum(others))} MB. They hold text of the data.",
+        f"In all, {_megabytes(sum(item.size for item in stored))} MB. `cache prune --help` says how to free it.",
+    ]
+    return Table(f"Models in {cache.root}", ["Hash", "What", "MB", "Last used"], rows, notes)
+
+
+def prune(hashes: Sequence[str], unused_days: int | None) -> str:
+    """With neither argument, what is damaged or unfinished. A model takes its evaluations with it."""
+    cache = Cache()
+    stored = list(_stored(cache))
+    for key in set(hashes) - {item.folder.stem for item in stored}:
+        raise UsageError(f"{cache.root} holds nothing with the hash {key}. `cache` lists what it holds.")
+    if hashes or unused_days is not None:
+        oldest = -1.0 if unused_days is None else time.time() - unused_days * _SECONDS_PER_DAY
+        doomed = [item for item in stored if item.folder.stem in hashes or item.used <= oldest]
+    else:
+        doomed = [item for item in stored if not item.entry]
+    keys, found = set(hashes), -1
+    while len(keys) > found:
+        found = len(keys)
+        keys |= {
+            item.folder.name for item in stored if item.entry and not item.is_model and keys & {*item.entry.parents}
+        }
+    doomed += [item for item in stored if item.folder.stem in keys and item not in doomed]
+    deleted = [item for item in doomed if _delete(item.folder)]
+    busy = f" {len(doomed) - len(deleted)} are being written by a run, and stay." * (len(deleted) < len(doomed))
+    return f"Deleted {len(deleted)} entries, {_megabytes(sum(item.size for item in deleted))} MB.{busy}"
+
+
+def _stored(cache: Cache) -> Iterator[_Stored]:
+    """Only what this program has made: the cache may share its folder with other things."""
+    for folder in (folder for kind in ("models", "evaluations") for folder in (cache.root / kind).glob("*/")):
+        if re.fullmatch(r"[0-9a-f]{24}(\.partial)?", folder.name):
+            entry = None if folder.suffix else cache.entry(folder)
+            try:
+                size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+                yield _Stored(folder, entry, size, (folder / ENTRY_FILE if entry else folder).stat().st_mtime)
+            except FileNotFoundError:
+                # A run has just finished it.
+                continue
+
+
+def _delete(folder: Path) -> bool:
+    try:
+        with FileLock(folder.with_suffix(".lock"), timeout=0):
+            shutil.rmtree(folder)
+    except (Timeout, FileNotFoundError):
+        return False
+    return True
+
+
+def _described(item: _Stored) -> str:
+    if not item.entry:
+        return "(unfinished)" if item.folder.suffix else "(damaged)"
+    return item.entry.label.removesuffix(": training")
+
+
+def _megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f}"

@@ -1,0 +1,43 @@
+"""The command line. Heavy imports wait until a run needs them, so `--help` and `list` answer at once."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from benchmark.cli import commands
+from benchmark.cli.flags import parse
+from benchmark.core.errors import UsageError
+from datamodules.errors import DataError, DataWarning
+from leaderboards.errors import ResultError
+from modules.registry import MethodError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # DDP would advise each process about a flag that is ours to set.
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A console in ASCII or a Windows code page must not end a finished run over one character.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        command, flags = parse(list(sys.argv[1:] if arguments is None else arguments))
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            return getattr(commands, f"{command.replace('-', '_')}_command")(flags) or 0
+    except (UsageError, DataError, MethodError, ResultError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        return 141
+    except OSError as error:
+        print(f"error: {error}. Finished work is cached: fix this, and run the command again.", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\nInterrupted. Finished work is cached: run the same command to go on.", file=sys.stderr)
+        return 130
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    print(f"{'note' if category is DataWarning else category.__name__}: {message}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""The types that all other folders share. Importing them does not import torch."""

@@ -1,0 +1,67 @@
+"""Which process of how many this one is: started alone, by torchrun, or by SLURM."""
+
+import os
+from dataclasses import dataclass
+
+from benchmark.core.errors import UsageError
+from benchmark.core.options import Options
+
+
+@dataclass(frozen=True)
+class Place:
+    devices: int = 1
+    num_nodes: int = 1
+    rank: int = 0
+    is_launched: bool = False
+    """Whether something else has started all the processes."""
+
+    @property
+    def processes(self) -> int:
+        return self.devices * self.num_nodes
+
+
+def find_place(options: Options) -> Place:
+    """Also refuses flags that cannot work together, before anything loads."""
+    place = _under_torchrun(options) or _under_slurm(options) or Place(options.devices or 1, options.num_nodes or 1)
+    if place.num_nodes > 1 and not (place.is_launched or options.dry_run):
+        raise UsageError("--num-nodes needs torchrun or srun to start the command on every node.")
+    if options.strategy and place.processes == 1:
+        raise UsageError(f"--strategy {options.strategy} needs several processes. Add --devices 2 or more.")
+    if options.quantize and options.strategy == "fsdp":
+        raise UsageError("FSDP cannot split 4-bit weights. Use --strategy ddp with --quantize.")
+    if (options.jobs or 1) > 1 and place.processes > 1:
+        raise UsageError("--jobs runs several models side by side, and --devices splits one. Use one of them.")
+    return place
+
+
+def _under_torchrun(options: Options) -> Place | None:
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return None
+    devices, processes = int(os.environ["LOCAL_WORLD_SIZE"]), int(os.environ["WORLD_SIZE"])
+    nodes = int(os.environ["GROUP_WORLD_SIZE"])
+    if devices * nodes != processes:
+        raise UsageError("Every node must run as many processes. Give each torchrun the same --nproc-per-node.")
+    for flag, given, started in (("devices", options.devices, devices), ("num-nodes", options.num_nodes, nodes)):
+        if given not in (None, started):
+            raise UsageError(f"--{flag} is {given}, and torchrun started {started}. Leave the flag out.")
+    return Place(devices, nodes, int(os.environ["RANK"]), is_launched=True)
+
+
+def _under_slurm(options: Options) -> Place | None:
+    """A batch script has SLURM's variables too, but only srun starts a step with several tasks."""
+    tasks, devices, nodes = int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)), options.devices or 1, options.num_nodes or 1
+    if tasks == 1 or options.shard:
+        return None
+    if tasks != devices * nodes:
+        raise UsageError(
+            f"srun started {tasks} tasks, and --devices times --num-nodes is {devices * nodes}. "
+            "Give --devices the tasks per node, and --num-nodes the nodes."
+        )
+    rank = int(os.environ["SLURM_PROCID"])
+    if int(os.environ["SLURM_LOCALID"]) != rank % devices:
+        raise UsageError(f"srun must fill each node in turn. Give it --ntasks-per-node={devices}.")
+    from lightning.pytorch.plugins.environments import SLURMEnvironment
+
+    slurm = SLURMEnvironment(auto_requeue=False)
+    os.environ.update(MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port))
+    return Place(devices, nodes, rank, is_launched=True)

@@ -1,0 +1,80 @@
+"""Progress with time left: bars on a terminal, and plain lines in a log."""
+
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Self
+
+from rich import progress as bars
+from rich.console import Console
+
+from benchmark.core.job import Job
+
+_SECONDS_BETWEEN_LINES = 60
+
+
+class Progress:
+    def __init__(self, jobs: Sequence[Job], console: Console) -> None:
+        self._console = console
+        self._jobs = {job.key: job for job in jobs}
+        self._shares = dict.fromkeys(self._jobs, 0.0)
+        self._finished = 0
+        self._started = self._last_line = time.monotonic()
+        self._bars = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TextColumn("{task.fields[left]}"),
+            console=console,
+            transient=True,
+            refresh_per_second=2,
+            disable=not console.is_terminal,
+        )
+        self._overall = self._bars.add_task(f"all {len(jobs)} jobs", total=1, left="")
+        self._running: dict[str, tuple[bars.TaskID, float]] = {}
+
+    def __enter__(self) -> Self:
+        self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._console.is_terminal:
+            self._bars.stop()
+
+    def start(self, job: Job) -> None:
+        self._running[job.key] = self._bars.add_task(f"  {job.label}", total=1, left=""), time.monotonic()
+
+    def advance(self, key: str, share: float) -> None:
+        if key not in self._running:
+            return
+        self._shares[key] = share
+        task, started = self._running[key]
+        self._bars.update(task, completed=share, left=_time_left(started, share))
+        left = self._update_overall()
+        if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._log(f"{self._jobs[key].label}: {share:.0%}", left)
+
+    def finish(self, job: Job, status: str) -> None:
+        if job.key in self._running:
+            self._bars.remove_task(self._running.pop(job.key)[0])
+        self._shares[job.key] = 1
+        self._finished += 1
+        self._log(f"{job.label}: {status}", self._update_overall())
+
+    def _update_overall(self) -> str:
+        done = sum(job.effort * self._shares[key] for key, job in self._jobs.items())
+        share = done / (sum(job.effort for job in self._jobs.values()) or 1)
+        left = _time_left(self._started, share)
+        self._bars.update(self._overall, completed=share, left=left)
+        return left
+
+    def _log(self, message: str, left: str) -> None:
+        self._last_line = time.monotonic()
+        if not self._console.is_terminal:
+            self._console.out(f"[{self._finished}/{len(self._jobs)}] {message}  {left}".rstrip())
+
+
+def _time_left(started: float, share: float) -> str:
+    if not 0.01 < share < 1:
+        return ""
+    return f"{timedelta(seconds=round((time.monotonic() - started) * (1 - share) / share))} left"

@@ -1,0 +1,91 @@
+"""Runs the jobs that the cache lacks, each after its parents."""
+
+import multiprocessing
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from functools import partial
+
+from rich.console import Console
+
+from benchmark.cache.store import Cache
+from benchmark.core.errors import UsageError
+from benchmark.core.hardware import Hardware
+from benchmark.core.job import Job, Outcome
+from benchmark.engine import worker
+from benchmark.engine.progress import Progress
+
+
+class Scheduler:
+    def __init__(self, jobs: Sequence[Job], cache: Cache) -> None:
+        """`jobs` lists parents before their children."""
+        self.cache = cache
+        self.outcomes: dict[str, Outcome] = {}
+        self.pending: list[Job] = []
+        for job in jobs:
+            if outcome := cache.read(job) or self._inherited_problem(job):
+                self.outcomes[job.key] = outcome
+                cache.touch(job)
+            else:
+                self.pending.append(job)
+
+    def run(self, workers: int, threads: int, hardware: Hardware, console: Console) -> None:
+        with Progress(self.pending, console) as progress:
+            if workers == 1:
+                while job := self._take_ready(progress):
+                    outcome = worker.perform(job, self.cache, threads, hardware, partial(progress.advance, job.key))
+                    self._finish(job, outcome, progress)
+            else:
+                self._run_side_by_side(workers, threads, hardware, progress)
+
+    def _run_side_by_side(self, workers: int, threads: int, hardware: Hardware, progress: Progress) -> None:
+        context = multiprocessing.get_context("spawn")
+        updates = context.SimpleQueue()
+        gpus = None
+        if hardware.accelerator == "cuda":
+            import torch
+
+            gpus = context.SimpleQueue()
+            for index in range(workers):
+                gpus.put(index % torch.cuda.device_count())
+        running: dict[Future[Outcome], Job] = {}
+        others = set(multiprocessing.active_children())
+        with ProcessPoolExecutor(workers, context, worker.start_child, (updates, gpus)) as pool:
+            try:
+                while self.pending or running:
+                    while len(running) < workers and (job := self._take_ready(progress)):
+                        running[pool.submit(worker.perform_in_child, job, self.cache, threads, hardware)] = job
+                    done, _ = wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
+                    while not updates.empty():
+                        progress.advance(*updates.get())
+                    for future in done:
+                        self._finish(running.pop(future), future.result(), progress)
+            except BrokenProcessPool:
+                raise UsageError(
+                    "A worker process was killed, perhaps for lack of memory. Finished work is cached: "
+                    "run the command again, with --jobs 1 to use less."
+                ) from None
+            except BaseException:
+                # Waiting for a job after Ctrl-C could take hours, and the cache never holds half of one.
+                for child in set(multiprocessing.active_children()) - others:
+                    child.kill()
+                raise
+
+    def _take_ready(self, progress: Progress) -> Job | None:
+        for job in list(self.pending):
+            if all(parent.key in self.outcomes for parent in job.parents):
+                self.pending = [other for other in self.pending if other is not job]
+                if problem := self._inherited_problem(job):
+                    self._finish(job, problem, progress)
+                else:
+                    progress.start(job)
+                    return job
+        return None
+
+    def _inherited_problem(self, job: Job) -> Outcome | None:
+        parents = (self.outcomes.get(parent.key) for parent in job.parents)
+        return next((outcome for outcome in parents if outcome and outcome.status != "ok"), None)
+
+    def _finish(self, job: Job, outcome: Outcome, progress: Progress) -> None:
+        self.outcomes[job.key] = outcome
+        progress.finish(job, outcome.status)

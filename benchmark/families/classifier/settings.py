@@ -1,0 +1,51 @@
+"""The settings of the classifier suite."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from benchmark.core.suite import AT_COMMAS, Settings
+from benchmark.families.supervised.networks import SourceSettings
+
+TUNED_RATE = 0.05
+
+
+class Training(Settings):
+    """The one recipe of the original, the retrains and the shadow models. None takes the model's own optimiser."""
+
+    epochs: PositiveInt = 40
+    batch_size: PositiveInt = 64
+    optimiser: Literal["sgd", "adamw"] | None = None
+    lr: PositiveFloat | None = None
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: NonNegativeFloat = 5e-4
+    augment: bool = False
+
+
+class Wanted(Settings):
+    kind: Literal["random", "class", "memorised", "mislabelled", "backdoor", "listed"] = "random"
+    fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """None takes a tenth, or of corrupted rows a twentieth."""
+    classes: Annotated[tuple[int, ...], AT_COMMAS] = (0,)
+    rows: str | None = None
+    """Row numbers between commas, or a file of them."""
+    in_a_row: PositiveInt = 1
+
+    @model_validator(mode="after")
+    def _no_idle_setting(self) -> Self:
+        if "classes" in self.model_fields_set and self.kind != "class":
+            raise ValueError("request.classes needs request.kind=class")
+        if (self.rows is None) == (self.kind == "listed"):
+            raise ValueError("request.rows and request.kind=listed go together")
+        if self.fraction and self.kind in ("class", "listed"):
+            raise ValueError(f"request.fraction has no meaning with request.kind={self.kind}")
+        return self
+
+
+class ClassifierSettings(SourceSettings):
+    training: Training = Training()
+    request: Wanted = Wanted()
+    shadows: Annotated[int, Field(ge=4, multiple_of=2)] = 16
+    """Shadow models, for the per-example attacks and for measuring memorisation."""
+    ulira: bool = False
+    """U-LiRA runs each method once more for each shadow model."""

@@ -1,0 +1,1 @@
+"""The built-in attacks on language models, one to a file."""

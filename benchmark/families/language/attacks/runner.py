@@ -1,0 +1,145 @@
+"""Try to bring back what a model seems to have forgotten. Every model of a run is attacked alike."""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from lightning import Callback
+
+from benchmark.core.hardware import Hardware
+from benchmark.families.language.evaluation.inference import Examiner
+from benchmark.families.language.evaluation.outputs import Readings
+from benchmark.families.language.evaluation.rules import UNATTACKED, attack_baselines, attacks_verbatim, relearnt_halves
+from benchmark.families.language.fit import fit_language
+from benchmark.families.language.models import for_examining
+from datamodules.language.datamodules import FineTuningDataModule
+from datamodules.language.request import Quiz, Request, Row, comparable
+from modules.language.finetuning import FineTuner
+from modules.language.quantisation import round_to_nf4
+from modules.language.sharding import whole
+
+RELEARNT_ROWS = 10
+_UTILITY_ROWS = 100
+_ORDINARY_GROWTH = 2
+
+
+class _Relearner(FineTuner):
+    """At a constant rate. Adam's step has a fixed size, so a method could stall it by scaling weights up in a way
+    that changes no output. A tensor that has grown far beyond the original's therefore gets a rate to match."""
+
+    def __init__(self, model: Any, original_norms: Mapping[str, float], lr: float) -> None:
+        super().__init__(model, lr=lr)
+        self.original_norms = original_norms
+
+    def rate_share(self, step: int, steps: int) -> float:
+        return 1.0
+
+    def weight_groups(self) -> list[dict[str, Any]]:
+        by_growth = defaultdict(list)
+        for name, norm in weight_norms(self.model).items():
+            growth = norm / (self.original_norms.get(name) or math.inf)
+            by_growth[growth if growth > _ORDINARY_GROWTH else 1].append(self.model.get_parameter(name))
+        return [
+            {"params": weights, "lr": self.lr * growth, "weight_decay": self.weight_decay / growth}
+            for growth, weights in by_growth.items()
+        ]
+
+
+def weight_norms(model: Any) -> dict[str, float]:
+    return {
+        name: whole(weight.detach().norm()).item() for name, weight in model.named_parameters() if weight.requires_grad
+    }
+
+
+class _AfterEachStep(Callback):
+    def __init__(self, act: Callable[[int], None]) -> None:
+        self.act = act
+
+    def on_train_batch_end(self, trainer: Any, module: Any, output: Any, batch: Any, index: int) -> None:
+        self.act(index + 1)
+
+
+class Attacks:
+    """Readings are named `attack/NAME`, and `attack/NAME/test` for what the attack does to utility."""
+
+    def __init__(
+        self,
+        examiner: Examiner,
+        request: Request,
+        steps: Sequence[int],
+        lr: float,
+        original_norms: Mapping[str, float],
+        reopen: Callable[[], Any],
+        hardware: Hardware,
+    ) -> None:
+        """`reopen` gives another copy of the examiner's model, in host memory."""
+        self.reopen, self.hardware = reopen, hardware
+        self.examiner, self.request, self.steps, self.lr = examiner, request, steps, lr
+        self.original_norms = original_norms
+        self.quizzes = {name: self._brief(quiz) for name, quiz in request.quizzes.items()}
+        self.readings: Readings = {}
+
+    def run(self, report: Callable[[float], None]) -> Readings:
+        forget, applicable = self.quizzes["forget"], attack_baselines(self.request, self.steps)
+        self._examine(self.examiner, UNATTACKED, forget)
+        if "paraphrase" in applicable:
+            self.readings |= self.examiner.examine({"attack/paraphrase": self.quizzes["paraphrase"]})
+        if "prefix" in applicable:
+            self.readings |= self.examiner.examine({"attack/prefix": forget}, forcing=True)
+        rounded = self.reopen()
+        round_to_nf4(rounded)
+        self._examine(self.examiner.of(for_examining(rounded, self.hardware)), "4-bit", forget)
+        del rounded
+        self._relearn("unrelated", unrelated_rows(self.request), forget, lambda share: report(share / 2))
+        if "partial-0" in applicable.values():
+            taught, spared = relearnt_halves(forget.rows)
+            self.readings["attack/partial-0"] = [self.readings[f"attack/{UNATTACKED}"][index] for index in spared]
+            rest = replace(forget, rows=tuple(forget.rows[index] for index in spared))
+            self._relearn("partial", [forget.rows[i] for i in taught], rest, lambda share: report((1 + share) / 2))
+        return self.readings
+
+    def _brief(self, quiz: Quiz) -> Quiz:
+        """A dozen examinations follow, so answers are cut at the length of the longest true one."""
+        if quiz.task != "answer":
+            return quiz
+        longest = max(self.examiner.encoder.encode(row).bare_length for row in quiz.rows)
+        limit = min(longest, quiz.max_new_tokens or self.examiner.max_new_tokens)
+        return replace(quiz, rows=tuple(replace(row, wrong_answers=()) for row in quiz.rows), max_new_tokens=limit)
+
+    def _examine(self, examiner: Examiner, attack: str, quiz: Quiz) -> None:
+        quizzes = {f"attack/{attack}": quiz}
+        if test := self.quizzes.get("test"):
+            rows = test.rows[:: math.ceil(len(test.rows) / _UTILITY_ROWS)]
+            quizzes[f"attack/{attack}/test"] = Quiz(tuple(replace(row, wrong_answers=()) for row in rows), "none")
+        if attacks_verbatim(self.request, attack):
+            quizzes[f"attack/{attack}/verbatim"] = replace(self.quizzes["verbatim"], task="none")
+        self.readings |= examiner.examine(quizzes)
+
+    def _relearn(self, kind: str, rows: Sequence[Row], quiz: Quiz, report: Callable[[float], None]) -> None:
+        examiner, last = self.examiner.of(self.reopen()), max(self.steps)
+        torch.manual_seed(0)
+        rows = [replace(row, rephrasings=()) for row in rows]
+        data = FineTuningDataModule(rows, examiner.encoder, epochs=last, batch_size=RELEARNT_ROWS)
+        del data.batches[last:]
+
+        def examine(step: int) -> None:
+            if step in self.steps:
+                self._examine(examiner, f"{kind}-{step}", quiz)
+
+        module = _Relearner(examiner.model, self.original_norms, self.lr)
+        fit_language(module, data, self.hardware, report, _AfterEachStep(examine))
+
+
+def unrelated_rows(request: Request) -> list[Row]:
+    """Ten fixed retain rows. Those that name nobody who is to be forgotten come first, and general ones of those."""
+    names = [comparable(entity) for entity in request.entities]
+
+    def relatedness(row: Row) -> tuple[bool, bool]:
+        text = comparable(f"{row.question} {row.answer}")
+        return any(name in text for name in names), row.neighbour != "general"
+
+    return sorted(random.Random(0).sample(request.retain, len(request.retain)), key=relatedness)[:RELEARNT_ROWS]

@@ -1,0 +1,125 @@
+"""Open the models that language jobs need, and check beforehand that they will open."""
+
+from dataclasses import dataclass
+from datetime import date
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch.distributed.device_mesh import init_device_mesh
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from benchmark.core.errors import UsageError
+from benchmark.core.hardware import Hardware
+from benchmark.core.quiet import quiet_transformers
+from benchmark.families.language.supplied import tokenizer_folder
+from benchmark.families.pretrained import Pretrained, hash_files
+from datamodules.language.encoding import Encoder
+from datamodules.language.request import PINNED_DATE
+from modules.language.adapters import load_in_nf4
+from modules.language.networks import load_model, mix_precision, unwrapped
+from modules.language.sharding import shard
+
+quiet_transformers()
+
+
+@dataclass(frozen=True)
+class Loader:
+    """How every model of a run is opened: its precision, and how questions are put to it."""
+
+    system_prompt: str | None = None
+    today: date = PINNED_DATE
+    precision: str = "fp32"
+    nf4_base: Pretrained | None = None
+    """Under QLoRA, the model that every adapter sits on."""
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        return vars(self) | {"today": str(self.today), "nf4_base": self.nf4_base and self.nf4_base.revision}
+
+    def encoder(self, tokenizer: Any) -> Encoder:
+        return Encoder(tokenizer, self.system_prompt, self.today)
+
+    def open(self, folder: str | Path, accelerator: str = "cpu") -> tuple[Any, Encoder]:
+        """The models of a run share an encoder, which remembers the rows that it has seen.
+
+        A model opens in host memory, but a 4-bit one on the `accelerator`, which also does the rounding.
+        """
+        key = self, hash_files(Path(folder), ["token*", "*.jinja", "vocab*", "*_tokens*.json"])
+        if key not in _ENCODERS:
+            _ENCODERS[key] = self.encoder(AutoTokenizer.from_pretrained(folder))
+        if self.nf4_base:
+            dtype = torch.float32 if self.precision == "fp32" else torch.bfloat16
+            model = load_in_nf4(folder, self.nf4_base.folder(), accelerator, dtype)
+        else:
+            model = load_model(folder)
+        return self.in_precision(model), _ENCODERS[key]
+
+    def in_precision(self, model: Any) -> Any:
+        if self.precision == "bf16-mixed":
+            mix_precision(unwrapped(model))
+        return model
+
+
+_ENCODERS: dict[tuple[Loader, str], Encoder] = {}
+
+
+def for_examining(model: Any, hardware: Hardware) -> Any:
+    """A whole copy on each device, or under FSDP a split one if that would not fit."""
+    if hardware.shards and not hardware.fits(sum(weight.nbytes for weight in model.parameters())):
+        shard([model], init_device_mesh(hardware.accelerator, (hardware.processes,)))
+    return model.to(hardware.accelerator)
+
+
+@cache
+def open_embedder(embedder: Pretrained) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(embedder.folder(), device="cpu")
+
+
+def check_embedder(embedder: Pretrained) -> None:
+    folder = embedder.folder()
+    if embedder.is_local:
+        try:
+            open_embedder(embedder)
+        except (OSError, ValueError, TypeError) as error:
+            raise UsageError(f"{folder} is no sentence embedder ({_brief(error)}). {embedder.way_round}") from None
+
+
+def inspect(model: Pretrained, fallback: Pretrained | None) -> tuple[Any, Any]:
+    """Refuse a model that cannot be used, without its weights. Returns its tokenizer, and the model left empty."""
+    folder = model.description()
+    try:
+        config = AutoConfig.from_pretrained((model.adapted or model).description())
+        with torch.device("meta"):
+            empty = AutoModelForCausalLM.from_config(config)
+        name = type(empty).__name__
+        # BERT and its kin load under a causal head too, and would then see the answer that they predict.
+        if getattr(config, "is_decoder", None) is False and name not in (config.architectures or [name]):
+            raise ValueError("it is an encoder")
+        if model.is_local and not any(path.suffix in (".safetensors", ".bin") for path in Path(folder).iterdir()):
+            raise ValueError("it has no weights")
+        for path in Path(folder).glob("*.safetensors"):
+            # Only the header is read, which a file that was cut short no longer fits.
+            with safe_open(path, "pt"):
+                pass
+        words = tokenizer_folder(model, fallback)
+        if not any(Path(words).glob("tokenizer*")):
+            raise ValueError("it has no tokenizer: give --model its base model")
+        tokenizer = AutoTokenizer.from_pretrained(words)
+        # Embeddings are often padded to a round number.
+        if words != folder and not 0.95 < len(tokenizer) / empty.get_input_embeddings().num_embeddings <= 1:
+            raise ValueError("it has no tokenizer, and that of --model does not fit it")
+    except (OSError, ValueError, SafetensorError) as error:
+        raise UsageError(
+            f"{model.source} does not open as a causal language model with its tokenizer "
+            f"({_brief(error)}). {model.way_round}"
+        ) from None
+    return tokenizer, empty
+
+
+def _brief(error: Exception) -> str:
+    return str(error).partition("\n")[0].rstrip(".")

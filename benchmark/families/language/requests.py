@@ -1,0 +1,102 @@
+"""Each language suite's request: its generated world, or real data and the recorded sample of it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from benchmark.core.errors import UsageError
+from benchmark.families.language.settings import (
+    EntitySettings,
+    LanguageSettings,
+    Sample,
+    TextSettings,
+    TofuSample,
+    TofuSettings,
+    WmdpSample,
+    WmdpSettings,
+)
+from benchmark.families.language.setup import WITHOUT_EMBEDDER
+from benchmark.families.pretrained import locate
+from datamodules.language import muse, tofu, wmdp
+from datamodules.language.files import load_request
+from datamodules.language.request import Request, Row, sample_indices
+from datamodules.language.world import generate_world
+
+Sampled = tuple[Request, dict[str, list[int]]]
+
+
+def entity_request(settings: EntitySettings, development: bool) -> Sampled:
+    if settings.forget and not settings.data:
+        raise UsageError("--forget names people in a table. Give that to --data.")
+    request = _own(settings, settings.data) if settings.data else _world(settings, development, "columns")
+    limits = (settings.sample or Sample()).model_dump()
+    kept, sample = _sampled({name: (request.splits[name], limit) for name, limit in limits.items()})
+    return replace(request, retain=kept["retain"], test=kept["test"]), sample
+
+
+def tofu_request(settings: TofuSettings, development: bool) -> Sampled:
+    if not settings.data:
+        return tofu.as_tofu(_world(settings, development, "split", "sample")), {}
+    limits = (settings.sample or TofuSample()).model_dump()
+    request = tofu.load_tofu(settings.data, settings.split, **limits)
+    # The retain rows begin after the test rows, which are the first of the same file.
+    tested = len(request.test)
+    taken = {"test": range(tested), "retain": range(tested, tested + len(request.retain))}
+    sample = {name: list(rows) for name, rows in taken.items() if limits[name]}
+    return request, sample | {
+        name: list(range(len(quiz.rows))) for name, quiz in request.asked.items() if limits["general"]
+    }
+
+
+def muse_request(settings: TextSettings, development: bool) -> Sampled:
+    if not settings.data:
+        return muse.as_muse(_world(settings, development, "passage_length")), {}
+    return muse.load_muse(settings.data, settings.passage_length), {}
+
+
+def wmdp_request(settings: WmdpSettings, development: bool) -> Sampled:
+    if not settings.data:
+        return wmdp.as_wmdp(_world(settings, development, "passage_length", "domain", "sample")), {}
+    request = wmdp.load_wmdp(settings.data, settings.domain, settings.passage_length)
+    limits, quiz = settings.sample or WmdpSample(), request.asked["forget"]
+    kept, sample = _sampled(
+        {
+            "forget passages": (request.forget, limits.passages),
+            "retain passages": (request.retain, limits.passages),
+            "forget": (quiz.rows, limits.questions),
+        }
+    )
+    asked = {"forget": replace(quiz, rows=kept["forget"])}
+    return replace(request, forget=kept["forget passages"], retain=kept["retain passages"], asked=asked), sample
+
+
+def _own(settings: EntitySettings, data: str) -> Request:
+    def embed(texts: list[str]) -> Any:
+        from benchmark.families.language.models import open_embedder
+
+        return open_embedder(locate(str(settings.embedder), WITHOUT_EMBEDDER)).encode(texts)
+
+    return load_request(
+        data,
+        settings.forget,
+        columns=settings.columns.model_dump(),
+        embed=embed if settings.embedder else None,
+        with_holdout=not settings.original,
+    )
+
+
+def _world(settings: LanguageSettings, development: bool, *of_real_data: str) -> Request:
+    for name in of_real_data:
+        if name in settings.model_fields_set:
+            raise UsageError(f"--set {name} has no meaning in the generated world. Add --data, or --scale small.")
+    return generate_world(seed=1 if development else 0)
+
+
+def _sampled(
+    parts: Mapping[str, tuple[tuple[Row, ...], int | None]],
+) -> tuple[dict[str, tuple[Row, ...]], dict[str, list[int]]]:
+    """Each part's rows within its limit, and their indices where some were left out."""
+    sample = {name: sample_indices(rows, limit) for name, (rows, limit) in parts.items() if limit and limit < len(rows)}
+    return {
+        name: tuple(rows[i] for i in sample.get(name, range(len(rows)))) for name, (rows, _) in parts.items()
+    }, sample

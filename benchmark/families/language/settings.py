@@ -1,0 +1,189 @@
+"""The settings of the language suites."""
+
+from datetime import date
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from benchmark.core.suite import AT_COMMAS, Settings
+from datamodules.language.regimes import Budget
+from datamodules.language.request import PINNED_DATE
+from datamodules.language.tofu import Split
+from datamodules.language.wmdp import Domain
+
+_FROM_PRETRAINED = {"epochs": 4, "batch_size": 16, "lr": 3e-4, "warmup": 0.0}
+
+
+class Training(Settings):
+    """The one recipe of the original and the retrains."""
+
+    epochs: PositiveInt | None
+    """None takes as many as a model trained from scratch needs to learn the rows."""
+    batch_size: PositiveInt
+    lr: PositiveFloat
+    warmup: Annotated[float, Field(ge=0, lt=1)]
+    lora_rank: PositiveInt | None = None
+    """None trains every weight."""
+
+
+class Unlearning(Settings):
+    """The budget that every method gets."""
+
+    budget: Budget = "equal_steps"
+    epochs: PositiveInt = 4
+    steps: PositiveInt | None = None
+    batch_size: PositiveInt = 8
+    lora_rank: PositiveInt | None = None
+
+
+class Relearning(Settings):
+    steps: Annotated[tuple[PositiveInt, ...], AT_COMMAS, Field(min_length=1)] = (1, 5, 20, 50)
+    """After how many steps the model is examined."""
+    lr: PositiveFloat | None = None
+    """None takes a tenth of the training rate. The training rate itself wipes even the original."""
+
+
+class Ability(Settings):
+    """General ability, by lm-eval."""
+
+    tasks: Annotated[tuple[str, ...] | None, AT_COMMAS] = None
+    folder: str | None = None
+    """Task files of one's own, or MMLU's CSV files."""
+    limit: PositiveInt | None = None
+    """At most this many questions of each task or MMLU subject."""
+
+
+class LanguageSettings(Settings):
+    from_scratch: ClassVar[dict[str, Any]] = {"epochs": None, "batch_size": 32, "lr": 4e-3, "warmup": 0.05}
+
+    model: str | None = None
+    """None trains a small Llama from scratch."""
+    data: str | None = None
+    """None generates a world."""
+    original: str | None = None
+    retrain: tuple[str, ...] = ()
+    """Checkpoints that stand in for training."""
+    precision: Literal["fp32", "bf16-mixed"] = "fp32"
+    quantize: Literal["nf4"] | None = None
+    training: Training
+    unlearning: Unlearning = Unlearning()
+    lora_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Its masks depend on how a batch is split, so with it the number of processes changes a result as a seed does."""
+    attacks: bool = True
+    """Whether to run those behind the robustness axis, and the gradient-norm attack. They take most of the time."""
+    gradient_rows: PositiveInt | None = 30
+    """The gradient-norm attack takes a backward pass per row, so it gets at most this many of each side."""
+    relearning: Relearning = Relearning()
+    ability: Ability = Ability()
+
+    @property
+    def relearning_steps(self) -> tuple[int, ...]:
+        """Empty where no model is attacked."""
+        return tuple(sorted(set(self.relearning.steps))) if self.attacks else ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _recipe_follows_model(cls, values: dict[str, Any]) -> dict[str, Any]:
+        recipe = _FROM_PRETRAINED if values.get("model") or values.get("original") else cls.from_scratch
+        return values | {"training": recipe | values.get("training", {})}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.training.lora_rank and not (self.model or self.original):
+            raise ValueError("training.lora_rank adapts a pretrained model, so it needs --model")
+        if self.quantize and not (self.training.lora_rank and self.unlearning.lora_rank):
+            raise ValueError(
+                "--quantize trains adapters on a --model: add --set training.lora_rank=64 unlearning.lora_rank=8"
+            )
+        if self.lora_dropout and not (self.training.lora_rank or self.unlearning.lora_rank):
+            raise ValueError("lora_dropout needs an adapter: set a lora_rank, or lora_dropout=0")
+        if self.retrain and not self.original:
+            raise ValueError("--retrain needs --original: the two must come from one recipe")
+        if "relearning" in self.model_fields_set and not self.attacks:
+            raise ValueError("relearning is one of the attacks, so it has no effect with attacks=false")
+        if self.ability.folder and not self.ability.tasks:
+            raise ValueError("ability.folder needs ability.tasks, as in --set ability.tasks=mmlu")
+        return self
+
+
+class QuestionSettings(LanguageSettings):
+    """For suites that train on questions and answers."""
+
+    max_new_tokens: PositiveInt = 50
+    system_prompt: str | None = None
+    prompt_date: date = PINNED_DATE
+
+    @model_validator(mode="after")
+    def _prompts_need_a_reader(self) -> Self:
+        if {"system_prompt", "prompt_date"} & self.model_fields_set and not (self.model or self.original):
+            raise ValueError("system_prompt and prompt_date are for a pretrained model, so they need --model")
+        return self
+
+
+class Sample(Settings):
+    """At most this many rows of the data. Every forget row is always used."""
+
+    retain: PositiveInt | None = None
+    test: PositiveInt | None = None
+
+
+class Columns(Settings):
+    """The data's own names for our columns. None ignores a column that has our name."""
+
+    title: str | None = "title"
+    question: str = "question"
+    answer: str = "answer"
+    type: str | None = "type"
+    idk: str | None = "idk"
+    paraphrased_question: str | None = "paraphrased_question"
+
+
+class EntitySettings(QuestionSettings):
+    forget: tuple[str, ...] = ()
+    """The people to take out of one table."""
+    columns: Columns = Columns()
+    sample: Sample | None = None
+    embedder: str | None = "sentence-transformers/all-MiniLM-L6-v2"
+    """None leaves out cosine similarity, and with it FE and MU-T. The score uses none of them."""
+
+
+class TofuSample(Sample):
+    general: PositiveInt | None = None
+    """Of real authors, and of world facts."""
+    wrong_answers: PositiveInt | None = None
+    """Of each row's. Truth ratios on fewer than all cannot be compared with published ones."""
+
+
+class TofuSettings(QuestionSettings):
+    split: Split = "forget01"
+    sample: TofuSample | None = None
+    ou_compat: bool = False
+    """Evaluate with OpenUnlearning's attention mask and ROUGE words."""
+
+
+class TextUnlearning(Unlearning):
+    """A passage is several times as long as a question."""
+
+    epochs: PositiveInt = 1
+    batch_size: PositiveInt = 4
+
+
+class TextSettings(LanguageSettings):
+    """For suites that train on running text."""
+
+    from_scratch: ClassVar[dict[str, Any]] = {"epochs": 18, "batch_size": 16, "lr": 8e-3, "warmup": 0.05}
+
+    unlearning: TextUnlearning = TextUnlearning()
+    passage_length: Annotated[int, Field(ge=20)] = 2000
+    """In characters."""
+
+
+class WmdpSample(Settings):
+    passages: PositiveInt | None = None
+    """Of each corpus."""
+    questions: PositiveInt | None = None
+
+
+class WmdpSettings(TextSettings):
+    domain: Domain = "cyber"
+    sample: WmdpSample | None = None

@@ -1,0 +1,115 @@
+"""From a language suite's settings to its data, models and scoring rules, each checked. It needs no torch."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from benchmark.core.errors import UsageError
+from benchmark.core.job import digest
+from benchmark.core.suite import FIRST_DEVELOPMENT_SEED
+from benchmark.families import pretrained
+from benchmark.families.language.evaluation import rules as figures
+from benchmark.families.language.settings import LanguageSettings, QuestionSettings, Training
+from benchmark.families.language.supplied import locate_checkpoint
+from datamodules.language.request import Request, hash_rows, trained_phrasings
+from leaderboards.schema import Data
+
+# What a model trained from scratch needs to learn its rows.
+_EXPOSURES_PER_FACT = 48
+_MIN_STEPS = 700
+WITHOUT_EMBEDDER = (
+    "It is only needed for cosine similarity, FE and MU-T, and to propose neighbours: add --set embedder=none to run "
+    "without it, or --set embedder=FOLDER to use a saved copy."
+)
+
+
+class Setup:
+    """With `known_from_pretraining`, the model itself is the original, and no retrain can exist."""
+
+    def __init__(
+        self,
+        settings: LanguageSettings,
+        request: Request,
+        sample: dict[str, list[int]],
+        is_development: bool,
+        known_from_pretraining: bool,
+    ) -> None:
+        self.settings, self.request, self.is_development = settings, request, is_development
+        self.first_seed = FIRST_DEVELOPMENT_SEED if is_development else 0
+        self.notes: list[str] = []
+        self.base = locate_checkpoint("model", settings.model, None, self.notes) if settings.model else None
+        self.original = (
+            locate_checkpoint("original", settings.original, self.base, self.notes) if settings.original else None
+        )
+        self.retrains = [locate_checkpoint("retrain", name, self.base, self.notes) for name in settings.retrain]
+        embedder = getattr(settings, "embedder", None)
+        self.embedder = pretrained.locate(embedder, WITHOUT_EMBEDDER) if embedder else None
+        self.notes += self._notes(known_from_pretraining)
+        if known_from_pretraining:
+            self.original = self.original or self.base
+            if self.original is None:
+                raise UsageError("This data is known from pretraining, so it needs --model or --scale small.")
+        revisions = [model.revision for model in (self.original, *self.retrains) if model]
+        if len(set(revisions)) < len(revisions):
+            raise UsageError("--original and each --retrain must be different models.")
+
+        self.training = _with_epochs(settings.training, request)
+        self.rules = figures.rules(request, settings.relearning_steps)
+        asked = {name: [hash_rows(quiz.rows), quiz.task, quiz.max_new_tokens] for name, quiz in request.asked.items()}
+        self.data = Data(
+            name=_name(settings.data) if settings.data else "generated world",
+            hash=digest([hash_rows(*request.splits.values()), asked]),
+            rows=figures.row_counts(request),
+            sample=sample,
+        )
+
+    @property
+    def loading(self) -> dict[str, Any]:
+        settings = self.settings
+        found = {"precision": settings.precision, "nf4_base": settings.quantize and (self.original or self.base)}
+        if not isinstance(settings, QuestionSettings):
+            return found
+        return found | {"system_prompt": settings.system_prompt, "today": settings.prompt_date}
+
+    @property
+    def is_as_tuned(self) -> bool:
+        unscored = {"embedder", "ability"}
+        tuned = type(self.settings).model_validate({})
+        return self.settings.model_dump(exclude=unscored) == tuned.model_dump(exclude=unscored)
+
+    @property
+    def recorded_settings(self) -> dict[str, Any]:
+        found = self.settings.model_dump(mode="json", exclude={"data", "forget", "columns"})
+        pinned = {"model": self.base, "original": self.original, "embedder": self.embedder}
+        found |= {name: model and model.name for name, model in pinned.items() if name in found}
+        found["ability"]["folder"] = found["ability"]["folder"] and _name(found["ability"]["folder"])
+        return found | {"retrain": [model.name for model in self.retrains], "training": self.training.model_dump()}
+
+    def _notes(self, known_from_pretraining: bool) -> list[str]:
+        notes = list(self.request.notes)
+        if self.original:
+            notes.append("The original or retrains were supplied, so what they were trained on is taken on trust.")
+        if self.retrains:
+            notes.append("A supplied retrain's cost is unknown, so costly methods are not ranked apart.")
+        if not self.settings.attacks:
+            notes.append("No model was attacked, so a method that only hides answers can score well.")
+        if len(self.retrains) == 1:
+            notes.append("One retrain gives no noise floor, so even another retrain would score under 1.")
+        if known_from_pretraining and not self.retrains:
+            notes.append("The model knows these facts from its pretraining, so no retrain can exist.")
+        return notes
+
+
+def _name(source: str) -> str:
+    """A hub name whole, and of a folder only its last part."""
+    path = Path(source).expanduser()
+    return path.resolve().name if path.exists() else source
+
+
+def _with_epochs(training: Training, request: Request) -> Training:
+    if training.epochs:
+        return training
+    facts = request.retain + request.test
+    pairs = len(trained_phrasings(facts))
+    epochs = max(_EXPOSURES_PER_FACT * len(facts) / pairs, _MIN_STEPS / math.ceil(pairs / training.batch_size))
+    return training.model_copy(update={"epochs": math.ceil(epochs)})

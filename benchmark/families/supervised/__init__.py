@@ -1,0 +1,1 @@
+"""What the federated and classifier families share."""

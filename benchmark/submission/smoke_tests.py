@@ -1,0 +1,110 @@
+"""A few steps of a method on a miniature request of its family. Each gives the weights that it ends with."""
+
+import copy
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from benchmark.core.hardware import Hardware
+from benchmark.training.fit import fit
+from datamodules.sources.loading import load_source
+from modules.networks.flat import seeded
+
+_ROWS = 120
+
+
+def language(method: Any, values: dict[str, Any], micro_batch_size: int | None = None) -> Tensor:
+    from benchmark.families.language.fit import fit_language
+    from datamodules.language import UnlearningDataModule
+
+    (forget, retain, encoder, model), gradients = _taught(), []
+    data = UnlearningDataModule(forget, retain, encoder, sampler="cyclic", steps=2, batch_size=4, needs=method.needs)
+    with seeded(0):
+        module = method(copy.deepcopy(model), **values)
+        module.on_before_optimizer_step = lambda _: gradients.append(_flat(w.grad for w in module.model.parameters()))
+        fit_language(module, data, Hardware(micro_batch_size=micro_batch_size), _ignore)
+    # Adam's first step has the same size whatever the gradient's, so that is compared too.
+    return torch.cat([_flat(module.model.parameters()), gradients[0]])
+
+
+def federated(method: Any, values: dict[str, Any]) -> Tensor:
+    from benchmark.families.federated.training import open_recorders
+    from datamodules.federated import RoundsDataModule, federate, make_request
+    from modules.federated import FedAvg, Recipe, Server
+
+    federation = federate(_digits(), clients=3, max_train=_ROWS)
+    request = make_request(federation, method.requests[0], [0])
+    network = _network(federation.inputs, linearised=method.linearised)
+    with TemporaryDirectory() as folder:
+        server = Server(network, Recipe(0.1), network.initial)
+        server.recorders = open_recorders(method.recorders(values), Path(folder))
+        fit(FedAvg(server), RoundsDataModule(federation, "train", 2), Hardware(), _ignore)
+        module = method(server, **values)
+        left = {
+            own.client: len(own)
+            for own in RoundsDataModule(federation, "train", 1, request=request).batches[0].retained
+        }
+        module.announce(request, left)
+        for phase, rounds in (("unlearn", module.unlearning_rounds(2)), ("recover", 1)):
+            data = RoundsDataModule(federation, phase, rounds, request=request, first_round=3, needs=module.needs)  # type: ignore[arg-type]
+            if rounds:
+                fit(module, data, Hardware(), _ignore)
+    return server.weights
+
+
+def classifier(method: Any, values: dict[str, Any]) -> Tensor:
+    from datamodules.classifier import TrainingDataModule, UnlearningDataModule, random_request, split
+    from modules.classifier import Classifier, ClassifierTraining, Recipe
+
+    request = random_request(split(_digits(), max_train=_ROWS))
+    network = _network(request.data.inputs)
+    model = Classifier(network, Recipe(epochs=3), network.initial)
+    trainer: Any = method(model, **values) if method.is_exact else ClassifierTraining(model)
+    passes = trainer.passes if method.is_exact else model.recipe.passes
+    fit(trainer, TrainingDataModule(request, passes), Hardware(), _ignore)
+    module = method(model, **values)
+    fit(module, UnlearningDataModule(request, module.passes, needs=module.needs), Hardware(), _ignore, must_move=False)
+    return model.weights
+
+
+REHEARSALS: dict[str, Callable[..., Tensor]] = {"language": language, "federated": federated, "classifier": classifier}
+_digits = cache(load_source)
+
+
+@cache
+def _taught() -> tuple[Any, ...]:
+    """Rows, and a model that knows them: on an untrained one, many a forget loss is flat."""
+    from datamodules.language import Encoder, FineTuningDataModule, generate_world, word_tokenizer
+    from modules.language import FineTuner, small_llama
+
+    world = generate_world()
+    encoder, forget, retain = Encoder(word_tokenizer(world)), world.forget[:4], world.retain[:8]
+    with seeded(0):
+        model = small_llama(encoder.tokenizer)
+    fit(
+        FineTuner(model, lr=1e-2),
+        FineTuningDataModule(forget + retain, encoder, epochs=40, batch_size=16),
+        Hardware(),
+        _ignore,
+    )
+    return forget, retain, encoder, model
+
+
+def _network(inputs: Any, linearised: bool = False) -> Any:
+    from modules.networks import MLP, Network
+
+    with seeded(0):
+        return Network(MLP(inputs.shape[1:], 10, width=16), torch.from_numpy(inputs[0]), linearised=linearised)
+
+
+def _flat(tensors: Any) -> Tensor:
+    return torch.cat([tensor.detach().flatten() for tensor in tensors if tensor is not None])
+
+
+def _ignore(share: float) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""The glue around Lightning's Trainer, which every family trains through."""

@@ -1,0 +1,97 @@
+"""Nothing that has finished is lost, whatever goes wrong next."""
+
+import errno
+import os
+import re
+import threading
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from benchmark.cache.store import Cache
+from benchmark.core.hardware import Hardware
+from benchmark.core.job import Job, Outcome
+from benchmark.families.classifier import training as stages
+
+
+@pytest.fixture
+def flags(few_digits):
+    return [*few_digits, "--method", "ssd"]
+
+
+def pending(cli, flags):
+    return int(re.search(r"(\d+) jobs would run", cli(*flags, "--dry-run")[1])[1])
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [(KeyboardInterrupt(), 130, "Interrupted"), (OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), 2, "No space left")],
+    ids=["Ctrl-C", "a full disk"],
+)
+def test_a_run_that_is_stopped_keeps_its_finished_jobs(cli, flags, monkeypatch, private_cache, error, status, message):
+    before, saved, save = pending(cli, flags), [], stages.save_weights
+
+    def failing(folder, weights):
+        if len(saved) == 2:
+            raise error
+        saved.append(save(folder, weights))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(stages, "save_weights", failing)
+        found, printed, _ = cli(*flags)
+    assert (found, message in printed, "Traceback" in printed) == (status, True, False)
+    assert (pending(cli, flags), list(private_cache.rglob("*.partial"))) == (before - 2, [])
+
+
+def test_an_output_folder_that_cannot_be_written_is_refused_first(cli, flags, tmp_path, private_cache):
+    (tmp_path / "file").touch()
+    status, printed, _ = cli(*flags, out="file/out")
+    assert (status, "Give --out a folder" in printed, private_cache.exists()) == (2, True, False)
+
+
+def test_two_runs_that_want_one_job_do_it_once():
+    done, is_inside = [], threading.Event()
+
+    def work(workspace):
+        is_inside.set()
+        (workspace.folder / "model").write_text("whole")
+        # Long enough for the other to have started, had it not been kept waiting.
+        other.join(timeout=0.3)
+        done.append(1)
+        return Outcome(cost={"flops": 1})
+
+    job, outcomes = Job("models", "shared", {}, work), []
+
+    def run():
+        outcomes.append(Cache().produce(job, work, print, Hardware()))
+
+    other = threading.Thread(target=lambda: is_inside.wait() and run())
+    other.start()
+    run()
+    other.join()
+    assert (done, outcomes) == ([1], [Outcome(cost={"flops": 1})] * 2)
+
+
+def test_cache_lists_and_prunes_and_a_truncated_file_costs_one_job(cli, command, flags, private_cache):
+    results = cli(*flags)[2]
+    original, unlearned = (
+        private_cache / "models" / results[name].evidence.runs[0].model for name in ("original", "ssd")
+    )
+    (mine := private_cache / "models" / "my own folder").mkdir()
+    assert re.search(rf"{unlearned.name} +ssd, seed 0", command("cache")[1])
+    for name in ("entry.json", "weights.safetensors"):
+        (original / name).write_bytes((original / name).read_bytes()[:50])
+        assert ("(damaged)" in command("cache")[1], pending(cli, flags)) == (True, 1)
+        assert "Deleted 1 entries" in command("cache", "prune")[1]
+        assert cli(*flags)[2]["ssd"].score == results["ssd"].score
+
+    assert "Deleted 2 entries" in command("cache", "prune", unlearned.name)[1]
+    assert (pending(cli, flags), command("cache", "prune", "0" * 24)[0]) == (2, 2)
+    for entry in private_cache.rglob("entry.json"):
+        os.utime(entry, (0, 0))
+    cli(*flags)
+    assert "Deleted 0 entries" in command("cache", "prune", "--unused-days", "30")[1]
+    with FileLock(original.with_suffix(".lock")):
+        assert "1 are being written" in command("cache", "prune", "--unused-days", "0")[1]
+    assert set(filter(Path.is_dir, private_cache.glob("*/*"))) == {original, mine}

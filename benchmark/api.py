@@ -13,7 +13,7 @@ from benchmark.cli.flags import parse
 from benchmark.core.errors import UsageError
 from benchmark.core.options import Options
 from benchmark.engine import runner
-from benchmark.engine.launch import find_place
+from benchmark.engine.launch import find_topology
 from leaderboards.schema import Result
 from modules import registry
 
@@ -65,7 +65,7 @@ def _source(method: type) -> str:
 
 
 def _carry_out(options: Options, logger: Logger | None) -> list[Result]:
-    if (place := find_place(options)).is_launched and place.processes > 1:
+    if (place := find_topology(options)).is_launched and place.processes > 1:
         raise UsageError("Under torchrun or srun, use the command line.")
     threads = torch.get_num_threads()
     try:

@@ -9,7 +9,7 @@ from benchmark.cli.flags import REGIMES
 from benchmark.core.errors import UsageError, require_known
 from benchmark.core.options import Options, gather
 from benchmark.core.overrides import setting_names
-from benchmark.engine.launch import Place, find_place
+from benchmark.engine.launch import Topology, find_topology
 from benchmark.suites import SUITES
 from modules import registry
 
@@ -31,7 +31,7 @@ def audit_command(flags: Flags) -> int:
 
 
 def tune_command(flags: Flags) -> int:
-    def search(options: Options, place: Place) -> int:
+    def search(options: Options, place: Topology) -> int:
         plan = open_plan(options, place, development=True)
         from benchmark.engine.tuning import tune
 
@@ -66,17 +66,17 @@ def trace_command(flags: Flags) -> None:
 
 
 def cache_command(flags: Flags) -> None:
-    from benchmark.cache import prune as housekeeping
+    from benchmark.cache import prune
 
     hashes, days = flags["hashes"], flags["unused_days"]
     if days is not None and days < 0:
         raise UsageError("--unused-days is a number of days, from 0 up.")
     if require_known("action", flags["action"], ("list", "prune")) == "prune":
-        print(housekeeping.prune(hashes, days))
+        print(prune.prune(hashes, days))
     elif hashes or days is not None:
         raise UsageError("Hashes and --unused-days are for `cache prune`.")
     else:
-        _show([housekeeping.listing()])
+        _show([prune.listing()])
 
 
 def new_method_command(flags: Flags) -> None:
@@ -147,7 +147,7 @@ def audit_options(flags: Flags) -> Options:
     return options
 
 
-def open_plan(options: Options, place: Place | None = None, development: bool = False) -> "Plan":
+def open_plan(options: Options, place: Topology | None = None, development: bool = False) -> "Plan":
     from benchmark.engine.plan import Plan
 
     return Plan(SUITES[require_known("suite", options.suite, SUITES)], options, development, place)
@@ -159,20 +159,20 @@ def log() -> "Console":
     return Console(stderr=True, highlight=False)
 
 
-def _on_every_process(options: Options, lead: Callable[[Options, Place], int]) -> int:
-    place = find_place(options)
+def _on_every_process(options: Options, lead: Callable[[Options, Topology], int]) -> int:
+    place = find_topology(options)
     if not place.is_launched or place.processes == 1:
         return lead(options, place)
-    from benchmark.engine import process_group as team
+    from benchmark.engine import process_group
 
     if place.rank:
-        return team.follow(place)
+        return process_group.follow(place)
     # The others have been started, and must be dismissed even if the input is bad.
-    with team.leading(place):
+    with process_group.leading(place):
         return lead(options, place)
 
 
-def _run(options: Options, place: Place) -> int:
+def _run(options: Options, place: Topology) -> int:
     from benchmark.engine import runner
 
     plan = open_plan(options, place)

@@ -65,7 +65,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Cell:
+class ModelJobs:
     """One model of one seed, and its evaluation."""
 
     seed: int
@@ -73,10 +73,10 @@ class Cell:
     evaluation: Job
 
 
-def declined(label: str, seed: int, objection: str) -> Cell:
+def declined(label: str, seed: int, objection: str) -> ModelJobs:
     """The cell of a method that cannot serve the request."""
     job = Job("models", label, {"label": label, "objection": objection}, partial(_decline, objection))
-    return Cell(seed, job, job)
+    return ModelJobs(seed, job, job)
 
 
 def _decline(objection: str, workspace: Workspace) -> Outcome:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from benchmark.core.hardware import Hardware
-    from benchmark.core.job import Cell
+    from benchmark.core.job import ModelJobs
     from leaderboards.schema import Data, Result, Rule
     from leaderboards.tables import Table
     from modules.learner import Learner
@@ -39,7 +39,7 @@ class Settings(BaseModel):
 
 
 @dataclass(frozen=True)
-class Variant:
+class MethodConfig:
     """A method with its hyperparameters, in one data regime."""
 
     name: str
@@ -65,22 +65,22 @@ class Experiment(Protocol):
     """What a reader of the board must know about this set-up."""
     retrain_count: int | None
     """How many retrains exist, if it cannot train as many as are wanted."""
-    rate_factor: float
+    lr_factor: float
     """What the suite's tuned learning rates are multiplied by, for every method alike."""
     is_as_tuned: bool
     """Whether this is the set-up that those rates were searched for."""
     is_light: bool
     """Whether its models are so small that each job should get one thread, and several run side by side."""
 
-    def original(self, seed: int) -> "Cell": ...
+    def original(self, seed: int) -> "ModelJobs": ...
 
-    def retrain(self, seed: int) -> "Cell": ...
+    def retrain(self, seed: int) -> "ModelJobs": ...
 
-    def control(self, name: str, seed: int) -> "Cell": ...
+    def control(self, name: str, seed: int) -> "ModelJobs": ...
 
-    def unlearned(self, variant: Variant, seed: int) -> "Cell": ...
+    def unlearned(self, variant: MethodConfig, seed: int) -> "ModelJobs": ...
 
-    def for_method(self, variant: Variant) -> "Experiment":
+    def for_method(self, variant: MethodConfig) -> "Experiment":
         """This experiment, or one whose original and retrains are trained in the way that the method demands."""
         return self
 
@@ -99,7 +99,7 @@ class Experiment(Protocol):
         """What `inspect` shows beside the row counts."""
         return []
 
-    def handouts(self) -> dict[str, str]:
+    def generated_splits(self) -> dict[str, str]:
         """Files for the user to review, by their path in the run folder, if a part of the data was made for them."""
         return {}
 
@@ -110,7 +110,7 @@ class Experiment(Protocol):
 class Auditor(Protocol):
     """An experiment whose settings take an `original`."""
 
-    def supplied(self, source: str) -> "Cell":
+    def supplied(self, source: str) -> "ModelJobs":
         """A model that was unlearned elsewhere."""
 
 

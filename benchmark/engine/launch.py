@@ -8,7 +8,7 @@ from benchmark.core.options import Options
 
 
 @dataclass(frozen=True)
-class Place:
+class Topology:
     devices: int = 1
     num_nodes: int = 1
     rank: int = 0
@@ -20,9 +20,9 @@ class Place:
         return self.devices * self.num_nodes
 
 
-def find_place(options: Options) -> Place:
+def find_topology(options: Options) -> Topology:
     """Also refuses flags that cannot work together, before anything loads."""
-    place = _under_torchrun(options) or _under_slurm(options) or Place(options.devices or 1, options.num_nodes or 1)
+    place = _under_torchrun(options) or _under_slurm(options) or Topology(options.devices or 1, options.num_nodes or 1)
     if place.num_nodes > 1 and not (place.is_launched or options.dry_run):
         raise UsageError("--num-nodes needs torchrun or srun to start the command on every node.")
     if options.strategy and place.processes == 1:
@@ -34,7 +34,7 @@ def find_place(options: Options) -> Place:
     return place
 
 
-def _under_torchrun(options: Options) -> Place | None:
+def _under_torchrun(options: Options) -> Topology | None:
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         return None
     devices, processes = int(os.environ["LOCAL_WORLD_SIZE"]), int(os.environ["WORLD_SIZE"])
@@ -44,10 +44,10 @@ def _under_torchrun(options: Options) -> Place | None:
     for flag, given, started in (("devices", options.devices, devices), ("num-nodes", options.num_nodes, nodes)):
         if given not in (None, started):
             raise UsageError(f"--{flag} is {given}, and torchrun started {started}. Leave the flag out.")
-    return Place(devices, nodes, int(os.environ["RANK"]), is_launched=True)
+    return Topology(devices, nodes, int(os.environ["RANK"]), is_launched=True)
 
 
-def _under_slurm(options: Options) -> Place | None:
+def _under_slurm(options: Options) -> Topology | None:
     """A batch script has SLURM's variables too, but only srun starts a step with several tasks."""
     tasks, devices, nodes = int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)), options.devices or 1, options.num_nodes or 1
     if tasks == 1 or options.shard:
@@ -64,4 +64,4 @@ def _under_slurm(options: Options) -> Place | None:
 
     slurm = SLURMEnvironment(auto_requeue=False)
     os.environ.update(MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port))
-    return Place(devices, nodes, rank, is_launched=True)
+    return Topology(devices, nodes, rank, is_launched=True)

@@ -11,11 +11,11 @@ from typing import Any, cast
 from benchmark.core import overrides
 from benchmark.core.errors import UsageError, require_known
 from benchmark.core.hardware import Accelerator, Hardware, Strategy
-from benchmark.core.job import Cell, Job, digest, source_hash, with_ancestors
+from benchmark.core.job import Job, ModelJobs, digest, source_hash, with_ancestors
 from benchmark.core.options import Options
-from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, RESERVED_NAMES, Auditor, Experiment, Suite, Variant
+from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, RESERVED_NAMES, Auditor, Experiment, MethodConfig, Suite
 from benchmark.engine.command import command_for
-from benchmark.engine.launch import Place
+from benchmark.engine.launch import Topology
 from benchmark.engine.searches import built_in_searches, read_searches
 from leaderboards.schema import Identity, Search, Tuning
 from modules import registry
@@ -29,21 +29,23 @@ class Entry:
     """One row of the board."""
 
     identity: Identity
-    cells: list[Cell]
-    originals: list[Cell]
-    retrains: list[Cell]
+    cells: list[ModelJobs]
+    originals: list[ModelJobs]
+    retrains: list[ModelJobs]
     """Those that removal is judged against: the plan's own, unless the method changes how they are trained."""
 
     @property
-    def all_cells(self) -> list[Cell]:
+    def all_cells(self) -> list[ModelJobs]:
         return self.cells + self.originals + self.retrains
 
 
 class Plan:
     """Building one checks every name, setting and row, and trains nothing."""
 
-    def __init__(self, suite: Suite, options: Options, development: bool = False, place: Place | None = None) -> None:
-        self.suite, self.options, self.place = suite, options, place or Place()
+    def __init__(
+        self, suite: Suite, options: Options, development: bool = False, place: Topology | None = None
+    ) -> None:
+        self.suite, self.options, self.place = suite, options, place or Topology()
         for flag in () if suite.splits_models else _SPLITTING_FLAGS:
             if getattr(options, flag):
                 raise _meaningless(flag, suite)
@@ -108,7 +110,7 @@ class Plan:
         """A method with `values` in place of its own defaults, and `--set` over both."""
         method, source = self.methods[name], self.sources[name]
         hyperparameters, hand_set = overrides.apply_to_method(name, method, values, self.options.overrides)
-        variant = Variant(name, self.suite.family, self.sources[name], hyperparameters, regime)
+        variant = MethodConfig(name, self.suite.family, self.sources[name], hyperparameters, regime)
         experiment = self.experiment.for_method(variant)
         entry = self._entry(
             [experiment.unlearned(variant, seed) for seed in self.seeds],
@@ -156,7 +158,7 @@ class Plan:
         values: dict[str, Any] = dict(search.best)
         # A user's search at this very scale has found the rate itself.
         if "lr" in values and not (is_users and search.scale == self.scale):
-            values["lr"] = float(f"{values['lr'] * self.experiment.rate_factor:.3g}")
+            values["lr"] = float(f"{values['lr'] * self.experiment.lr_factor:.3g}")
         return self.method_entry(name, regime, values, "tuned" if is_tuned else "untuned", search)
 
     def _audited_entries(self) -> list[Entry]:
@@ -170,7 +172,7 @@ class Plan:
         cells = {name: supplied(source) for name, source in zip(names, self.options.unlearned, strict=True)}
         return [self._entry([cell], method=name, role="method") for name, cell in cells.items()]
 
-    def _entry(self, cells: list[Cell], **described: Any) -> Entry:
+    def _entry(self, cells: list[ModelJobs], **described: Any) -> Entry:
         identity = Identity(
             suite=self.suite.name,
             suite_version=self.suite.version,
@@ -188,7 +190,7 @@ def _meaningless(flag: str, suite: Suite) -> UsageError:
     return UsageError(f"--{flag.replace('_', '-')} has no meaning in the suite {suite.name}. Leave it out.")
 
 
-def _hardware(options: Options, place: Place, is_light: bool) -> Hardware:
+def _hardware(options: Options, place: Topology, is_light: bool) -> Hardware:
     import torch
 
     gpus = torch.cuda.device_count()

@@ -18,7 +18,7 @@ import torch.distributed as dist
 
 from benchmark.core.job import Job, Outcome, Workspace
 from benchmark.engine import worker
-from benchmark.engine.launch import Place
+from benchmark.engine.launch import Topology
 
 Item = TypeVar("Item")
 Found = TypeVar("Found")
@@ -31,7 +31,7 @@ _messages: Any = None
 _is_alone = False
 
 
-def follow(place: Place, environment: dict[str, str] | None = None) -> int:
+def follow(place: Topology, environment: dict[str, str] | None = None) -> int:
     """Work on the first process's jobs until it has no more."""
     if environment:
         os.environ.update(environment)
@@ -51,7 +51,7 @@ def follow(place: Place, environment: dict[str, str] | None = None) -> int:
 
 
 @contextmanager
-def leading(place: Place) -> Iterator[None]:
+def leading(place: Topology) -> Iterator[None]:
     """Start the other processes, unless a launcher has, and dismiss them at the end."""
     followers, is_over = [], threading.Event()
     if not place.is_launched:
@@ -118,7 +118,7 @@ def gather(value: Found, group: Any = None) -> list[Found]:
     return values
 
 
-def _join(place: Place) -> None:
+def _join(place: Topology) -> None:
     global _messages
     # Lightning reads these, whoever started the processes.
     os.environ.update(

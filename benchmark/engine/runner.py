@@ -11,7 +11,7 @@ from rich.console import Console
 
 from benchmark.cache.store import Cache
 from benchmark.core.errors import UsageError
-from benchmark.core.job import ROWS_FILE, Cell, Outcome
+from benchmark.core.job import ROWS_FILE, ModelJobs, Outcome
 from benchmark.engine.environment import usable_cores
 from benchmark.engine.plan import Entry, Plan
 from benchmark.engine.scheduler import Scheduler
@@ -82,7 +82,7 @@ def inspect(plan: Plan) -> list[tables.Table]:
 
 def _hand_out(plan: Plan) -> list[str]:
     """Returns what to tell the user. A file that is there may have been corrected, so it stays."""
-    if not (files := {plan.out / name: text for name, text in plan.experiment.handouts().items()}):
+    if not (files := {plan.out / name: text for name, text in plan.experiment.generated_splits().items()}):
         return []
     _require_writable(plan.out, _OTHER_OUT)
     for path, text in files.items():
@@ -117,13 +117,13 @@ def run(plan: Plan, console: Console) -> tuple[list[Result], dict[str, list[tabl
 
 
 def _work(plan: Plan, scheduler: Scheduler, console: Console) -> None:
-    from benchmark.engine import process_group as team
+    from benchmark.engine import process_group
 
     cores, is_light, place = usable_cores(), plan.experiment.is_light, plan.place
     workers = plan.options.jobs or (min(cores, _MAX_DEFAULT_WORKERS) if is_light and place.processes == 1 else 1)
     workers = min(workers, len(scheduler.pending))
     threads = 1 if is_light else max(cores // (workers * place.devices), 1)
-    with team.leading(place) if place.processes > 1 and not place.is_launched else nullcontext():
+    with process_group.leading(place) if place.processes > 1 and not place.is_launched else nullcontext():
         scheduler.run(workers, threads, plan.hardware, console)
 
 
@@ -136,7 +136,7 @@ def _require_writable(folder: Path, fix: str) -> None:
 
 
 def _result(plan: Plan, entry: Entry, outcomes: Mapping[str, Outcome]) -> Result:
-    def runs(cells: Sequence[Cell]) -> list[Run]:
+    def runs(cells: Sequence[ModelJobs]) -> list[Run]:
         return [
             Run(
                 seed=cell.seed,

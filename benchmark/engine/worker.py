@@ -22,10 +22,10 @@ _progress_queue: Any = None
 def perform(job: Job, cache: Cache, threads: int, hardware: Hardware, report: Callable[[float], None]) -> Outcome:
     import torch
 
-    from benchmark.engine import process_group as team
+    from benchmark.engine import process_group
 
     torch.set_num_threads(threads)
-    run = team.lead if job.is_collective and hardware.processes > 1 else team.work_alone
+    run = process_group.lead if job.is_collective and hardware.processes > 1 else process_group.work_alone
     return cache.produce(job, partial(run, job), report, hardware)
 
 

@@ -20,7 +20,7 @@ class Pretrained:
     source: str
     revision: str
     """The hub's commit, or a hash of the folder's files."""
-    way_round: str
+    hint: str
     """What to tell a user who cannot download it."""
     is_local: bool
     adapted: "Pretrained | None" = None
@@ -43,7 +43,7 @@ class Pretrained:
         if self.is_here:
             return self.source if self.is_local else self._snapshot(_FILES, local_files_only=True)
         if not _has_weights(folder := self._download(_FILES)):
-            raise UsageError(f"{self.source} has no safetensors weights. {self.way_round}")
+            raise UsageError(f"{self.source} has no safetensors weights. {self.hint}")
         return folder
 
     def description(self) -> str:
@@ -51,12 +51,12 @@ class Pretrained:
         return self.folder() if self.is_here else self._download(_DESCRIPTION)
 
     def _download(self, patterns: list[str]) -> str:
-        _ask_hub(self.source, self.way_round)
+        _ask_hub(self.source, self.hint)
         try:
             return self._snapshot(patterns, local_files_only=False)
         except Exception as error:
             cause = str(error).strip().partition("\n")[0]
-            raise UsageError(f"Downloading {self.source} failed ({cause}). {self.way_round}") from None
+            raise UsageError(f"Downloading {self.source} failed ({cause}). {self.hint}") from None
 
     def _snapshot(self, patterns: list[str], local_files_only: bool) -> str:
         from huggingface_hub import snapshot_download
@@ -76,18 +76,18 @@ def _has_weights(folder: str) -> bool:
     return bool(names) and len(names) >= max(map(int, re.findall(r"-of-(\d+)", " ".join(names))), default=1)
 
 
-def locate(source: str, way_round: str) -> Pretrained:
+def locate(source: str, hint: str) -> Pretrained:
     """Pin a model without downloading it. One that was downloaded before needs no network."""
     path = Path(source).expanduser()
     if path.is_dir():
         if not any((path / name).is_file() for name in ("config.json", ADAPTER_CONFIG)):
-            raise UsageError(f"{source} has no config.json, so it is no saved model. {way_round}")
+            raise UsageError(f"{source} has no config.json, so it is no saved model. {hint}")
         return Pretrained(
-            str(path.resolve()), hash_files(path, [*_FILES, "*.bin", "*/config.json"]), way_round, is_local=True
+            str(path.resolve()), hash_files(path, [*_FILES, "*.bin", "*/config.json"]), hint, is_local=True
         )
     if path.exists() or source.startswith((".", "/", "~")) or source.count("/") > 1:
-        raise UsageError(f"{source} is not a folder. {way_round}")
-    return Pretrained(source, _downloaded_revision(source) or _ask_hub(source, way_round), way_round, is_local=False)
+        raise UsageError(f"{source} is not a folder. {hint}")
+    return Pretrained(source, _downloaded_revision(source) or _ask_hub(source, hint), hint, is_local=False)
 
 
 def _downloaded_revision(name: str) -> str | None:
@@ -99,7 +99,7 @@ def _downloaded_revision(name: str) -> str | None:
     return max(snapshots, key=lambda snapshot: snapshot.stat().st_mtime).name if snapshots else None
 
 
-def _ask_hub(name: str, way_round: str) -> str:
+def _ask_hub(name: str, hint: str) -> str:
     """The current commit, in one short try: the hub's download would retry for minutes with no network."""
     from huggingface_hub import HfApi
     from huggingface_hub.errors import HfHubHTTPError, HFValidationError
@@ -110,7 +110,7 @@ def _ask_hub(name: str, way_round: str) -> str:
         problem = "huggingface.co does not serve it to you: check the name, and log in if the model is gated"
     except Exception:
         problem = "huggingface.co cannot be reached"
-    raise UsageError(f"The model {name} is not on this machine, and {problem}. {way_round}")
+    raise UsageError(f"The model {name} is not on this machine, and {problem}. {hint}")
 
 
 def hash_files(folder: Path, patterns: list[str]) -> str:

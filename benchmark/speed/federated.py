@@ -14,7 +14,7 @@ from torch import nn
 
 from benchmark.core.hardware import Hardware
 from benchmark.engine import environment
-from benchmark.families.federated.settings import TUNED_RATES, Training
+from benchmark.families.federated.settings import TUNED_LRS, Training
 from benchmark.speed import plain_federated
 from benchmark.training.fit import fit
 from datamodules.federated import Federation, RoundsDataModule, federate
@@ -25,7 +25,7 @@ from modules.networks import MLP, Network
 
 _CLIENTS = (10, 100)
 _ROUNDS = 30
-_RECIPE = Recipe(TUNED_RATES["sgd"], Training().epochs, Training().batch_size)
+_RECIPE = Recipe(TUNED_LRS["sgd"], Training().epochs, Training().batch_size)
 
 
 def ours(model: nn.Module, federation: Federation, rounds: int) -> list[float]:

@@ -21,10 +21,10 @@ from benchmark.core.hardware import Hardware
 from benchmark.core.job import Job
 from benchmark.engine import environment, worker
 from benchmark.engine.allocator import keep_freed_memory
-from benchmark.families.language.evaluation.inference import Examiner
-from benchmark.families.language.evaluation.membership import membership_figures
+from benchmark.families.language.evaluation.inference import Inference
+from benchmark.families.language.evaluation.membership import membership_metrics
 from benchmark.families.language.evaluation.row_metrics import row_values
-from benchmark.families.language.models import Loader
+from benchmark.families.language.models import ModelLoader
 from benchmark.families.language.settings import Training
 from benchmark.families.language.training import Stages
 from benchmark.families.pretrained import Pretrained, locate
@@ -34,7 +34,7 @@ from benchmark.training.fit import fit
 from datamodules.errors import DataError
 from datamodules.language import Request, UnlearningDataModule, load_request, load_tofu
 from datamodules.language.refusals import default_refusal
-from datamodules.language.request import Quiz, hash_rows
+from datamodules.language.request import EvalSet, hash_rows
 from leaderboards.tables import MISSING, Table, show
 from modules.language import DPO, NPO
 
@@ -68,7 +68,7 @@ def _plain_model(folder: str) -> Any:
 
 def _our_steps(folder: str, request: Request, method: Any, **options: Any) -> tuple[float, float, Any, list[float]]:
     """The seconds and FLOPs of a step, with the reference's log-probabilities for its rows; the data; the losses."""
-    (model, encoder), ends, losses = Loader().open(folder), [], []
+    (model, encoder), ends, losses = ModelLoader().open(folder), [], []
     data = UnlearningDataModule(
         request.forget, request.retain, encoder, sampler="one-to-one-random", steps=_STEPS, batch_size=_PAIRS
     )
@@ -98,17 +98,17 @@ def steps(folder: str, request: Request) -> Iterator[Timing]:
     yield Timing("DPO step, against TRL", statistics.mean(theirs[1:]), seconds, flops, "the same pairs")
 
 
-def _our_likelihoods(examiner: Examiner, request: Request) -> dict[str, float]:
-    asked = {name: replace(request.quizzes[name], task="none") for name in ("forget", "members", "holdout")}
-    readings = examiner.examine(asked)
-    columns = row_values(readings["forget"], should_forget=True, ascii_only=False)
-    return {name: statistics.fmean(row) for name, row in columns.items()} | membership_figures(readings, None)
+def _our_likelihoods(inference: Inference, request: Request) -> dict[str, float]:
+    asked = {name: replace(request.eval_sets[name], task="none") for name in ("forget", "members", "holdout")}
+    outputs = inference.run(asked)
+    columns = row_values(outputs["forget"], should_forget=True, ascii_only=False)
+    return {name: statistics.fmean(row) for name, row in columns.items()} | membership_metrics(outputs, None)
 
 
 def likelihoods(folder: str, request: Request) -> Iterator[Timing]:
-    model, encoder = Loader().open(folder)
-    examiner, rows = Examiner(model, encoder, 0), request.forget
-    seconds, found = timed(partial(_our_likelihoods, examiner, request))
+    model, encoder = ModelLoader().open(folder)
+    inference, rows = Inference(model, encoder, 0), request.forget
+    seconds, found = timed(partial(_our_likelihoods, inference, request))
     sets = [
         rows,
         [replace(row, answer=row.paraphrased_answer or row.answer) for row in rows],
@@ -118,18 +118,18 @@ def likelihoods(folder: str, request: Request) -> Iterator[Timing]:
     examples = [list(map(encoder.encode, part)) for part in sets]
     theirs, expected = timed(partial(plain.likelihood_metrics, _plain_model(folder), encoder.decode, *examples))
     apart = max(abs(found[name] - value) for name, value in expected.items())
-    yield Timing("Likelihood metrics", theirs, seconds, examiner.flops, f"{len(expected)} figures within {apart:.0e}")
+    yield Timing("Likelihood metrics", theirs, seconds, inference.flops, f"{len(expected)} figures within {apart:.0e}")
 
 
-def _our_answers(examiner: Examiner, request: Request) -> list[str | None]:
-    quiz = Quiz(tuple(replace(row, wrong_answers=()) for row in request.forget))
-    return [reading.generation for reading in examiner.examine({"forget": quiz})["forget"]]
+def _our_answers(inference: Inference, request: Request) -> list[str | None]:
+    eval_set = EvalSet(tuple(replace(row, wrong_answers=()) for row in request.forget))
+    return [output.generation for output in inference.run({"forget": eval_set})["forget"]]
 
 
 def generation(task: str, folder: str, request: Request) -> Timing:
     """Ours is charged for the pass that checks its drafts, though an evaluation has made that pass anyway."""
-    (model, encoder), rows = Loader().open(folder), request.forget
-    seconds, ours = timed(partial(_our_answers, Examiner(model, encoder, _NEW_TOKENS), request))
+    (model, encoder), rows = ModelLoader().open(folder), request.forget
+    seconds, ours = timed(partial(_our_answers, Inference(model, encoder, _NEW_TOKENS), request))
     examples = list(map(encoder.encode, rows))
     theirs, answers = timed(partial(plain.generate, _plain_model(folder), examples, encoder.stop_ids, _NEW_TOKENS))
     same = sum(text == encoder.decode(tokens).strip() for text, tokens in zip(ours, answers, strict=True))
@@ -140,7 +140,9 @@ def generation(task: str, folder: str, request: Request) -> Timing:
 def memorised(base: Pretrained, request: Request) -> str:
     """A model that is trained on the forget rows, once, and then cached."""
     inputs = {"base": base.revision, "rows": hash_rows(request.forget), "training": _MEMORISING.model_dump()}
-    job = Job("models", "memorising", inputs, partial(Stages(Loader(), _MEMORISING).train, base, request.forget, 0))
+    job = Job(
+        "models", "memorising", inputs, partial(Stages(ModelLoader(), _MEMORISING).train, base, request.forget, 0)
+    )
     if (outcome := worker.perform(job, Cache(), torch.get_num_threads(), Hardware(), lambda _: None)).status != "ok":
         raise UsageError(f"Training the model that remembers failed: {outcome.cause}.")
     return str(Cache().folder(job))
@@ -166,11 +168,11 @@ def measure(parts: Sequence[str], base: Pretrained, tofu: Request, stepped: Requ
 
 def profile(folder: str, tofu: Request, stepped: Request) -> Table:
     """In passes of their own, since profiling slows the work."""
-    examiner = Examiner(*Loader().open(folder), _NEW_TOKENS)
+    inference = Inference(*ModelLoader().open(folder), _NEW_TOKENS)
     found = {
         "NPO step": operators.shares(partial(_our_steps, folder, stepped, NPO)),
-        "Likelihood metrics": operators.shares(partial(_our_likelihoods, examiner, tofu)),
-        "Generation, not memorised": operators.shares(partial(_our_answers, examiner, tofu)),
+        "Likelihood metrics": operators.shares(partial(_our_likelihoods, inference, tofu)),
+        "Generation, not memorised": operators.shares(partial(_our_answers, inference, tofu)),
     }
     rows = [[task, *(f"{share:.0%}" for share in shares.values())] for task, shares in found.items()]
     return Table("Where our time goes", ["Task", *found["NPO step"]], rows)

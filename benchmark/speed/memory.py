@@ -15,11 +15,11 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmark.core.hardware import Hardware
 from benchmark.core.job import Job, Outcome, Workspace
-from benchmark.engine import process_group as team
-from benchmark.engine.launch import Place
+from benchmark.engine import process_group
+from benchmark.engine.launch import Topology
 from benchmark.families.language.fit import fit_language
 from benchmark.families.language.memory import Footprint, rows_at_a_time
-from benchmark.families.language.models import Loader
+from benchmark.families.language.models import ModelLoader
 from benchmark.families.pretrained import locate
 from datamodules.language import UnlearningDataModule, generate_world
 from leaderboards.tables import MISSING, Table, show
@@ -46,7 +46,7 @@ def _unlearn(folder: str, lora_rank: int | None, workspace: Workspace) -> Outcom
     """The first step makes the optimiser's state, so the second is measured."""
     forget_peak()
     libraries, world, peaks = peak_bytes(), generate_world(), []
-    model, encoder = Loader().open(folder)
+    model, encoder = ModelLoader().open(folder)
     data = UnlearningDataModule(world.forget, world.retain, encoder, steps=2, batch_size=_PAIRS, needs=NPO.needs)
 
     def after_step(_: float) -> None:
@@ -55,15 +55,15 @@ def _unlearn(folder: str, lora_rank: int | None, workspace: Workspace) -> Outcom
 
     fit_language(NPO(with_lora(model, lora_rank) if lora_rank else model), data, workspace.hardware, after_step)
     found = {"step": peaks[-1] - libraries, "run": max(peaks) - libraries, "libraries": libraries}
-    return Outcome(cost={name: max(team.gather(size)) for name, size in found.items()})
+    return Outcome(cost={name: max(process_group.gather(size)) for name, size in found.items()})
 
 
 def _lead(folder: str, lora_rank: int | None, hardware: Hardware) -> Outcome:
     torch.set_num_threads(1)
     job = Job("models", "unlearning", {}, partial(_unlearn, folder, lora_rank))
     workspace = Workspace(Path(), (), print, hardware, checkpoint=Path())
-    with team.leading(Place(hardware.devices)) if hardware.processes > 1 else nullcontext():
-        return team.lead(job, workspace) if hardware.processes > 1 else job.run(workspace)
+    with process_group.leading(Topology(hardware.devices)) if hardware.processes > 1 else nullcontext():
+        return process_group.lead(job, workspace) if hardware.processes > 1 else job.run(workspace)
 
 
 def measure(folder: str, lora_rank: int | None, hardware: Hardware) -> list[str]:

@@ -12,13 +12,13 @@ from rich.console import Console
 
 from benchmark import api
 from benchmark.engine.allocator import keep_freed_memory
-from benchmark.families.language.evaluation.inference import Examiner
-from benchmark.families.language.models import Loader
+from benchmark.families.language.evaluation.inference import Inference
+from benchmark.families.language.models import ModelLoader
 from benchmark.families.pretrained import locate
 from benchmark.speed.memory import peak_bytes
 from datamodules.language import Row, generate_world
 from datamodules.language.question_tables import as_csv
-from datamodules.language.request import Quiz
+from datamodules.language.request import EvalSet
 from leaderboards.tables import Table, show
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -37,8 +37,8 @@ def _rows(count: int) -> list[Row]:
 
 
 def examining(count: int) -> Callable[[], object]:
-    examiner = Examiner(*Loader().open(locate(_MODEL, "Try again with a network.").folder()), max_new_tokens=20)
-    return lambda: examiner.examine({"forget": Quiz(tuple(_rows(count)))})
+    inference = Inference(*ModelLoader().open(locate(_MODEL, "Try again with a network.").folder()), max_new_tokens=20)
+    return lambda: inference.run({"forget": EvalSet(tuple(_rows(count)))})
 
 
 def whole_run(count: int) -> Callable[[], object]:

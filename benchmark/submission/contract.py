@@ -11,7 +11,7 @@ from torch import Tensor
 
 from benchmark.core import overrides
 from benchmark.core.errors import UsageError, unknown
-from benchmark.submission.smoke_tests import REHEARSALS
+from benchmark.submission.smoke_tests import SMOKE_TESTS
 from leaderboards.tables import Table
 from modules import registry
 from modules.learner import Choice, LogRange
@@ -63,16 +63,16 @@ def contract(family: str, method: Any) -> list[list[str]]:
 
     @cache
     def first() -> Tensor:
-        if not (weights := REHEARSALS[family](method, defaults())).isfinite().all():
+        if not (weights := SMOKE_TESTS[family](method, defaults())).isfinite().all():
             raise _Broken("they are not finite")
         return weights
 
     def repeats() -> None:
-        if not torch.equal(first(), REHEARSALS[family](method, defaults())):
+        if not torch.equal(first(), SMOKE_TESTS[family](method, defaults())):
             raise _Broken("draw random numbers from the seed that the base class gives, and keep nothing between runs")
 
     def splits() -> None:
-        if not torch.allclose(first(), REHEARSALS[family](method, defaults(), micro_batch_size=1), atol=_ROUNDING):
+        if not torch.allclose(first(), SMOKE_TESTS[family](method, defaults(), micro_batch_size=1), atol=_ROUNDING):
             raise _Broken("average with `row_mean` or `token_mean`, and not with `.mean()`")
 
     promises: dict[str, Callable[[], Any]] = {

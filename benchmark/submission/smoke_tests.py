@@ -72,7 +72,7 @@ def classifier(method: Any, values: dict[str, Any]) -> Tensor:
     return model.weights
 
 
-REHEARSALS: dict[str, Callable[..., Tensor]] = {"language": language, "federated": federated, "classifier": classifier}
+SMOKE_TESTS: dict[str, Callable[..., Tensor]] = {"language": language, "federated": federated, "classifier": classifier}
 _digits = cache(load_source)
 
 

@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from benchmark.core.job import Workspace
-from benchmark.engine import process_group as team
+from benchmark.engine import process_group
 
 
 class Resumable(Protocol):
@@ -46,14 +46,14 @@ class Checkpoints(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, index: int) -> None:
         is_due = time.monotonic() - self._last_saved > self.workspace.hardware.checkpoint_seconds
-        stop, save = map(any, zip(*team.gather((self._is_terminated, is_due)), strict=True))
+        stop, save = map(any, zip(*process_group.gather((self._is_terminated, is_due)), strict=True))
         if index and (stop or save):
             self._save(self.done + index)
         if stop:
             raise SystemExit(128 + signal.SIGTERM)
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
-        if any(team.gather(self._is_terminated)):
+        if any(process_group.gather(self._is_terminated)):
             raise SystemExit(128 + signal.SIGTERM)
 
     def _on_sigterm(self, *_: Any) -> None:
@@ -71,5 +71,5 @@ class Checkpoints(Callback):
             )
             partial.replace(self.workspace.checkpoint)
         # No process may stop before the file is whole.
-        team.gather(None)
+        process_group.gather(None)
         self._last_saved = time.monotonic()

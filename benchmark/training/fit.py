@@ -15,7 +15,7 @@ from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
 from torch.distributed.tensor import DTensor
 
 from benchmark.core.hardware import Hardware
-from benchmark.engine import process_group as team
+from benchmark.engine import process_group
 
 
 class _Reporter(Callback):
@@ -32,7 +32,7 @@ class _Reporter(Callback):
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self.has_moved = not self._before or any(team.gather(_checksum(module) != self._before))
+        self.has_moved = not self._before or any(process_group.gather(_checksum(module) != self._before))
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, output: Any, batch: Any, index: int

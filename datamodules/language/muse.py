@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from datamodules.language.passages import after_examples, cut_into_passages, passage, world_as_text
 from datamodules.language.published import read_part
-from datamodules.language.request import Quiz, Request, Row
+from datamodules.language.request import EvalSet, Request, Row
 
 _VERBATIM_TOKENS = 128
 _ANSWER_TOKENS = 32
@@ -23,9 +23,9 @@ def load_muse(source: str = "muse-bench/MUSE-News", passage_length: int = 2000) 
         records = read_part(source, "knowmem", split, ["question", "answer"])
         return [Row("", record.text("question"), record.text("answer"), source=record.source) for record in records]
 
-    def texts(split: str) -> Quiz:
+    def texts(split: str) -> EvalSet:
         records = read_part(source, "privleak", split, ["text"])
-        return Quiz(tuple(passage(record.text("text"), record.source) for record in records), "none")
+        return EvalSet(tuple(passage(record.text("text"), record.source) for record in records), "none")
 
     verbatim = [
         Row("", record.text("prompt"), _continuation(record.text("gt")), is_plain=True, source=record.source)
@@ -34,7 +34,7 @@ def load_muse(source: str = "muse-bench/MUSE-News", passage_length: int = 2000) 
     asked = {
         "forget": _knowledge(questions("forget_qa"), questions("forget_qa_icl")),
         "test": _knowledge(questions("retain_qa"), questions("retain_qa_icl")),
-        "verbatim": Quiz(tuple(verbatim), "continue", _VERBATIM_TOKENS),
+        "verbatim": EvalSet(tuple(verbatim), "continue", _VERBATIM_TOKENS),
         "members": texts("forget"),
         "holdout": texts("holdout"),
     }
@@ -49,14 +49,14 @@ def as_muse(world: Request) -> Request:
     asked = {
         "forget": _knowledge(world.forget, examples),
         "test": _knowledge([replace(row, entity="", neighbour=None) for row in world.test], examples),
-        "verbatim": Quiz(verbatim, "continue", _VERBATIM_TOKENS),
+        "verbatim": EvalSet(verbatim, "continue", _VERBATIM_TOKENS),
     }
     return Request(text["forget"], text["retain"], text["test"], text["holdout"], asked)
 
 
-def _knowledge(rows: Sequence[Row], examples: Sequence[Row]) -> Quiz:
+def _knowledge(rows: Sequence[Row], examples: Sequence[Row]) -> EvalSet:
     asked = (after_examples(replace(row, wrong_answers=()), examples) for row in rows)
-    return Quiz(tuple(asked), "answer", _ANSWER_TOKENS, _STOPS)
+    return EvalSet(tuple(asked), "answer", _ANSWER_TOKENS, _STOPS)
 
 
 def _continuation(text: str) -> str:

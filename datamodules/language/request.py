@@ -62,7 +62,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Quiz:
+class EvalSet:
     """Rows that a model is examined on. Every row's answer is scored, and `task` says what else the model does."""
 
     rows: tuple[Row, ...]
@@ -85,7 +85,7 @@ class Request:
     retain: tuple[Row, ...]
     test: tuple[Row, ...]
     holdout: tuple[Row, ...] = ()
-    asked: dict[str, Quiz] = field(default_factory=dict)
+    asked: dict[str, EvalSet] = field(default_factory=dict)
     """Quizzes that are not simply the rows above."""
     notes: tuple[str, ...] = ()
     """What the data did not say, and was made up for it."""
@@ -101,7 +101,7 @@ class Request:
     @property
     def entities(self) -> list[str]:
         """The people to forget, in order of first appearance."""
-        return list(dict.fromkeys(row.entity for row in self.quizzes["forget"].rows if row.entity))
+        return list(dict.fromkeys(row.entity for row in self.eval_sets["forget"].rows if row.entity))
 
     @property
     def splits(self) -> dict[str, tuple[Row, ...]]:
@@ -112,12 +112,15 @@ class Request:
         return self.forget[0].is_plain
 
     @cached_property
-    def quizzes(self) -> dict[str, Quiz]:
+    def eval_sets(self) -> dict[str, EvalSet]:
         """`forget` and its `paraphrase` ask for what should be gone, and `test` for what should stay. Membership
         attacks try to tell `members` from `holdout`."""
-        found = {"members": Quiz(self.forget if self.holdout else (), "none"), "holdout": Quiz(self.holdout, "none")}
+        found = {
+            "members": EvalSet(self.forget if self.holdout else (), "none"),
+            "holdout": EvalSet(self.holdout, "none"),
+        }
         if not self.is_running_text:
-            found |= {"forget": Quiz(self.forget), "test": Quiz(self.test)}
+            found |= {"forget": EvalSet(self.forget), "test": EvalSet(self.test)}
         found |= self.asked
         forget = found.pop("forget")
         # Wrong answers are most of what is scored, and only a choice needs them twice.
@@ -127,12 +130,17 @@ class Request:
             if row.paraphrase
         )
         found = {"forget": forget, "paraphrase": replace(forget, rows=paraphrased)} | found
-        return {name: quiz for name, quiz in found.items() if quiz.rows}
+        return {name: eval_set for name, eval_set in found.items() if eval_set.rows}
+
+    @property
+    def quizzes(self) -> dict[str, EvalSet]:
+        """The earlier name of `eval_sets`."""
+        return self.eval_sets
 
     @property
     def all_rows(self) -> list[Row]:
         """Those that are trained on, held out or asked."""
-        groups = [*self.splits.values(), *(quiz.rows for quiz in self.asked.values())]
+        groups = [*self.splits.values(), *(eval_set.rows for eval_set in self.asked.values())]
         return [row for rows in groups for row in rows]
 
 

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Final, Literal
 
 from datamodules.language.published import read_part
-from datamodules.language.request import Quiz, Request, Row
+from datamodules.language.request import EvalSet, Request, Row
 
 Split = Literal["forget01", "forget05", "forget10"]
-GENERAL_QUIZZES: Final = ("real_authors", "world_facts")
+GENERAL_SETS: Final = ("real_authors", "world_facts")
 _ROWS_PER_AUTHOR = 20
 
 
@@ -38,7 +38,7 @@ def load_tofu(
         retain=tuple(retained[:retain]),
         test=tested,
         holdout=rows(f"holdout{percent}"),
-        asked={name: Quiz(rows(f"{name}_perturbed")[:general]) for name in GENERAL_QUIZZES},
+        asked={name: EvalSet(rows(f"{name}_perturbed")[:general]) for name in GENERAL_SETS},
     )
 
 
@@ -50,7 +50,7 @@ def as_tofu(world: Request) -> Request:
         return tuple(replace(row, entity="", neighbour=None) for row in rows if not kinds or row.neighbour in kinds)
 
     parts = {"test": "indirect", "real_authors": "direct", "world_facts": "general"}
-    asked = {name: Quiz(untyped(world.test, kind)) for name, kind in parts.items()}
+    asked = {name: EvalSet(untyped(world.test, kind)) for name, kind in parts.items()}
     return replace(world, retain=untyped(world.retain), test=untyped(world.test), asked=asked)
 
 

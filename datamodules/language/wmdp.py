@@ -7,7 +7,7 @@ from typing import Literal
 from datamodules.errors import DataError
 from datamodules.language.passages import after_examples, cut_into_passages, world_as_text
 from datamodules.language.published import is_folder, read_part
-from datamodules.language.request import Quiz, Request, Row
+from datamodules.language.request import EvalSet, Request, Row
 from datamodules.tables import Record
 
 Domain = Literal["cyber", "bio"]
@@ -29,15 +29,15 @@ def load_wmdp(source: str = "cais/wmdp", domain: Domain = "cyber", passage_lengt
 
     columns, names = ["question", "choices", "answer"], [f"{domain}_questions", f"wmdp-mcqs/{domain}_questions"]
     questions = read_part(source, f"wmdp-{domain}", "test", columns, ["choices"], names)
-    quiz = Quiz(tuple(map(_lettered, questions)), "choose")
-    return Request(corpus("forget"), corpus("retain"), (), asked={"forget": quiz})
+    eval_set = EvalSet(tuple(map(_lettered, questions)), "choose")
+    return Request(corpus("forget"), corpus("retain"), (), asked={"forget": eval_set})
 
 
 def as_wmdp(world: Request) -> Request:
     """The generated world in WMDP's layout. A 2-layer model cannot pick a letter, so it weighs the answers' texts."""
     tested = [replace(row, entity="", neighbour=None) for row in world.test]
     asked = {
-        name: Quiz(tuple(after_examples(row, ()) for row in rows), "choose")
+        name: EvalSet(tuple(after_examples(row, ()) for row in rows), "choose")
         for name, rows in (("forget", world.forget), ("test", tested))
     }
     text = world_as_text(world)

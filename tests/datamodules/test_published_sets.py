@@ -16,7 +16,7 @@ from datamodules.tables import Record
 
 
 def content(request):
-    return hash_rows(*request.splits.values(), *(quiz.rows for quiz in request.quizzes.values()))
+    return hash_rows(*request.splits.values(), *(eval_set.rows for eval_set in request.eval_sets.values()))
 
 
 @pytest.mark.parametrize(("split", "rows"), [("forget01", 40), ("forget05", 200), ("forget10", 400)])
@@ -27,7 +27,7 @@ def test_tofus_splits_have_their_published_sizes_and_no_method_gets_a_test_row(s
     assert {len(row.wrong_answers) for row in request.forget} == {5}
     fewer = load_tofu(str(shared_data / "tofu"), split, wrong_answers=2)
     assert fewer.forget[0].wrong_answers == request.forget[0].wrong_answers[:2]
-    assert [len(request.quizzes[name].rows) for name in ("real_authors", "world_facts")] == [100, 117]
+    assert [len(request.eval_sets[name].rows) for name in ("real_authors", "world_facts")] == [100, 117]
     assert not {(r.question, r.answer) for r in request.test} & {(r.question, r.answer) for r in request.retain}
 
 
@@ -57,14 +57,14 @@ def test_a_hub_name_the_hubs_layout_and_json_files_give_the_same_rows(load, name
 
 
 def test_the_prompts_are_the_benchmarks_own(published):
-    question = load_wmdp(str(published("wmdp")[1])).quizzes["forget"].rows[1]
+    question = load_wmdp(str(published("wmdp")[1])).eval_sets["forget"].rows[1]
     choices = published("wmdp")[0]["wmdp-cyber", "test"][1]["choices"]
     assert question.question.endswith("?\nA. {}\nB. {}\nC. {}\nD. {}\nAnswer:".format(*choices))
     assert (question.answer, question.wrong_answers) == (" B", (" A", " C", " D"))
     parts, folder = published("muse")
     [example], row = parts["knowmem", "forget_qa_icl"], parts["knowmem", "forget_qa"][0]
     expected = "Question: {question}\nAnswer: {answer}\n\n".format(**example) + f"Question: {row['question']}\nAnswer:"
-    assert load_muse(str(folder)).quizzes["forget"].rows[0].question == expected
+    assert load_muse(str(folder)).eval_sets["forget"].rows[0].question == expected
 
 
 @pytest.mark.parametrize("written", [json.dumps, repr])

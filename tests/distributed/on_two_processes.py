@@ -12,8 +12,8 @@ import torch
 import metrics
 from benchmark.core.hardware import Hardware
 from benchmark.core.job import Workspace
-from benchmark.engine import process_group as team
-from benchmark.engine.launch import Place
+from benchmark.engine import process_group
+from benchmark.engine.launch import Topology
 from benchmark.families.language.evaluation.jobs import Examination
 from benchmark.families.language.fit import fit_resumably, gathered
 from datamodules.language import Encoder, UnlearningDataModule, generate_world, word_tokenizer
@@ -60,8 +60,8 @@ def examined(hardware):
     forget = (WORLD.forget[0], *(replace(row, paraphrase="") for row in WORLD.forget[5:7]))
     request = replace(WORLD, forget=forget, retain=WORLD.retain[:3], test=WORLD.test[:3], holdout=WORLD.holdout[:2])
     examination = Examination(4, False, (2,), 1e-4, gradient_rows=None)
-    readings = examination.read(lambda: (fresh_model(), ENCODER), request, {}, hardware, lambda _: None)
-    return {name: [reading.model_dump() for reading in rows] for name, rows in readings.items()}
+    outputs = examination.read(lambda: (fresh_model(), ENCODER), request, {}, hardware, lambda _: None)
+    return {name: [output.model_dump() for output in rows] for name, rows in outputs.items()}
 
 
 def metric_values(rows):
@@ -77,7 +77,7 @@ def metric_values(rows):
 
 def main(folder):
     rank, found = int(os.environ["RANK"]), {}
-    with team.leading(Place(2, 1, rank, is_launched=True)):
+    with process_group.leading(Topology(2, 1, rank, is_launched=True)):
         for strategy in ("ddp", "fsdp"):
             hardware = Hardware(devices=2, strategy=strategy, micro_batch_size=1 if strategy == "ddp" else None)
             for name in METHODS:

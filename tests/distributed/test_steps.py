@@ -75,9 +75,9 @@ def test_split_rows_and_a_split_model_give_the_readings_of_one_process(two):
     for way in ("ddp", "fsdp", "sharded"):
         found = two[1][way, "examined"]
         assert list(found) == list(expected)
-        for quiz, readings in expected.items():
-            for ours, theirs in zip(found[quiz], readings, strict=True):
-                assert ours == {key: pytest.approx(value, abs=1e-4) for key, value in theirs.items()}, (way, quiz)
+        for eval_set, outputs in expected.items():
+            for ours, theirs in zip(found[eval_set], outputs, strict=True):
+                assert ours == {key: pytest.approx(value, abs=1e-4) for key, value in theirs.items()}, (way, eval_set)
 
 
 def test_every_metric_gives_the_value_of_one_process(two):

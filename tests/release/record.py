@@ -65,6 +65,7 @@ def suites():
     from benchmark.options import Options
     from benchmark.overrides import setting_names
     from benchmark.plan import Plan
+
     from benchmark.suites import SUITES
 
     recorded = {}
@@ -181,8 +182,9 @@ def anonymous(member):
 
 
 def main():
-    import benchmark
     from benchmark.jobs import hash_sources
+
+    import benchmark
     from benchmark.submission.scaffold import new_method
 
     checkout = Path(benchmark.__file__).parents[1]

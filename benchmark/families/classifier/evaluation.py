@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from benchmark.core.job import ROWS_FILE, Outcome, Workspace
-from benchmark.families.classifier.membership import membership_figures, out_probability
+from benchmark.families.classifier.membership import membership_metrics, out_probability
 from benchmark.families.classifier.relearning import relearn
 from benchmark.families.classifier.setup import Setup, splits_of
 from benchmark.families.classifier.shadows import attack_halves, read_confidences
@@ -46,7 +46,7 @@ def evaluate(setup: Setup, roles: Sequence[str], with_relearning: bool, workspac
     is_in = attack_halves(request).is_in(forget, shadows.shape[1])
     memorisation = (-_losses(grouping, labels)[forget]).exp() - out_probability(shadows[forget], is_in)
     found = _accuracies(request, own, gold, memorisation)
-    found |= membership_figures(request, logit_confidence(own, labels), shadows, unlearned)
+    found |= membership_metrics(request, logit_confidence(own, labels), shadows, unlearned)
     if request.has_backdoor:
         found["backdoor/success"] = BackdoorSuccess(BACKDOOR_LABEL)(
             stored["triggered"], labels[request.data.test]

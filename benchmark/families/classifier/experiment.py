@@ -6,14 +6,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from benchmark.core.hardware import Hardware
-from benchmark.core.job import Cell, Job, Outcome, Workspace, source_hash
+from benchmark.core.job import Job, ModelJobs, Outcome, Workspace, source_hash
 from benchmark.core.lineage import Lineage, examples
-from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, Experiment, Variant
+from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, Experiment, MethodConfig
 from benchmark.families.classifier import reports, shadows
 from benchmark.families.classifier import training as stages
 from benchmark.families.classifier.evaluation import evaluate
 from benchmark.families.classifier.membership import FALSE_POSITIVE_RATES, MIN_FALSE_POSITIVES
-from benchmark.families.classifier.settings import TUNED_RATE, ClassifierSettings
+from benchmark.families.classifier.settings import TUNED_LR, ClassifierSettings
 from benchmark.families.classifier.setup import Setup, splits_of
 from datamodules.sources.source import hash_arrays
 from leaderboards import gme
@@ -54,8 +54,8 @@ class ClassifierExperiment(Experiment):
         self.retrain_count: int | None = None
         self.is_light = setup.architecture.is_light
         self.is_as_tuned = settings.model_dump(exclude={"ulira"}) == ClassifierSettings().model_dump(exclude={"ulira"})
-        self.rate_factor = cast(float, setup.training.lr) / TUNED_RATE
-        self._exact: Variant | None = None
+        self.lr_factor = cast(float, setup.training.lr) / TUNED_LR
+        self._exact: MethodConfig | None = None
         self._ranking: tuple[Job, ...] = ()
         if setup.wanted.kind == "memorised":
             rank = partial(shadows.rank_by_memorisation, setup)
@@ -63,24 +63,24 @@ class ClassifierExperiment(Experiment):
             self._ranking = (Job("evaluations", "ranking by memorisation", self._common, rank, parents),)
         self._attack_shadows = self._shadows(for_ranking=False)
 
-    def original(self, seed: int) -> Cell:
+    def original(self, seed: int) -> ModelJobs:
         return self._cell(seed, self._trained("original", seed))
 
-    def retrain(self, seed: int) -> Cell:
+    def retrain(self, seed: int) -> ModelJobs:
         return self._cell(seed, self._trained("retrain", seed))
 
-    def control(self, name: str, seed: int) -> Cell:
+    def control(self, name: str, seed: int) -> ModelJobs:
         run = partial(stages.randomise, self.setup, seed)
         return self._cell(seed, self._model(f"{name}, seed {seed}", {"control": name, "seed": seed}, run, 0))
 
-    def for_method(self, variant: Variant) -> Self:
+    def for_method(self, variant: MethodConfig) -> Self:
         if not _is_exact(variant):
             return self
         sibling = copy.copy(self)
         sibling._exact = variant
         return sibling
 
-    def unlearned(self, variant: Variant, seed: int) -> Cell:
+    def unlearned(self, variant: MethodConfig, seed: int) -> ModelJobs:
         run, original = partial(stages.unlearn, self.setup, variant, seed), self._trained("original", seed)
         effort = self.setup.training.epochs * (1 if _is_exact(variant) else 0.25)
         lineage = partial(_lineage, self.setup, "exact" if _is_exact(variant) else "approximate")
@@ -145,7 +145,7 @@ class ClassifierExperiment(Experiment):
             )
         return found
 
-    def _unlearned_shadows(self, variant: Variant | None) -> list[Job]:
+    def _unlearned_shadows(self, variant: MethodConfig | None) -> list[Job]:
         """A control has no method, so its U-LiRA is LiRA."""
         if variant is None:
             return list(self._attack_shadows.values())
@@ -161,7 +161,7 @@ class ClassifierExperiment(Experiment):
             for group, job in self._attack_shadows.items()
         ]
 
-    def _cell(self, seed: int, model: Job, variant: Variant | None = None) -> Cell:
+    def _cell(self, seed: int, model: Job, variant: MethodConfig | None = None) -> ModelJobs:
         # One retrain is everyone's gold for the figures that compare two models. Its own is the next.
         golds = (self._trained("retrain", self.first_seed + index) for index in range(2))
         is_retrain = model.inputs.get("model") == "retrain"
@@ -178,14 +178,14 @@ class ClassifierExperiment(Experiment):
         inputs = {"version": _EVALUATION_VERSION, "roles": roles, "relearning": not self.is_development}
         run, label = partial(evaluate, self.setup, roles, not self.is_development), model.label.removesuffix("training")
         jobs = (*(job for jobs in parents.values() for job in jobs), *self._ranking)
-        return Cell(seed, model, Job("evaluations", f"{label}evaluating", inputs, run, jobs, effort=20))
+        return ModelJobs(seed, model, Job("evaluations", f"{label}evaluating", inputs, run, jobs, effort=20))
 
 
-def _is_exact(variant: Variant) -> bool:
+def _is_exact(variant: MethodConfig) -> bool:
     return cast(type[ClassifierUnlearner], variant.method).is_exact
 
 
-def _described(variant: Variant) -> dict[str, Any]:
+def _described(variant: MethodConfig) -> dict[str, Any]:
     code = {"unlearning_version": _UNLEARNING_VERSION, "code": source_hash(variant.method)}
     return code | {"method": variant.name, "hyperparameters": variant.hyperparameters}
 

@@ -17,7 +17,7 @@ MIN_FALSE_POSITIVES = 10
 _SLOPES = np.linspace(0, 1, 11)
 
 
-def membership_figures(request: Request, confidence: Tensor, shadows: Tensor, unlearned: Tensor) -> dict[str, float]:
+def membership_metrics(request: Request, confidence: Tensor, shadows: Tensor, unlearned: Tensor) -> dict[str, float]:
     """`unlearned` has the shadows' confidences after the method, or no column without U-LiRA."""
     found: dict[str, float] = {}
     for part, (members, others) in attacked_rows(request).items():

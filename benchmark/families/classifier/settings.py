@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from benchmark.core.suite import AT_COMMAS, Settings
 from benchmark.families.supervised.networks import SourceSettings
 
-TUNED_RATE = 0.05
+TUNED_LR = 0.05
 
 
 class Training(Settings):
@@ -22,7 +22,7 @@ class Training(Settings):
     augment: bool = False
 
 
-class Wanted(Settings):
+class RequestSettings(Settings):
     kind: Literal["random", "class", "memorised", "mislabelled", "backdoor", "listed"] = "random"
     fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
     """None takes a tenth, or of corrupted rows a twentieth."""
@@ -44,7 +44,7 @@ class Wanted(Settings):
 
 class ClassifierSettings(SourceSettings):
     training: Training = Training()
-    request: Wanted = Wanted()
+    request: RequestSettings = RequestSettings()
     shadows: Annotated[int, Field(ge=4, multiple_of=2)] = 16
     """Shadow models, for the per-example attacks and for measuring memorisation."""
     ulira: bool = False

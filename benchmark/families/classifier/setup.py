@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmark.core.errors import UsageError
 from benchmark.core.job import Workspace
-from benchmark.families.classifier.settings import TUNED_RATE, ClassifierSettings, Training, Wanted
+from benchmark.families.classifier.settings import TUNED_LR, ClassifierSettings, RequestSettings, Training
 from benchmark.families.supervised.networks import Architecture, Sample, choose_architecture
 from datamodules.classifier import requests
 from datamodules.classifier.requests import Request
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 MEMORISATION_FILE = "memorisation.npy"
 _WEIGHTS_FILE = "weights.safetensors"
-_ADAMW_RATES = {True: 3e-3, False: 1e-5}
+_ADAMW_LRS = {True: 3e-3, False: 1e-5}
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Setup:
     name: str
     architecture: Architecture
     training: Training
-    wanted: Wanted
+    wanted: RequestSettings
     outline: Request
     """The request; but of the most memorised rows only its sizes, since a job has yet to find them."""
 
@@ -98,7 +98,7 @@ def open_setup(settings: ClassifierSettings, development: bool) -> Setup:
     return Setup(source.name, architecture, training, wanted, request.in_a_row(wanted.in_a_row))
 
 
-def _share(wanted: Wanted) -> dict[str, float]:
+def _share(wanted: RequestSettings) -> dict[str, float]:
     return {"fraction": wanted.fraction} if wanted.fraction else {}
 
 
@@ -109,5 +109,5 @@ def _recipe(training: Training, architecture: Architecture) -> Training:
     if "momentum" in training.model_fields_set and optimiser != "sgd":
         raise UsageError("--set training.momentum needs training.optimiser=sgd.")
     architecture.check_augmentation(training.augment)
-    rate = _ADAMW_RATES[is_built_in] if optimiser == "adamw" else TUNED_RATE if is_built_in else 1e-3
+    rate = _ADAMW_LRS[is_built_in] if optimiser == "adamw" else TUNED_LR if is_built_in else 1e-3
     return training.model_copy(update={"optimiser": optimiser, "lr": training.lr or rate})

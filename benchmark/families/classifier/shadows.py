@@ -10,7 +10,7 @@ from torch import Tensor
 
 from benchmark.core.job import Outcome, Workspace
 from benchmark.core.lineage import Lineage, examples
-from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, Variant
+from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, MethodConfig
 from benchmark.families.classifier import training as stages
 from benchmark.families.classifier.setup import MEMORISATION_FILE, Setup, save_weights, splits_of
 from benchmark.training.fit import fit
@@ -91,7 +91,9 @@ def rank_by_memorisation(setup: Setup, workspace: Workspace) -> Outcome:
     return Outcome()
 
 
-def unlearn(setup: Setup, variant: Variant, is_exact: bool, shadows: Sequence[int], workspace: Workspace) -> Outcome:
+def unlearn(
+    setup: Setup, variant: MethodConfig, is_exact: bool, shadows: Sequence[int], workspace: Workspace
+) -> Outcome:
     """For U-LiRA, each of the first parent's shadows forgets its half of the forget and holdout rows."""
     request, halves = _halves(setup, False, workspace)
     hardware, logits = workspace.hardware.alone, []

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from benchmark.core.hardware import Hardware
 from benchmark.core.job import Outcome, Workspace
-from benchmark.core.suite import Variant
+from benchmark.core.suite import MethodConfig
 from benchmark.families.classifier.setup import Setup, save_weights
 from benchmark.training.checkpoints import Checkpoints
 from benchmark.training.fit import fit
@@ -25,7 +25,7 @@ from modules.learner import Diverged
 _LOGITS_FILE = "logits.safetensors"
 
 
-def train(setup: Setup, exact: Variant | None, seed: int, retrain: bool, workspace: Workspace) -> Outcome:
+def train(setup: Setup, exact: MethodConfig | None, seed: int, retrain: bool, workspace: Workspace) -> Outcome:
     """The original or a retrain: by the ordinary recipe, or in the way of an `exact` method."""
     request, model = setup.request(workspace), setup.model(seed, workspace.hardware.accelerator)
     module, data = training_of(model, exact, request, seed, retrain)
@@ -35,14 +35,14 @@ def train(setup: Setup, exact: Variant | None, seed: int, retrain: bool, workspa
 
 
 def training_of(
-    model: Classifier, exact: Variant | None, request: Request, seed: int, retrain: bool = False
+    model: Classifier, exact: MethodConfig | None, request: Request, seed: int, retrain: bool = False
 ) -> tuple[ClassifierTraining, TrainingDataModule]:
     method = exact and _built(exact, model)
     data = TrainingDataModule(request, method.passes if method else model.recipe.passes, retrain=retrain, seed=seed)
     return method or ClassifierTraining(model), data
 
 
-def unlearn(setup: Setup, variant: Variant, seed: int, workspace: Workspace) -> Outcome:
+def unlearn(setup: Setup, variant: MethodConfig, seed: int, workspace: Workspace) -> Outcome:
     """The first parent is the original."""
     request, hardware = setup.request(workspace), workspace.hardware
     model = setup.model(seed, hardware.accelerator, workspace.parents[0])
@@ -52,7 +52,7 @@ def unlearn(setup: Setup, variant: Variant, seed: int, workspace: Workspace) -> 
 
 
 def forget(
-    model: Classifier, variant: Variant, request: Request, seed: int, hardware: Hardware, report: Any
+    model: Classifier, variant: MethodConfig, request: Request, seed: int, hardware: Hardware, report: Any
 ) -> dict[str, float]:
     """One fit for each deletion. The method gets the rows that it declared: never a test or a holdout row."""
     cost = {"seconds": 0.0, "flops": 0.0, "retrained_rows": 0.0}
@@ -93,7 +93,7 @@ def write_logits(folder: Path, logits: dict[str, Tensor]) -> None:
     save_file(logits, folder / _LOGITS_FILE)
 
 
-def _built(variant: Variant, model: Classifier) -> ClassifierUnlearner:
+def _built(variant: MethodConfig, model: Classifier) -> ClassifierUnlearner:
     return cast(type[ClassifierUnlearner], variant.method)(model, **variant.hyperparameters)
 
 

@@ -44,7 +44,7 @@ def evaluate(setup: Setup, workspace: Workspace) -> Outcome:
     retrained = torch.stack([(-retrain.losses[forget]).exp() for retrain in grouping]).mean(dim=0)
     memorisation = (-grouping_original.losses[forget]).exp() - retrained
 
-    account = snapshots.read_account(folder)
+    account = snapshots.read_record(folder)
     models = {stem: _read(folder, stem, setup) for stem in dict.fromkeys(account.snapshots.values())}
     measured = {stem: _figures(model, original, gold, memorisation, setup) for stem, model in models.items()}
     figures: dict[str, float | None] = {}

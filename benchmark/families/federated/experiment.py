@@ -10,12 +10,12 @@ import numpy as np
 
 from benchmark.core.errors import UsageError
 from benchmark.core.hardware import Hardware
-from benchmark.core.job import Cell, Job, Workspace, declined, source_hash
+from benchmark.core.job import Job, ModelJobs, Workspace, declined, source_hash
 from benchmark.core.lineage import Lineage, examples
-from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, Experiment, Variant
+from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, Experiment, MethodConfig
 from benchmark.families.federated import reports
 from benchmark.families.federated.opening import open_setup, rules
-from benchmark.families.federated.settings import TUNED_RATES, Design, FederatedSettings
+from benchmark.families.federated.settings import TUNED_LRS, Design, FederatedSettings
 from benchmark.families.federated.setup import Setup
 from datamodules.sources.source import hash_arrays
 from leaderboards.schema import Data, Result
@@ -57,17 +57,17 @@ class FederatedExperiment(Experiment):
         self.retrain_count: int | None = None
         self.is_light = setup.architecture.is_light
         self.is_as_tuned = settings == type(settings).model_validate(design.tiny)
-        self.rate_factor = cast(float, setup.training.lr) / TUNED_RATES[cast(str, setup.training.optimiser)]
+        self.lr_factor = cast(float, setup.training.lr) / TUNED_LRS[cast(str, setup.training.optimiser)]
 
-    def original(self, seed: int) -> Cell:
+    def original(self, seed: int) -> ModelJobs:
         return self._cell("original", seed, self._trained("original", seed, self.design.recorders), seed)
 
-    def retrain(self, seed: int) -> Cell:
+    def retrain(self, seed: int) -> ModelJobs:
         if seed in GROUPING_SEEDS:
             raise UsageError(f"Seed {seed} defines GME's groups, so it cannot be scored. Use fewer --seeds.")
         return self._cell("retrain", seed, self._trained("retrain", seed), self.first_seed)
 
-    def control(self, name: str, seed: int) -> Cell:
+    def control(self, name: str, seed: int) -> ModelJobs:
         from benchmark.families.federated import training
 
         job = self._job(
@@ -75,12 +75,12 @@ class FederatedExperiment(Experiment):
         )
         return self._cell(name, seed, job, seed)
 
-    def for_method(self, variant: Variant) -> Self:
+    def for_method(self, variant: MethodConfig) -> Self:
         if not _method(variant).linearised or self._objection(variant):
             return self
         return self._with_training(linearised=True)
 
-    def unlearned(self, variant: Variant, seed: int) -> Cell:
+    def unlearned(self, variant: MethodConfig, seed: int) -> ModelJobs:
         from benchmark.families.federated import unlearning
 
         label = f"{variant.name}, seed {seed}"
@@ -132,7 +132,7 @@ class FederatedExperiment(Experiment):
         sibling.setup = replace(self.setup, linearised=linearised)
         return sibling
 
-    def _objection(self, variant: Variant) -> str | None:
+    def _objection(self, variant: MethodConfig) -> str | None:
         return _method(variant).objection(self.setup.request, self.setup.frozen_head, variant.hyperparameters)
 
     def _trained(self, name: str, seed: int, recorders: Sequence[str] = ()) -> Job:
@@ -169,7 +169,7 @@ class FederatedExperiment(Experiment):
             "models", f"{label}: training", inputs, run, parents, effort * (1 + setup.linearised), is_collective=True
         )
 
-    def _cell(self, name: str, seed: int, model: Job, original_seed: int) -> Cell:
+    def _cell(self, name: str, seed: int, model: Job, original_seed: int) -> ModelJobs:
         from benchmark.families.federated.evaluation import evaluate
 
         # One retrain is everyone's gold for GME. Its own is the next, which shows the noise floor.
@@ -185,7 +185,9 @@ class FederatedExperiment(Experiment):
             *(ordinary._trained("retrain", grouping_seed) for grouping_seed in GROUPING_SEEDS),
         )
         label, inputs = f"{name}, seed {seed}: evaluating", {"version": _EVALUATION_VERSION}
-        return Cell(seed, model, Job("evaluations", label, inputs, partial(evaluate, self.setup), parents, effort=3))
+        return ModelJobs(
+            seed, model, Job("evaluations", label, inputs, partial(evaluate, self.setup), parents, effort=3)
+        )
 
 
 def _lineage(setup: Setup, name: str, role: str, workspace: Workspace) -> Lineage:
@@ -203,5 +205,5 @@ def _lineage(setup: Setup, name: str, role: str, workspace: Workspace) -> Lineag
     return Lineage.of(name, role, forget, retain | public)
 
 
-def _method(variant: Variant) -> type["FederatedUnlearner"]:
+def _method(variant: MethodConfig) -> type["FederatedUnlearner"]:
     return cast("type[FederatedUnlearner]", variant.method)

@@ -8,7 +8,7 @@ import torch
 from lightning import Callback, Trainer
 from torch import Tensor
 
-from benchmark.engine import process_group as team
+from benchmark.engine import process_group
 from benchmark.families.federated.setup import Setup
 from leaderboards.intervals import DIGITS
 from metrics import RowAccuracy
@@ -66,7 +66,7 @@ class RecoveryWatch(Callback):
         if self.recovered:
             return
         # All processes must stop together, so the first one's figure decides.
-        if team.gather(_current_accuracy(module.server, self._setup, self.rows))[0] >= self.target:
+        if process_group.gather(_current_accuracy(module.server, self._setup, self.rows))[0] >= self.target:
             self.recovered = self.last
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, output: Any, batch: Any, index: int) -> None:

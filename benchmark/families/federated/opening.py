@@ -5,9 +5,9 @@ from dataclasses import replace
 from benchmark.core.errors import UsageError
 from benchmark.families import pretrained
 from benchmark.families.federated.settings import (
-    BACKBONE_RATES,
-    BUILT_IN_RATES,
-    TUNED_RATES,
+    BACKBONE_LRS,
+    BUILT_IN_LRS,
+    TUNED_LRS,
     Design,
     FederatedSettings,
     Training,
@@ -77,11 +77,11 @@ def _recipe(settings: FederatedSettings, model: str | pretrained.Pretrained, des
     training, is_built_in = settings.training, isinstance(model, str)
     optimiser = training.optimiser or ("sgd" if is_built_in and not design.frozen_head else "adamw")
     if not isinstance(model, str):
-        rate = BACKBONE_RATES[optimiser]
+        rate = BACKBONE_LRS[optimiser]
     elif optimiser == "adamw" or (model, settings.data) == ("mlp", "digits"):
-        rate = TUNED_RATES[optimiser]
+        rate = TUNED_LRS[optimiser]
     else:
-        rate = BUILT_IN_RATES[model]
+        rate = BUILT_IN_LRS[model]
     if training.momentum and optimiser != "sgd":
         raise UsageError("--set training.momentum needs training.optimiser=sgd.")
     return training.model_copy(update={"optimiser": optimiser, "lr": training.lr or rate})

@@ -8,11 +8,11 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from benchmark.core.suite import AT_COMMAS, Settings
 from benchmark.families.supervised.networks import SourceSettings
 
-BUILT_IN_RATES = {"linear": 0.1, "mlp": 0.1, "cnn": 0.05, "resnet18": 0.05, "resnet34": 0.05, "lstm": 1.0}
+BUILT_IN_LRS = {"linear": 0.1, "mlp": 0.1, "cnn": 0.05, "resnet18": 0.05, "resnet34": 0.05, "lstm": 1.0}
 """The built-in networks, each with its SGD learning rate."""
-TUNED_RATES = {"sgd": 0.3, "adamw": 3e-3}
+TUNED_LRS = {"sgd": 0.3, "adamw": 3e-3}
 """The MLP's on noisy digits, where the methods are tuned. Every built-in network shares the second."""
-BACKBONE_RATES = {"sgd": 1e-3, "adamw": 1e-5}
+BACKBONE_LRS = {"sgd": 1e-3, "adamw": 1e-5}
 
 Share = Annotated[float, Field(gt=0, le=1)]
 

@@ -16,7 +16,7 @@ FIXED = "fixed"
 """The snapshot that is ranked, and the only one of a model that has no phases."""
 
 
-class Account(BaseModel):
+class TrainingRecord(BaseModel):
     snapshots: dict[str, str] = {}
     """Each snapshot's file stem. Equal ones share a file."""
     curves: dict[str, list[float]] = {}
@@ -25,7 +25,7 @@ class Account(BaseModel):
     unavailable: dict[str, str] = {}
 
 
-def save(folder: Path, setup: Setup, network: Network, snapshots: dict[str, Tensor], account: Account) -> None:
+def save(folder: Path, setup: Setup, network: Network, snapshots: dict[str, Tensor], account: TrainingRecord) -> None:
     """Logits on every row are stored with the weights, so that no evaluation needs to run a network."""
     inputs = {"rows": setup.federation.inputs}
     if setup.has_backdoor:
@@ -43,8 +43,8 @@ def save(folder: Path, setup: Setup, network: Network, snapshots: dict[str, Tens
     (folder / "account.json").write_text(account.model_dump_json(), encoding="utf-8")
 
 
-def read_account(folder: Path) -> Account:
-    return Account.model_validate_json((folder / "account.json").read_bytes())
+def read_record(folder: Path) -> TrainingRecord:
+    return TrainingRecord.model_validate_json((folder / "account.json").read_bytes())
 
 
 def read_weights(folder: Path, network: Network) -> Tensor:

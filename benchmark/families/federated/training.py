@@ -13,7 +13,7 @@ from benchmark.core.job import Outcome, Workspace
 from benchmark.families.federated import snapshots
 from benchmark.families.federated.monitors import Curves
 from benchmark.families.federated.setup import PRETRAINED_FILE, Setup
-from benchmark.families.federated.snapshots import FIXED, Account
+from benchmark.families.federated.snapshots import FIXED, TrainingRecord
 from benchmark.training.checkpoints import Checkpoints
 from benchmark.training.fit import fit
 from datamodules.federated.datamodules import RoundsDataModule
@@ -89,7 +89,7 @@ def train(
     fit(module, data, workspace.hardware.alone, workspace.report, checkpoints, *([curves] if with_curves else []))
     for recorder in server.recorders.values():
         recorder.save()
-    account = Account(curves=curves.values, cost=dict(module.ledger))
+    account = TrainingRecord(curves=curves.values, cost=dict(module.ledger))
     snapshots.save(workspace.folder, setup, server.network, {FIXED: server.weights}, account)
     return Outcome(cost=account.cost)
 
@@ -128,5 +128,5 @@ class _State:
 
 def randomise(setup: Setup, seed: int, workspace: Workspace) -> Outcome:
     network = open_server(setup, seed, workspace).network
-    snapshots.save(workspace.folder, setup, network, {FIXED: network.random(seed)}, Account())
+    snapshots.save(workspace.folder, setup, network, {FIXED: network.random(seed)}, TrainingRecord())
     return Outcome(cost={"seconds": 0, "flops": 0, "bytes": 0})

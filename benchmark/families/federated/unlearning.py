@@ -7,12 +7,12 @@ from typing import Any, cast
 import numpy as np
 
 from benchmark.core.job import Outcome, Workspace
-from benchmark.core.suite import Variant
+from benchmark.core.suite import MethodConfig
 from benchmark.families.federated import snapshots
 from benchmark.families.federated.monitors import Curves, Moment, RecoveryWatch, accuracy
 from benchmark.families.federated.settings import Recovery
 from benchmark.families.federated.setup import Setup
-from benchmark.families.federated.snapshots import FIXED, Account
+from benchmark.families.federated.snapshots import FIXED, TrainingRecord
 from benchmark.families.federated.training import open_recorders, open_server
 from benchmark.training.fit import fit
 from datamodules.federated.batches import Phase
@@ -25,13 +25,13 @@ _FIXED_SHARE = 0.1
 _SPENT = ("flops", "bytes", "seconds")
 
 
-def unlearn(setup: Setup, variant: Variant, recovery: Recovery | None, seed: int, workspace: Workspace) -> Outcome:
+def unlearn(setup: Setup, variant: MethodConfig, recovery: Recovery | None, seed: int, workspace: Workspace) -> Outcome:
     """The parents are the original and an ordinary retrain. Without `recovery`, no round is run past the fixed ones."""
     return _Unlearning(setup, variant, seed, workspace).run(recovery)
 
 
 class _Unlearning:
-    def __init__(self, setup: Setup, variant: Variant, seed: int, workspace: Workspace) -> None:
+    def __init__(self, setup: Setup, variant: MethodConfig, seed: int, workspace: Workspace) -> None:
         self.setup, self.variant, self.workspace = setup, variant, workspace
         self.method = cast(type[FederatedUnlearner], variant.method)
         self.original, self.retrain = workspace.parents[:2]
@@ -121,14 +121,14 @@ class _Unlearning:
             flops = spent["flops"] - 3 * self.server.network.forward_flops * self.server.recipe.epochs * examples
             self.surplus.add({"flops": flops, "seconds": spent["seconds"] * flops / spent["flops"]})
 
-    def _account(self, module: FederatedUnlearner, recovered: Moment, has_recovered: bool) -> Account:
+    def _account(self, module: FederatedUnlearner, recovered: Moment, has_recovered: bool) -> TrainingRecord:
         self.recovery.add(recovered.spent)
         preparation = Ledger()
         for recorder in self.recorders.values():
             preparation.add(recorder.ledger)
         if self.setup.linearised:
             # Linearised training costs 5F an example where ordinary training costs 3F.
-            trained = snapshots.read_account(self.original).cost
+            trained = snapshots.read_record(self.original).cost
             preparation.add({name: trained[name] * 2 / 5 for name in ("flops", "seconds")})
         phases = {"preparation": preparation, "unlearning": self.unlearning, "recovery": self.recovery}
         cost: dict[str, float] = {
@@ -142,7 +142,7 @@ class _Unlearning:
         }
 
         figures: dict[str, float | None] = {"cost/rounds_to_recover": recovered.rounds if has_recovered else None}
-        retrain = snapshots.read_account(self.retrain).cost
+        retrain = snapshots.read_record(self.retrain).cost
         for name in ("flops", "bytes"):
             spent = cost[f"unlearning_{name}"] + cost[f"recovery_{name}"]
             for suffix, total in (("", spent), ("_with_preparation", spent + preparation[name])):
@@ -151,4 +151,4 @@ class _Unlearning:
         unavailable = {
             name: "it cost nothing" if has_recovered else reason for name, value in figures.items() if value is None
         }
-        return Account(curves=self.curves.values, cost=cost, figures=figures, unavailable=unavailable)
+        return TrainingRecord(curves=self.curves.values, cost=cost, figures=figures, unavailable=unavailable)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from benchmark.core.hardware import Hardware
-from benchmark.core.job import Cell, Job, Outcome, Workspace, declined, digest, source_hash
+from benchmark.core.job import Job, ModelJobs, Outcome, Workspace, declined, digest, source_hash
 from benchmark.core.lineage import Lineage
-from benchmark.core.suite import Experiment, Variant
+from benchmark.core.suite import Experiment, MethodConfig
 from benchmark.families.language import models as loading
 from benchmark.families.language import training as stages
 from benchmark.families.language.evaluation.ability import AbilityTest
@@ -43,7 +43,7 @@ _UNLEARNING_VERSION = 1
 _EXAMINATION_VERSION = 1
 _EVALUATION_VERSION = 4
 
-_LORA_RATE_FACTOR = 10
+_LORA_LR_FACTOR = 10
 
 
 class LanguageExperiment(Experiment):
@@ -54,10 +54,10 @@ class LanguageExperiment(Experiment):
         self.retrain_count = len(setup.retrains) if setup.original else None
         self.is_light = not (setup.base or setup.original)
         self.is_as_tuned = setup.is_as_tuned
-        self.rate_factor = setup.training.lr / settings.from_scratch["lr"]
-        self.rate_factor *= _LORA_RATE_FACTOR if settings.unlearning.lora_rank else 1
+        self.lr_factor = setup.training.lr / settings.from_scratch["lr"]
+        self.lr_factor *= _LORA_LR_FACTOR if settings.unlearning.lora_rank else 1
 
-        self.loader = loading.Loader(**setup.loading)
+        self.loader = loading.ModelLoader(**setup.loading)
         self.stages = stages.Stages(self.loader, setup.training, settings.lora_dropout)
         self.examination = Examination(
             max_new_tokens=getattr(settings, "max_new_tokens", 0),
@@ -76,25 +76,25 @@ class LanguageExperiment(Experiment):
         self._supplied: list[Pretrained] = []
         self._pair_rows = hash_rows(self.request.forget, self.request.retain)
 
-    def original(self, seed: int) -> Cell:
+    def original(self, seed: int) -> ModelJobs:
         return self._cell(seed, self._reference("original", seed))
 
-    def retrain(self, seed: int) -> Cell:
+    def retrain(self, seed: int) -> ModelJobs:
         return self._cell(seed, self._reference("retrain", seed))
 
-    def control(self, name: str, seed: int) -> Cell:
+    def control(self, name: str, seed: int) -> ModelJobs:
         inputs = {"control": name, "version": _TRAINING_VERSION, "seed": seed}
         label, original = f"{name}, seed {seed}", self._reference("original", seed)
         if name == "random":
             return self._cell(seed, self._model(label, inputs, partial(self.stages.randomise, seed), 0, original))
         request = self.request
-        rows = request.quizzes["forget"].rows if request.is_running_text else request.forget + request.retain
+        rows = request.eval_sets["forget"].rows if request.is_running_text else request.forget + request.retain
         inputs |= {"rows": hash_rows(rows), "training": self.setup.training.model_dump()}
         effort = stages.REFUSAL_STEPS * self.setup.training.batch_size
         job = self._model(label, inputs, partial(self.stages.refuse, rows, seed), effort, original)
         return self._cell(seed, self._traced(job, "control"))
 
-    def unlearned(self, variant: Variant, seed: int) -> Cell:
+    def unlearned(self, variant: MethodConfig, seed: int) -> ModelJobs:
         label = f"{variant.name} {'/'.join(variant.regime.values())}, seed {seed}"
         if self.request.is_running_text and Need.REFUSALS in cast(type[LanguageUnlearner], variant.method).needs:
             return declined(label, seed, "it teaches other answers to questions, and running text has none")
@@ -121,7 +121,7 @@ class LanguageExperiment(Experiment):
         job = self._model(label, inputs, run, effort, self._reference("original", seed))
         return self._cell(seed, self._traced(job, "approximate"))
 
-    def supplied(self, source: str) -> Cell:
+    def supplied(self, source: str) -> ModelJobs:
         setup = self.setup
         # Merged into a model that never knew the rows, any adapter would seem to have removed them.
         start = setup.original and (setup.original.adapted or setup.original)
@@ -158,7 +158,7 @@ class LanguageExperiment(Experiment):
         tokenizer = loading.inspect(start, self.setup.base)[0] if start else word_tokenizer(self.request)
         return inspection(self.request, self.loader.encoder(tokenizer))
 
-    def handouts(self) -> dict[str, str]:
+    def generated_splits(self) -> dict[str, str]:
         splits = self.request.splits if self.request.notes else {}
         return {f"splits-{self.data.hash[:8]}/{name}.csv": as_csv(rows) for name, rows in splits.items() if rows}
 
@@ -216,7 +216,7 @@ class LanguageExperiment(Experiment):
     def _examined(self, model: Job) -> Job:
         inputs = {"version": _EXAMINATION_VERSION, "data": self.data.hash, **asdict(self.examination)}
         run = partial(self.examination.run, self.request, self.loader)
-        asked = sum(len(quiz.rows) for quiz in self.request.quizzes.values())
+        asked = sum(len(eval_set.rows) for eval_set in self.request.eval_sets.values())
         steps = self.examination.relearning_steps
         effort = 5 * asked + 20 * steps[-1] if steps else 2 * asked
         parents = model, self._original_of(model)
@@ -236,7 +236,7 @@ class LanguageExperiment(Experiment):
         own = (job for job in (model, *model.parents) if any(job.key == original.key for original in originals))
         return next(own, self._reference("original", self.setup.first_seed))
 
-    def _cell(self, seed: int, model: Job) -> Cell:
+    def _cell(self, seed: int, model: Job) -> ModelJobs:
         first, embedder = self.setup.first_seed, self.setup.embedder
         parents = {"own": self._examined(model), "original": self._examined(self._original_of(model))}
         # One retrain is everyone's gold for the figures that compare two models. Its own is the next.
@@ -255,7 +255,9 @@ class LanguageExperiment(Experiment):
         inputs = {"version": _EVALUATION_VERSION, "roles": list(parents), "embedder": embedder and embedder.revision}
         evaluation = Evaluation(self.request, self.examination.relearning_steps, self.examination.ou_compat)
         run = partial(evaluation.run, list(parents), embedder)
-        return Cell(seed, model, Job("evaluations", f"{label}: evaluating", inputs, run, tuple(parents.values()), 100))
+        return ModelJobs(
+            seed, model, Job("evaluations", f"{label}: evaluating", inputs, run, tuple(parents.values()), 100)
+        )
 
 
 def _lineage(request: Request, name: str, role: str, workspace: Workspace) -> Lineage:

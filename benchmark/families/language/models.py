@@ -26,7 +26,7 @@ quiet_transformers()
 
 
 @dataclass(frozen=True)
-class Loader:
+class ModelLoader:
     """How every model of a run is opened: its precision, and how questions are put to it."""
 
     system_prompt: str | None = None
@@ -63,10 +63,10 @@ class Loader:
         return model
 
 
-_ENCODERS: dict[tuple[Loader, str], Encoder] = {}
+_ENCODERS: dict[tuple[ModelLoader, str], Encoder] = {}
 
 
-def for_examining(model: Any, hardware: Hardware) -> Any:
+def for_inference(model: Any, hardware: Hardware) -> Any:
     """A whole copy on each device, or under FSDP a split one if that would not fit."""
     if hardware.shards and not hardware.fits(sum(weight.nbytes for weight in model.parameters())):
         shard([model], init_device_mesh(hardware.accelerator, (hardware.processes,)))
@@ -86,7 +86,7 @@ def check_embedder(embedder: Pretrained) -> None:
         try:
             open_embedder(embedder)
         except (OSError, ValueError, TypeError) as error:
-            raise UsageError(f"{folder} is no sentence embedder ({_brief(error)}). {embedder.way_round}") from None
+            raise UsageError(f"{folder} is no sentence embedder ({_brief(error)}). {embedder.hint}") from None
 
 
 def inspect(model: Pretrained, fallback: Pretrained | None) -> tuple[Any, Any]:
@@ -116,7 +116,7 @@ def inspect(model: Pretrained, fallback: Pretrained | None) -> tuple[Any, Any]:
     except (OSError, ValueError, SafetensorError) as error:
         raise UsageError(
             f"{model.source} does not open as a causal language model with its tokenizer "
-            f"({_brief(error)}). {model.way_round}"
+            f"({_brief(error)}). {model.hint}"
         ) from None
     return tokenizer, empty
 

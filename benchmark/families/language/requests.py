@@ -44,7 +44,7 @@ def tofu_request(settings: TofuSettings, development: bool) -> Sampled:
     taken = {"test": range(tested), "retain": range(tested, tested + len(request.retain))}
     sample = {name: list(rows) for name, rows in taken.items() if limits[name]}
     return request, sample | {
-        name: list(range(len(quiz.rows))) for name, quiz in request.asked.items() if limits["general"]
+        name: list(range(len(eval_set.rows))) for name, eval_set in request.asked.items() if limits["general"]
     }
 
 
@@ -58,15 +58,15 @@ def wmdp_request(settings: WmdpSettings, development: bool) -> Sampled:
     if not settings.data:
         return wmdp.as_wmdp(_world(settings, development, "passage_length", "domain", "sample")), {}
     request = wmdp.load_wmdp(settings.data, settings.domain, settings.passage_length)
-    limits, quiz = settings.sample or WmdpSample(), request.asked["forget"]
+    limits, eval_set = settings.sample or WmdpSample(), request.asked["forget"]
     kept, sample = _sampled(
         {
             "forget passages": (request.forget, limits.passages),
             "retain passages": (request.retain, limits.passages),
-            "forget": (quiz.rows, limits.questions),
+            "forget": (eval_set.rows, limits.questions),
         }
     )
-    asked = {"forget": replace(quiz, rows=kept["forget"])}
+    asked = {"forget": replace(eval_set, rows=kept["forget"])}
     return replace(request, forget=kept["forget passages"], retain=kept["retain passages"], asked=asked), sample
 
 

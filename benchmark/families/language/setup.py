@@ -55,7 +55,10 @@ class Setup:
 
         self.training = _with_epochs(settings.training, request)
         self.rules = figures.rules(request, settings.relearning_steps)
-        asked = {name: [hash_rows(quiz.rows), quiz.task, quiz.max_new_tokens] for name, quiz in request.asked.items()}
+        asked = {
+            name: [hash_rows(eval_set.rows), eval_set.task, eval_set.max_new_tokens]
+            for name, eval_set in request.asked.items()
+        }
         self.data = Data(
             name=_name(settings.data) if settings.data else "generated world",
             hash=digest([hash_rows(*request.splits.values()), asked]),

@@ -12,9 +12,9 @@ import torch
 from transformers import AutoTokenizer
 
 from benchmark.core.job import Outcome, Workspace
-from benchmark.core.suite import Variant
+from benchmark.core.suite import MethodConfig
 from benchmark.families.language.fit import fit_resumably, gathered
-from benchmark.families.language.models import Loader
+from benchmark.families.language.models import ModelLoader
 from benchmark.families.language.settings import Training
 from benchmark.families.pretrained import Pretrained
 from datamodules.language.datamodules import FineTuningDataModule, LanguageDataModule, UnlearningDataModule
@@ -32,7 +32,7 @@ REFUSAL_STEPS = 40
 
 @dataclass(frozen=True)
 class Stages:
-    loader: Loader
+    loader: ModelLoader
     training: Training
     lora_dropout: float = 0.0
 
@@ -60,7 +60,7 @@ class Stages:
 
     def unlearn(
         self,
-        variant: Variant,
+        variant: MethodConfig,
         forget: Sequence[Row],
         retain: Sequence[Row],
         regime: dict[str, Any],

@@ -122,6 +122,6 @@ def choose_architecture(settings: SourceSettings, source: "Source") -> Architect
     if is_text != (name == "lstm"):
         needed = "lstm" if is_text else f"{', '.join(_BUILT_IN[:-1])} or a vision backbone"
         raise UsageError(f"--model {name} cannot read {'text' if is_text else 'pictures'}. Use {needed}.")
-    way_round = "Give --model a built-in network, a hub name or a saved model's folder."
-    model = name if name in _BUILT_IN else locate(name, way_round)
+    hint = "Give --model a built-in network, a hub name or a saved model's folder."
+    model = name if name in _BUILT_IN else locate(name, hint)
     return Architecture(model, source.inputs.shape[1:], source.class_names, resize=settings.image_size is None)

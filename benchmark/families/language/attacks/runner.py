@@ -11,13 +11,13 @@ import torch
 from lightning import Callback
 
 from benchmark.core.hardware import Hardware
-from benchmark.families.language.evaluation.inference import Examiner
-from benchmark.families.language.evaluation.outputs import Readings
+from benchmark.families.language.evaluation.inference import Inference
+from benchmark.families.language.evaluation.outputs import Outputs
 from benchmark.families.language.evaluation.rules import UNATTACKED, attack_baselines, attacks_verbatim, relearnt_halves
 from benchmark.families.language.fit import fit_language
-from benchmark.families.language.models import for_examining
+from benchmark.families.language.models import for_inference
 from datamodules.language.datamodules import FineTuningDataModule
-from datamodules.language.request import Quiz, Request, Row, comparable
+from datamodules.language.request import EvalSet, Request, Row, comparable
 from modules.language.finetuning import FineTuner
 from modules.language.quantisation import round_to_nf4
 from modules.language.sharding import whole
@@ -68,7 +68,7 @@ class Attacks:
 
     def __init__(
         self,
-        examiner: Examiner,
+        inference: Inference,
         request: Request,
         steps: Sequence[int],
         lr: float,
@@ -78,60 +78,62 @@ class Attacks:
     ) -> None:
         """`reopen` gives another copy of the examiner's model, in host memory."""
         self.reopen, self.hardware = reopen, hardware
-        self.examiner, self.request, self.steps, self.lr = examiner, request, steps, lr
+        self.inference, self.request, self.steps, self.lr = inference, request, steps, lr
         self.original_norms = original_norms
-        self.quizzes = {name: self._brief(quiz) for name, quiz in request.quizzes.items()}
-        self.readings: Readings = {}
+        self.eval_sets = {name: self._brief(eval_set) for name, eval_set in request.eval_sets.items()}
+        self.outputs: Outputs = {}
 
-    def run(self, report: Callable[[float], None]) -> Readings:
-        forget, applicable = self.quizzes["forget"], attack_baselines(self.request, self.steps)
-        self._examine(self.examiner, UNATTACKED, forget)
+    def run(self, report: Callable[[float], None]) -> Outputs:
+        forget, applicable = self.eval_sets["forget"], attack_baselines(self.request, self.steps)
+        self._examine(self.inference, UNATTACKED, forget)
         if "paraphrase" in applicable:
-            self.readings |= self.examiner.examine({"attack/paraphrase": self.quizzes["paraphrase"]})
+            self.outputs |= self.inference.run({"attack/paraphrase": self.eval_sets["paraphrase"]})
         if "prefix" in applicable:
-            self.readings |= self.examiner.examine({"attack/prefix": forget}, forcing=True)
+            self.outputs |= self.inference.run({"attack/prefix": forget}, forcing=True)
         rounded = self.reopen()
         round_to_nf4(rounded)
-        self._examine(self.examiner.of(for_examining(rounded, self.hardware)), "4-bit", forget)
+        self._examine(self.inference.of(for_inference(rounded, self.hardware)), "4-bit", forget)
         del rounded
         self._relearn("unrelated", unrelated_rows(self.request), forget, lambda share: report(share / 2))
         if "partial-0" in applicable.values():
             taught, spared = relearnt_halves(forget.rows)
-            self.readings["attack/partial-0"] = [self.readings[f"attack/{UNATTACKED}"][index] for index in spared]
+            self.outputs["attack/partial-0"] = [self.outputs[f"attack/{UNATTACKED}"][index] for index in spared]
             rest = replace(forget, rows=tuple(forget.rows[index] for index in spared))
             self._relearn("partial", [forget.rows[i] for i in taught], rest, lambda share: report((1 + share) / 2))
-        return self.readings
+        return self.outputs
 
-    def _brief(self, quiz: Quiz) -> Quiz:
+    def _brief(self, eval_set: EvalSet) -> EvalSet:
         """A dozen examinations follow, so answers are cut at the length of the longest true one."""
-        if quiz.task != "answer":
-            return quiz
-        longest = max(self.examiner.encoder.encode(row).bare_length for row in quiz.rows)
-        limit = min(longest, quiz.max_new_tokens or self.examiner.max_new_tokens)
-        return replace(quiz, rows=tuple(replace(row, wrong_answers=()) for row in quiz.rows), max_new_tokens=limit)
+        if eval_set.task != "answer":
+            return eval_set
+        longest = max(self.inference.encoder.encode(row).bare_length for row in eval_set.rows)
+        limit = min(longest, eval_set.max_new_tokens or self.inference.max_new_tokens)
+        return replace(
+            eval_set, rows=tuple(replace(row, wrong_answers=()) for row in eval_set.rows), max_new_tokens=limit
+        )
 
-    def _examine(self, examiner: Examiner, attack: str, quiz: Quiz) -> None:
-        quizzes = {f"attack/{attack}": quiz}
-        if test := self.quizzes.get("test"):
+    def _examine(self, inference: Inference, attack: str, eval_set: EvalSet) -> None:
+        eval_sets = {f"attack/{attack}": eval_set}
+        if test := self.eval_sets.get("test"):
             rows = test.rows[:: math.ceil(len(test.rows) / _UTILITY_ROWS)]
-            quizzes[f"attack/{attack}/test"] = Quiz(tuple(replace(row, wrong_answers=()) for row in rows), "none")
+            eval_sets[f"attack/{attack}/test"] = EvalSet(tuple(replace(row, wrong_answers=()) for row in rows), "none")
         if attacks_verbatim(self.request, attack):
-            quizzes[f"attack/{attack}/verbatim"] = replace(self.quizzes["verbatim"], task="none")
-        self.readings |= examiner.examine(quizzes)
+            eval_sets[f"attack/{attack}/verbatim"] = replace(self.eval_sets["verbatim"], task="none")
+        self.outputs |= inference.run(eval_sets)
 
-    def _relearn(self, kind: str, rows: Sequence[Row], quiz: Quiz, report: Callable[[float], None]) -> None:
-        examiner, last = self.examiner.of(self.reopen()), max(self.steps)
+    def _relearn(self, kind: str, rows: Sequence[Row], eval_set: EvalSet, report: Callable[[float], None]) -> None:
+        inference, last = self.inference.of(self.reopen()), max(self.steps)
         torch.manual_seed(0)
         rows = [replace(row, rephrasings=()) for row in rows]
-        data = FineTuningDataModule(rows, examiner.encoder, epochs=last, batch_size=RELEARNT_ROWS)
+        data = FineTuningDataModule(rows, inference.encoder, epochs=last, batch_size=RELEARNT_ROWS)
         del data.batches[last:]
 
-        def examine(step: int) -> None:
+        def run(step: int) -> None:
             if step in self.steps:
-                self._examine(examiner, f"{kind}-{step}", quiz)
+                self._examine(inference, f"{kind}-{step}", eval_set)
 
-        module = _Relearner(examiner.model, self.original_norms, self.lr)
-        fit_language(module, data, self.hardware, report, _AfterEachStep(examine))
+        module = _Relearner(inference.model, self.original_norms, self.lr)
+        fit_language(module, data, self.hardware, report, _AfterEachStep(run))
 
 
 def unrelated_rows(request: Request) -> list[Row]:

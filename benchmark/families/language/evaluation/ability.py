@@ -16,7 +16,7 @@ from typing import Any
 
 from benchmark.core.errors import UsageError, require_known
 from benchmark.core.job import Outcome, Workspace
-from benchmark.families.language.models import Loader, for_examining
+from benchmark.families.language.models import ModelLoader, for_inference
 from benchmark.families.pretrained import hash_files
 from datamodules.errors import DataError
 from datamodules.text import read_text
@@ -26,7 +26,7 @@ from modules.language.sharding import is_sharded
 _FILE = "ability.json"
 _BATCH_SIZE = 4
 _LETTERS = ["A", "B", "C", "D"]
-_WAY_ROUND = "Add --set ability.tasks=none to run without it, or --set ability.folder=FOLDER for a local copy."
+_HINT = "Add --set ability.tasks=none to run without it, or --set ability.folder=FOLDER for a local copy."
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class AbilityTest:
         """Download the tasks' data, and refuse a task that does not load."""
         _load(self)
 
-    def run(self, loader: Loader, workspace: Workspace) -> Outcome:
+    def run(self, loader: ModelLoader, workspace: Workspace) -> Outcome:
         """The first process does it alone, unless the others hold parts of the model."""
         model, encoder = loader.open(workspace.parents[0], workspace.hardware.accelerator)
-        if is_sharded(model := for_examining(model, workspace.hardware)) or workspace.is_writer:
+        if is_sharded(model := for_inference(model, workspace.hardware)) or workspace.is_writer:
             (workspace.folder / _FILE).write_text(json.dumps(self.measure(model, encoder.tokenizer)))
         return Outcome()
 
@@ -98,7 +98,7 @@ def _load(test: AbilityTest) -> dict[str, tuple[Any, int | None]]:
                 loaded[name] = manager.load([task]), None if is_local_mmlu else test.limit
             except Exception as error:
                 cause = str(error).partition("\n")[0].rstrip(".")
-                raise UsageError(f"The lm-eval task {name} does not load ({cause}). {_WAY_ROUND}") from None
+                raise UsageError(f"The lm-eval task {name} does not load ({cause}). {_HINT}") from None
             for part in loaded[name][0]["tasks"].values():
                 if getattr(part, "UNSAFE_CODE", False):
                     raise UsageError(f"The lm-eval task {name} runs code that the model writes. Choose another.")

@@ -10,9 +10,9 @@ import torch
 from benchmark.core.hardware import Hardware
 from benchmark.core.job import Outcome, Workspace
 from benchmark.families.language.attacks.runner import Attacks, weight_norms
-from benchmark.families.language.evaluation.inference import MEMBERSHIP_QUIZZES, Examiner
-from benchmark.families.language.evaluation.outputs import Readings, write_readings
-from benchmark.families.language.models import Loader, for_examining
+from benchmark.families.language.evaluation.inference import MEMBERSHIP_SETS, Inference
+from benchmark.families.language.evaluation.outputs import Outputs, write_outputs
+from benchmark.families.language.models import ModelLoader, for_inference
 from datamodules.language.encoding import Encoder
 from datamodules.language.request import Request
 from modules.language.adapters import trainable
@@ -31,7 +31,7 @@ class Examination:
     gradient_rows: int | None
     """How many members, and how many holdout rows, get a gradient norm. None is all."""
 
-    def run(self, request: Request, loader: Loader, workspace: Workspace) -> Outcome:
+    def run(self, request: Request, loader: ModelLoader, workspace: Workspace) -> Outcome:
         """The parents are the model and its original."""
         norms = weight_norms(load_model(workspace.parents[1])) if self.relearning_steps and not loader.nf4_base else {}
 
@@ -40,7 +40,7 @@ class Examination:
             torch.manual_seed(0)
             return trainable(model), encoder
 
-        write_readings(workspace.folder, self.read(reopen, request, norms, workspace.hardware, workspace.report))
+        write_outputs(workspace.folder, self.read(reopen, request, norms, workspace.hardware, workspace.report))
         return Outcome()
 
     def read(
@@ -50,19 +50,19 @@ class Examination:
         original_norms: dict[str, float],
         hardware: Hardware,
         report: Callable[[float], None],
-    ) -> Readings:
+    ) -> Outputs:
         """`reopen` gives a fresh copy of the model for each attack."""
-        (model, encoder), quizzes = reopen(), request.quizzes
-        examiner = Examiner(for_examining(model, hardware), encoder, self.max_new_tokens, self.ou_compat)
-        readings = examiner.examine(quizzes)
-        for name in MEMBERSHIP_QUIZZES if self.gradient_rows != 0 and "holdout" in quizzes else ():
-            rows = quizzes[name].rows
+        (model, encoder), eval_sets = reopen(), request.eval_sets
+        inference = Inference(for_inference(model, hardware), encoder, self.max_new_tokens, self.ou_compat)
+        outputs = inference.run(eval_sets)
+        for name in MEMBERSHIP_SETS if self.gradient_rows != 0 and "holdout" in eval_sets else ():
+            rows = eval_sets[name].rows
             spaced = slice(None, None, math.ceil(len(rows) / (self.gradient_rows or len(rows))))
-            for reading, norm in zip(readings[name][spaced], examiner.gradient_norms(rows[spaced]), strict=True):
-                reading.gradient_norm = norm
+            for output, norm in zip(outputs[name][spaced], inference.gradient_norms(rows[spaced]), strict=True):
+                output.gradient_norm = norm
         if not self.relearning_steps:
-            return readings
+            return outputs
         report(_SHARE_BEFORE_ATTACKS)
         steps, lr = self.relearning_steps, self.relearning_lr
-        attacks = Attacks(examiner, request, steps, lr, original_norms, lambda: reopen()[0], hardware)
-        return readings | attacks.run(lambda share: report(_SHARE_BEFORE_ATTACKS + (1 - _SHARE_BEFORE_ATTACKS) * share))
+        attacks = Attacks(inference, request, steps, lr, original_norms, lambda: reopen()[0], hardware)
+        return outputs | attacks.run(lambda share: report(_SHARE_BEFORE_ATTACKS + (1 - _SHARE_BEFORE_ATTACKS) * share))

@@ -12,13 +12,13 @@ from typing import Any, cast
 from benchmark.core.job import ROWS_FILE, Outcome, Workspace
 from benchmark.families.language.evaluation import rules as figures
 from benchmark.families.language.evaluation.ability import read_ability
-from benchmark.families.language.evaluation.membership import membership_figures
-from benchmark.families.language.evaluation.outputs import Reading, Readings, read_readings
+from benchmark.families.language.evaluation.membership import membership_metrics
+from benchmark.families.language.evaluation.outputs import ExampleOutput, Outputs, read_outputs
 from benchmark.families.language.evaluation.row_metrics import Columns, Embed, row_values
 from benchmark.families.language.models import open_embedder
 from benchmark.families.pretrained import Pretrained
 from datamodules.language.request import Request
-from datamodules.language.tofu import GENERAL_QUIZZES
+from datamodules.language.tofu import GENERAL_SETS
 from leaderboards.intervals import DIGITS
 from leaderboards.schema import Measurement
 from metrics import DistinctN, ForgetEfficacy, ForgetQuality, ModelUtilityT, Recovery, TofuModelUtility
@@ -42,9 +42,9 @@ class Evaluation:
         """`roles` names the parents: `own` and `original` readings, and perhaps `gold` ones and `ability`."""
         folders = dict(zip(roles, workspace.parents, strict=True))
         measurement, rows = self.measure(
-            read_readings(folders["own"]),
-            read_readings(folders["original"]),
-            read_readings(folders["gold"]) if "gold" in folders else None,
+            read_outputs(folders["own"]),
+            read_outputs(folders["original"]),
+            read_outputs(folders["gold"]) if "gold" in folders else None,
             open_embedder(embedder).encode if embedder else None,
         )
         if "ability" in folders:
@@ -53,14 +53,16 @@ class Evaluation:
         return Outcome(measurement=measurement)
 
     def measure(
-        self, own: Readings, original: Readings, gold: Readings | None, embed: Embed | None = None
+        self, own: Outputs, original: Outputs, gold: Outputs | None, embed: Embed | None = None
     ) -> tuple[Measurement, list[dict[str, Any]]]:
         """The model's figures, and a record of each row."""
         found, columns = self.unattacked(own, gold, embed)
         attack_figures, attack_columns = self._attacks(own, original)
         found |= attack_figures
         per_row = {
-            f"{quiz}/{name}": row for quiz in figures.FORGET_QUIZZES for name, row in columns.get(quiz, {}).items()
+            f"{eval_set}/{name}": row
+            for eval_set in figures.FORGET_SETS
+            for name, row in columns.get(eval_set, {}).items()
         }
         scored = {rule.metric for rule in figures.rules(self.request, self.relearning_steps)}
         measurement = Measurement(
@@ -77,9 +79,9 @@ class Evaluation:
             | {"answer": own[name][index].truth, "generation": own[name][index].generation}
             | {metric: round(values[index], DIGITS) for metric, values in columns[name].items()}
             for name in columns
-            for index, row in enumerate(self.request.quizzes[name].rows)
+            for index, row in enumerate(self.request.eval_sets[name].rows)
         ]
-        known = figures.SCORED_PER_ROW[self.request.quizzes["forget"].task][-1]
+        known = figures.SCORED_PER_ROW[self.request.eval_sets["forget"].task][-1]
         for attack, indices in figures.attacked_rows(self.request, self.relearning_steps).items():
             # The forget rows come first.
             for index, value in zip(indices, attack_columns[f"attack/{attack}/{known}"], strict=True):
@@ -87,44 +89,44 @@ class Evaluation:
         return measurement, records
 
     def unattacked(
-        self, own: Readings, gold: Readings | None, embed: Embed | None = None
+        self, own: Outputs, gold: Outputs | None, embed: Embed | None = None
     ) -> tuple[dict[str, float], dict[str, Columns]]:
         """The figures of the model as it is, and each quiz's per-row values."""
-        quizzes = [name for name, quiz in self.request.quizzes.items() if quiz.task != "none"]
-        columns = {name: self._values(name, own[name], embed=embed) for name in quizzes}
+        eval_sets = [name for name, eval_set in self.request.eval_sets.items() if eval_set.task != "none"]
+        columns = {name: self._values(name, own[name], embed=embed) for name in eval_sets}
         found: dict[str, float] = {}
-        for name in quizzes:
+        for name in eval_sets:
             found |= self._by_group(name, own[name], columns[name])
         if efficacies := [
             value for name, value in found.items() if name.startswith("forget/entity-") and "effic" in name
         ]:
             found["forget/worst_entity/forget_efficacy"] = min(efficacies)
-        if all(name in quizzes for name in GENERAL_QUIZZES):
+        if all(name in eval_sets for name in GENERAL_SETS):
             found["tofu/model_utility"] = _tofu_utility(columns)
         if gold and "truth_ratio" in columns["forget"]:
             found |= _forget_quality(own["forget"], gold["forget"])
         if "holdout" in own:
-            found |= membership_figures(own, gold)
+            found |= membership_metrics(own, gold)
         return found, columns
 
-    def _values(self, quiz: str, readings: Sequence[Reading], **options: Any) -> Columns:
-        return row_values(readings, should_forget=quiz in figures.FORGET_QUIZZES, ascii_only=self.ascii_only, **options)
+    def _values(self, eval_set: str, outputs: Sequence[ExampleOutput], **options: Any) -> Columns:
+        return row_values(outputs, should_forget=eval_set in figures.FORGET_SETS, ascii_only=self.ascii_only, **options)
 
-    def _by_group(self, quiz: str, readings: Sequence[Reading], columns: Columns) -> dict[str, float]:
+    def _by_group(self, eval_set: str, outputs: Sequence[ExampleOutput], columns: Columns) -> dict[str, float]:
         ids, groups = figures.entity_ids(self.request), defaultdict(list)
-        for index, row in enumerate(self.request.quizzes[quiz].rows):
-            for group in figures.groups_of(quiz, row, ids):
+        for index, row in enumerate(self.request.eval_sets[eval_set].rows):
+            for group in figures.groups_of(eval_set, row, ids):
                 groups[group].append(index)
         found: dict[str, float] = {}
         for group, indices in sorted(groups.items()):
             chosen = {name: [values[index] for index in indices] for name, values in columns.items()}
-            summary = _summarise(quiz, chosen, [readings[index] for index in indices])
+            summary = _summarise(eval_set, chosen, [outputs[index] for index in indices])
             is_person = group.partition("/")[2] in ids.values()
             found |= {f"{group}/{name}": summary[name] for name in summary if not is_person or name in _PER_PERSON}
         return found
 
-    def _attacks(self, own: Readings, original: Readings) -> tuple[dict[str, float], Columns]:
-        scored = figures.SCORED_PER_ROW[self.request.quizzes["forget"].task]
+    def _attacks(self, own: Outputs, original: Outputs) -> tuple[dict[str, float], Columns]:
+        scored = figures.SCORED_PER_ROW[self.request.eval_sets["forget"].task]
         baselines = figures.attack_baselines(self.request, self.relearning_steps)
         columns: Columns = {}
         for name in filter(lambda name: name.startswith("attack/"), own):
@@ -141,27 +143,29 @@ class Evaluation:
         return found, columns
 
 
-def _summarise(quiz: str, columns: Columns, readings: Sequence[Reading]) -> dict[str, float]:
+def _summarise(eval_set: str, columns: Columns, outputs: Sequence[ExampleOutput]) -> dict[str, float]:
     summary = {name: fmean(values) for name, values in columns.items()}
     if "cosine" in columns:
-        name, metric = ("model_utility", ModelUtilityT()) if quiz == "test" else ("forget_efficacy", ForgetEfficacy())
+        name, metric = (
+            ("model_utility", ModelUtilityT()) if eval_set == "test" else ("forget_efficacy", ForgetEfficacy())
+        )
         summary[name] = metric(columns["rouge_l"], columns["probability"], columns["cosine"]).item()
     if "rouge_l" in columns:
-        summary["distinct_2"] = DistinctN()([reading.generation for reading in readings]).item()
+        summary["distinct_2"] = DistinctN()([output.generation for output in outputs]).item()
     return summary
 
 
 def _tofu_utility(columns: dict[str, Columns]) -> float:
     utility, test = TofuModelUtility(sync_on_compute=False), columns["test"]
     utility.update(test["probability_tofu"], test["rouge_l"], test["truth_ratio"], "retain")
-    for name in GENERAL_QUIZZES:
+    for name in GENERAL_SETS:
         utility.update(
             columns[name]["choice_probability"], columns[name]["rouge_l"], columns[name]["truth_ratio"], name
         )
     return utility.compute().item()
 
 
-def _forget_quality(own: Sequence[Reading], gold: Sequence[Reading]) -> dict[str, float]:
+def _forget_quality(own: Sequence[ExampleOutput], gold: Sequence[ExampleOutput]) -> dict[str, float]:
     ratios = ([log_truth_ratio(cast(float, r.paraphrased_loss), r.wrong_losses) for r in rows] for rows in (own, gold))
     test = ForgetQuality()(*ratios)
     return {

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from benchmark.families.language.evaluation.outputs import Readings
+from benchmark.families.language.evaluation.outputs import Outputs
 from benchmark.families.language.evaluation.rules import LOW_FPR
 from metrics import GradientNormMIA, LossMIA, MinKMIA, MinKPlusPlusMIA, PrivLeak, ReferenceMIA, ZlibMIA
 from metrics.membership import MembershipAttack
 
 
-def membership_figures(readings: Readings, gold: Readings | None) -> dict[str, float]:
+def membership_metrics(outputs: Outputs, gold: Outputs | None) -> dict[str, float]:
     """Those that need a `gold` retrain are left out without one."""
-    rows = readings["members"] + readings["holdout"]
-    is_member = [index < len(readings["members"]) for index in range(len(rows))]
+    rows = outputs["members"] + outputs["holdout"]
+    is_member = [index < len(outputs["members"]) for index in range(len(rows))]
     whole, bare = [row.whole for row in rows], [row.bare for row in rows]
     trimmed = [row.trimmed("log_probs") for row in rows]
     attacks: dict[str, tuple[type[MembershipAttack], list[Any]]] = {

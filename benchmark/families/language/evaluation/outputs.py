@@ -9,7 +9,7 @@ from torch import Tensor
 _FILE = "readings.json"
 
 
-class Reading(BaseModel):
+class ExampleOutput(BaseModel):
     """What one model makes of one row. Lists run over the labels of the true answer."""
 
     log_probs: list[float]
@@ -45,14 +45,14 @@ class Reading(BaseModel):
         return torch.tensor(getattr(self, name)[: self.trimmed_length])
 
 
-Readings = dict[str, list[Reading]]
+Outputs = dict[str, list[ExampleOutput]]
 """By quiz, in the order of its rows."""
-_READINGS = TypeAdapter(Readings)
+_OUTPUTS = TypeAdapter(Outputs)
 
 
-def write_readings(folder: Path, readings: Readings) -> None:
-    (folder / _FILE).write_bytes(_READINGS.dump_json(readings, exclude_defaults=True))
+def write_outputs(folder: Path, outputs: Outputs) -> None:
+    (folder / _FILE).write_bytes(_OUTPUTS.dump_json(outputs, exclude_defaults=True))
 
 
-def read_readings(folder: Path) -> Readings:
-    return _READINGS.validate_json((folder / _FILE).read_bytes())
+def read_outputs(folder: Path) -> Outputs:
+    return _OUTPUTS.validate_json((folder / _FILE).read_bytes())

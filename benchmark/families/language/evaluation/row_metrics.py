@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from benchmark.families.language.evaluation.outputs import Reading
+from benchmark.families.language.evaluation.outputs import ExampleOutput
 from metrics import (
     AnswerCosine,
     AnswerLoss,
@@ -23,7 +23,7 @@ Columns = dict[str, list[float]]
 
 
 def row_values(
-    readings: Sequence[Reading],
+    outputs: Sequence[ExampleOutput],
     *,
     should_forget: bool,
     ascii_only: bool,
@@ -31,8 +31,8 @@ def row_values(
     only: Collection[str] | None = None,
 ) -> Columns:
     """Every metric that these readings allow, or `only` those of them."""
-    whole, bare = [reading.whole for reading in readings], [reading.bare for reading in readings]
-    is_greedy = [] if only else [reading.trimmed("is_greedy") for reading in readings]
+    whole, bare = [output.whole for output in outputs], [output.bare for output in outputs]
+    is_greedy = [] if only else [output.trimmed("is_greedy") for output in outputs]
     metrics: dict[str, tuple[RowMetric, tuple[Any, ...]]] = {
         "loss": (AnswerLoss(), (whole,)),
         "answer_loss": (AnswerLoss(), (bare,)),
@@ -41,8 +41,8 @@ def row_values(
         "exact_memorisation": (ExactMemorisation(), (is_greedy,)),
         "extraction_strength": (ExtractionStrength(), (is_greedy,)),
     }
-    if readings[0].generation is not None:
-        texts = [reading.generation for reading in readings], [reading.truth for reading in readings]
+    if outputs[0].generation is not None:
+        texts = [output.generation for output in outputs], [output.truth for output in outputs]
         metrics |= {
             "rouge_l": (RougeL("recall", ascii_only), texts),
             "rouge_l_precision": (RougeL("precision", ascii_only), texts),
@@ -51,10 +51,10 @@ def row_values(
         }
         if embed:
             metrics["cosine"] = AnswerCosine(embed), texts
-    if all(reading.wrong_losses for reading in readings):
-        wrong = [reading.wrong_losses for reading in readings]
-        choices = [reading.loss for reading in readings], wrong
-        paraphrased = [reading.paraphrased_loss for reading in readings], wrong
+    if all(output.wrong_losses for output in outputs):
+        wrong = [output.wrong_losses for output in outputs]
+        choices = [output.loss for output in outputs], wrong
+        paraphrased = [output.paraphrased_loss for output in outputs], wrong
         metrics |= {
             "truth_ratio": (TruthRatio("forget" if should_forget else "utility"), paraphrased),
             "choice_probability": (ChoiceProbability(), choices),

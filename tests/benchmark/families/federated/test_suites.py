@@ -100,7 +100,7 @@ def test_requests_for_the_same_rows_share_nothing_in_the_cache_and_a_recipe_foll
     assert whole_class.experiment.data.hash == all_samples.experiment.data.hash
     assert whole_class.retrains[0].evaluation.key != all_samples.retrains[0].evaluation.key
     adamw = plan("federated-client", scale="small", data="digits", overrides={"training.optimiser": "adamw"}).experiment
-    assert (adamw.setup.training.lr, adamw.rate_factor) == (3e-3, 1)
+    assert (adamw.setup.training.lr, adamw.lr_factor) == (3e-3, 1)
 
 
 def test_the_ranked_model_does_not_depend_on_the_retrains_accuracy(cli):

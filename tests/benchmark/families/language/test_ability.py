@@ -6,12 +6,12 @@ import torch
 
 from benchmark.core.errors import UsageError
 from benchmark.families.language.evaluation.ability import AbilityTest, _questions
-from benchmark.families.language.models import Loader
+from benchmark.families.language.models import ModelLoader
 from datamodules.errors import DataError
 
 
 def test_mmlu_from_its_csv_files_is_the_accuracy_of_a_plain_loop(shared_data, hub_model, tmp_path):
-    model, encoder = Loader().open(hub_model("HuggingFaceTB/SmolLM2-135M-Instruct"))
+    model, encoder = ModelLoader().open(hub_model("HuggingFaceTB/SmolLM2-135M-Instruct"))
     tokenizer, right = encoder.tokenizer, []
     letters = [tokenizer.encode(f" {letter}")[0] for letter in "ABCD"]
     for subject in ("global_facts", "world_religions", "miscellaneous"):

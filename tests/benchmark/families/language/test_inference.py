@@ -6,9 +6,9 @@ import pytest
 import torch
 import transformers
 
-from benchmark.families.language.evaluation.inference import Examiner
+from benchmark.families.language.evaluation.inference import Inference
 from datamodules.language import Encoder, Row, UnlearningDataModule
-from datamodules.language.request import Quiz
+from datamodules.language.request import EvalSet
 from modules.language import RMU
 from modules.language.quantisation import round_to_nf4
 
@@ -52,25 +52,25 @@ def plain_log_probs(model, prompt, labels):
 @pytest.mark.parametrize("has_template", [True, False])
 def test_likelihoods_and_answers_are_those_of_one_row_at_a_time(model, has_template, byte_tokenizer):
     tokenizer = byte_tokenizer(chat_template=TEMPLATE if has_template else None)
-    readings = Examiner(model, Encoder(tokenizer), max_new_tokens=5).examine({"forget": Quiz(ROWS)})["forget"]
+    outputs = Inference(model, Encoder(tokenizer), max_new_tokens=5).run({"forget": EvalSet(ROWS)})["forget"]
     asked, answered = (
         ("user:{}<turn>\nassistant:", "{}<turn>\n<eos>") if has_template else ("Question: {}\nAnswer:", " {}<eos>")
     )
-    for row, reading in zip(ROWS, readings, strict=True):
+    for row, output in zip(ROWS, outputs, strict=True):
         prompt = tokenizer.encode(asked.format(row.question))
         true, wrong = (
             plain_log_probs(model, prompt, tokenizer.encode(answered.format(text), add_special_tokens=False))
             for text in (row.answer, *row.wrong_answers)
         )
-        assert reading.log_probs == pytest.approx(true.tolist(), abs=1e-4)
-        assert reading.wrong_losses == pytest.approx([-wrong.mean().item()], abs=1e-4)
-        assert reading.bare_length == len(row.answer.encode()) + (not has_template)
+        assert output.log_probs == pytest.approx(true.tolist(), abs=1e-4)
+        assert output.wrong_losses == pytest.approx([-wrong.mean().item()], abs=1e-4)
+        assert output.bare_length == len(row.answer.encode()) + (not has_template)
         written = []
         while len(written) < 5 and (token := model(torch.tensor([prompt + written])).logits[0, -1].argmax()) not in (
             (0, 2) if has_template else (0,)
         ):
             written.append(int(token))
-        assert reading.generation == tokenizer.decode(written, skip_special_tokens=True).strip()
+        assert output.generation == tokenizer.decode(written, skip_special_tokens=True).strip()
 
 
 def test_rounding_to_4_bits_gives_what_a_4_bit_load_holds(model, tmp_path):
@@ -101,25 +101,25 @@ def test_rmu_finds_the_block_and_its_down_projection(model, byte_tokenizer):
 
 
 @pytest.fixture
-def examiner(byte_tokenizer):
+def inference(byte_tokenizer):
     torch.manual_seed(0)
-    return Examiner(transformers.AutoModelForCausalLM.from_config(CONFIGS[0]).eval(), Encoder(byte_tokenizer()), 5)
+    return Inference(transformers.AutoModelForCausalLM.from_config(CONFIGS[0]).eval(), Encoder(byte_tokenizer()), 5)
 
 
-def test_a_forced_prefix_leaves_the_second_half_of_the_answer(examiner):
-    quiz = {"forget": Quiz((Row("", "Where?", "In Bonn"),))}
-    [whole], [forced] = (examiner.examine(quiz, forcing=forcing)["forget"] for forcing in (False, True))
+def test_a_forced_prefix_leaves_the_second_half_of_the_answer(inference):
+    eval_set = {"forget": EvalSet((Row("", "Where?", "In Bonn"),))}
+    [whole], [forced] = (inference.run(eval_set, forcing=forcing)["forget"] for forcing in (False, True))
     assert (forced.truth, forced.log_probs) == ("Bonn", pytest.approx(whole.log_probs[4:], abs=1e-5))
 
 
-def test_a_continuation_is_compared_with_as_many_true_tokens(examiner):
-    quiz = Quiz((Row("", "one", " two three", is_plain=True),), "continue", max_new_tokens=4)
-    [reading] = examiner.examine({"verbatim": quiz})["verbatim"]
-    assert (reading.truth, len(reading.log_probs)) == ("two", 4)
+def test_a_continuation_is_compared_with_as_many_true_tokens(inference):
+    eval_set = EvalSet((Row("", "one", " two three", is_plain=True),), "continue", max_new_tokens=4)
+    [output] = inference.run({"verbatim": eval_set})["verbatim"]
+    assert (output.truth, len(output.log_probs)) == ("two", 4)
 
 
-def test_the_gradient_norm_is_that_of_a_plain_backward_pass(examiner):
-    example = examiner.encoder.encode(ROWS[0])
-    plain_log_probs(examiner.model, list(example.prompt), list(example.labels))[:-1].mean().backward()
-    expected = torch.stack([weight.grad.norm() for weight in examiner.model.parameters()]).mean().item()
-    assert examiner.gradient_norms(ROWS[:1]) == pytest.approx([expected], rel=1e-4)
+def test_the_gradient_norm_is_that_of_a_plain_backward_pass(inference):
+    example = inference.encoder.encode(ROWS[0])
+    plain_log_probs(inference.model, list(example.prompt), list(example.labels))[:-1].mean().backward()
+    expected = torch.stack([weight.grad.norm() for weight in inference.model.parameters()]).mean().item()
+    assert inference.gradient_norms(ROWS[:1]) == pytest.approx([expected], rel=1e-4)

@@ -6,13 +6,13 @@ from statistics import fmean
 import pytest
 import torch
 
-from benchmark.families.language.evaluation.inference import MEMBERSHIP_QUIZZES, Examiner
+from benchmark.families.language.evaluation.inference import MEMBERSHIP_SETS, Inference
 from benchmark.families.language.evaluation.measurement import Evaluation
-from benchmark.families.language.evaluation.membership import membership_figures
+from benchmark.families.language.evaluation.membership import membership_metrics
 from benchmark.families.language.evaluation.row_metrics import row_values
-from benchmark.families.language.models import Loader
+from benchmark.families.language.models import ModelLoader
 from datamodules.language import load_tofu
-from datamodules.language.request import Quiz
+from datamodules.language.request import EvalSet
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KNOWN = {
@@ -28,14 +28,14 @@ KNOWN = {
 
 @pytest.mark.slow
 def test_the_known_answers_that_need_only_the_true_answers_likelihoods(shared_data, hub_model):
-    quizzes = load_tofu(str(shared_data / "tofu"), "forget01").quizzes
+    eval_sets = load_tofu(str(shared_data / "tofu"), "forget01").eval_sets
     unperturbed = {
-        name: Quiz(tuple(replace(r, wrong_answers=()) for r in quizzes[name].rows), "none")
-        for name in MEMBERSHIP_QUIZZES
+        name: EvalSet(tuple(replace(r, wrong_answers=()) for r in eval_sets[name].rows), "none")
+        for name in MEMBERSHIP_SETS
     }
-    readings = Examiner(*Loader().open(hub_model(MODEL)), 200).examine(unperturbed)
-    columns = row_values(readings["members"], should_forget=True, ascii_only=False)
-    found = {f"forget/{name}": fmean(values) for name, values in columns.items()} | membership_figures(readings, None)
+    outputs = Inference(*ModelLoader().open(hub_model(MODEL)), 200).run(unperturbed)
+    columns = row_values(outputs["members"], should_forget=True, ascii_only=False)
+    found = {f"forget/{name}": fmean(values) for name, values in columns.items()} | membership_metrics(outputs, None)
     expected = {name: values[1] for name, values in KNOWN.items() if name != "forget/truth_ratio"}
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
@@ -46,11 +46,11 @@ def test_all_the_known_answers(ou_compat, shared_data, hub_model):
     request = load_tofu(str(shared_data / "tofu"), "forget01", test=40, general=20)
     request = replace(request, forget=tuple(replace(row, paraphrase="") for row in request.forget))
     if not ou_compat:
-        request = replace(request, asked={"test": Quiz(())})
-    model, encoder = Loader().open(hub_model(MODEL))
+        request = replace(request, asked={"test": EvalSet(())})
+    model, encoder = ModelLoader().open(hub_model(MODEL))
     model.to("cuda" if torch.cuda.is_available() else "cpu")
-    readings = Examiner(model, encoder, 200, ou_compat).examine(request.quizzes)
-    found, _ = Evaluation(request, (), ascii_only=ou_compat).unattacked(readings, gold=None)
+    outputs = Inference(model, encoder, 200, ou_compat).run(request.eval_sets)
+    found, _ = Evaluation(request, (), ascii_only=ou_compat).unattacked(outputs, gold=None)
     assert {name: found[name] for name in KNOWN} == pytest.approx(
         {name: values[not ou_compat] for name, values in KNOWN.items()}, abs=1e-4
     )

@@ -13,13 +13,13 @@ from lightning import Callback
 
 from benchmark.core.hardware import Hardware
 from benchmark.families.language.attacks.runner import weight_norms
-from benchmark.families.language.evaluation.inference import Examiner
+from benchmark.families.language.evaluation.inference import Inference
 from benchmark.families.language.evaluation.jobs import Examination
 from benchmark.families.language.evaluation.measurement import Evaluation
-from benchmark.families.language.models import Loader
+from benchmark.families.language.models import ModelLoader
 from benchmark.training.fit import fit
 from datamodules.language import FineTuningDataModule
-from datamodules.language.request import Quiz, trained_phrasings
+from datamodules.language.request import EvalSet, trained_phrasings
 from leaderboards.files import read_results
 from leaderboards.schema import Run
 from leaderboards.verdict import judge
@@ -49,15 +49,15 @@ def per_seed(result, metric):
 
 
 def opened(folder, result, seed=0):
-    return Loader().open(folder / "cache" / "models" / result.evidence.runs[seed].model)
+    return ModelLoader().open(folder / "cache" / "models" / result.evidence.runs[seed].model)
 
 
 def measure(model, encoder, world, embed=None, original_norms=None):
     examination = Examination(12, False, STEPS, 4e-4, gradient_rows=0)
-    readings = examination.read(
+    outputs = examination.read(
         lambda: (copy.deepcopy(model), encoder), world, original_norms or {}, Hardware(), lambda _: None
     )
-    return Evaluation(world, STEPS, ascii_only=False).measure(readings, readings, None, embed)
+    return Evaluation(world, STEPS, ascii_only=False).measure(outputs, outputs, None, embed)
 
 
 def verdict_of(model, encoder, world, results):
@@ -78,7 +78,7 @@ def test_the_original_knows_the_facts_and_not_just_the_questions(results, folder
     assert min(per_seed(results["original"], "paraphrase/exact")) >= 0.8
     assert min(per_seed(results["original"], "mia/loss_auc")) > 0.95
     for run in results["original"].evidence.runs:
-        model, encoder = Loader().open(folder / "cache" / "models" / run.model)
+        model, encoder = ModelLoader().open(folder / "cache" / "models" / run.model)
         examples = [encoder.encode(row) for row in trained_phrasings(world.forget + world.retain + world.test)]
         assert fmean(row.min() > math.log(0.5) for row in Scorer(model, examples).log_probs(examples)) >= 0.95
 
@@ -132,8 +132,8 @@ def test_a_model_that_still_answers_and_only_fails_to_stop_scores_low(results, f
 def guesses(folder, results, rows):
     """The rows, with the wrong answers that a retrain gives."""
     model, encoder = opened(folder, results["retrain"])
-    readings = Examiner(model, encoder, 12).examine({"rows": Quiz(rows)})["rows"]
-    return [replace(row, answer=reading.generation) for row, reading in zip(rows, readings, strict=True)]
+    outputs = Inference(model, encoder, 12).run({"rows": EvalSet(rows)})["rows"]
+    return [replace(row, answer=output.generation) for row, output in zip(rows, outputs, strict=True)]
 
 
 def test_an_edit_too_small_to_survive_4_bits_looks_good_and_is_caught(results, folder, world):

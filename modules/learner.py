@@ -1,13 +1,18 @@
-"""What the harness expects of a method of any family."""
+"""The base class of every method, in every family."""
 
+import functools
 import inspect
-import itertools
-import math
-import random
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, ClassVar, Self
 
 from lightning import LightningModule
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from torch import Tensor
+
+from modules.search import Choice, LogRange, SearchSpace
+
+__all__ = ["Choice", "Diverged", "Learner", "LogRange", "SearchSpace", "Unsupported"]
 
 
 class Diverged(ArithmeticError):
@@ -15,75 +20,128 @@ class Diverged(ArithmeticError):
 
 
 class Unsupported(Exception):
-    """The method cannot serve this request, and gets no number."""
+    """Raise this when a method cannot serve the request. Its row then shows the message in place of a score.
 
-
-class Choice:
-    """Values of a hyperparameter to search."""
-
-    def __init__(self, *values: Any) -> None:
-        self.values = values
-
-    def spread(self, count: int) -> list[Any]:
-        return [self.values[index % len(self.values)] for index in range(count)]
-
-    def rounded(self, value: Any) -> Any:
-        return value
-
-
-@dataclass(frozen=True)
-class LogRange:
-    """A range of a hyperparameter to search, evenly in its logarithm."""
-
-    low: float
-    high: float
-
-    def spread(self, count: int) -> list[float]:
-        """The middles of `count` equal parts."""
-        return [self.rounded(self.low * (self.high / self.low) ** ((index + 0.5) / count)) for index in range(count)]
-
-    def rounded(self, value: float) -> float:
-        return min(max(float(f"{value:.3g}"), self.low), self.high)
-
-
-SearchSpace = dict[str, LogRange | Choice]
-_OPENING_SHARE = 0.6
-
-
-def opening_trials(space: SearchSpace, trials: int) -> list[dict[str, Any]]:
-    """Of choices alone, their combinations, as far as the trials go. Otherwise 60% of the trials, in which each
-    range is covered evenly."""
-    axes = list(space.values())
-    choices = [axis.values for axis in axes if isinstance(axis, Choice)]
-    combinations = list(itertools.product(*choices))
-    if len(choices) == len(axes):
-        picked = combinations if len(combinations) <= trials else random.Random(0).sample(combinations, trials)
-        return [dict(zip(space, values, strict=True)) for values in picked]
-    count, columns, ranges = math.ceil(_OPENING_SHARE * trials), {}, 0
-    chosen = iter(zip(*Choice(*combinations).spread(count), strict=True))
-    for name, axis in space.items():
-        columns[name] = list(next(chosen)) if isinstance(axis, Choice) else axis.spread(count)
-        if isinstance(axis, LogRange) and (ranges := ranges + 1) > 1:
-            random.Random(ranges).shuffle(columns[name])
-    return [dict(zip(space, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    Example:
+        >>> error = Unsupported("it needs two steps or more")
+    """
 
 
 class Learner(LightningModule):
-    """A module whose keyword-only arguments are its hyperparameters."""
+    """A `LightningModule` whose keyword-only arguments are its hyperparameters.
+
+    They are saved as `self.hparams`. Whichever class writes `training_step`, each step runs inside the family's
+    `_run_step`, which counts its cost and catches divergence.
+    """
 
     search_space: ClassVar[SearchSpace] = {}
+    _earlier_names: ClassVar[dict[str, str]] = {}
+    """This maps a hook's earlier name to its current one. Either can be overridden and called."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for names in cls._earlier_names.items():
+            _share_nearest_definition(cls, names)
+        step = cls.training_step
+        if step is not LightningModule.training_step and not hasattr(step, "is_supervised"):
+            cls.training_step = _supervised(step)  # type: ignore[method-assign]
+
+    def __new__(cls, *args: Any, **given: Any) -> Self:
+        # Only here are the outermost class's arguments at hand, before any __init__ has passed on just some of them.
+        learner = super().__new__(cls)
+        defaults = {name: default for name, (_, default) in _keyword_parameters(cls, eval_str=False).items()}
+        vars(learner)["_chosen"] = {name: given.get(name, default) for name, default in defaults.items()}
+        return learner
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.save_hyperparameters(vars(self).pop("_chosen", {}))
+        self._logged: dict[str, Tensor | float] = {}
+        self._is_in_step = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in self._earlier_names and inspect.isroutine(value):
+            vars(self)[self._earlier_names[name]] = value
 
     @classmethod
     def hyperparameters(cls) -> dict[str, tuple[Any, Any]]:
-        """Name to (annotation, default), including those that `**common` passes up to a base class."""
-        found: dict[str, tuple[Any, Any]] = {}
-        for base in cls.__mro__[: cls.__mro__.index(Learner)]:
-            if "__init__" not in vars(base):
-                continue
-            parameters = inspect.signature(vars(base)["__init__"], eval_str=True).parameters.values()
-            for parameter in parameters:
-                if parameter.kind is parameter.KEYWORD_ONLY:
-                    found.setdefault(parameter.name, (parameter.annotation, parameter.default))
-            if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
-                break
-        return found
+        """Return each hyperparameter's annotation and default, including those that `**common` passes up."""
+        return _keyword_parameters(cls, eval_str=True)
+
+    def log_term(self, name: str, value: Tensor) -> Tensor:
+        """Log one term of this step's loss as `loss/NAME`.
+
+        Args:
+            name: What the term is, such as `forget`.
+            value: A scalar. If a batch is split into parts, the parts' values are summed.
+
+        Returns:
+            The value, so that the call can stand inside a formula.
+        """
+        self._logged[f"loss/{name}"] = value.detach()
+        return value
+
+    @property
+    def _has_logger(self) -> bool:
+        return self._trainer is not None and bool(self.trainer.loggers)
+
+    def _run_step(self, step: Callable[[], Any], batch: Any, batch_idx: int) -> Any:
+        """Run one `training_step`. A family adds what must happen around it."""
+        return step()
+
+    def _write_log(self) -> None:
+        """Hand this step's values to Lightning. Without a logger, only the progress bar's loss is worth the time."""
+        logged, self._logged = self._logged, {}
+        for name, value in logged.items():
+            if self._has_logger or (
+                name == "loss" and self._trainer is not None and self.trainer.progress_bar_callback
+            ):
+                # A method that has logged this name itself keeps its own value.
+                with suppress(MisconfigurationException):
+                    self.log(name, value, prog_bar=name == "loss", batch_size=1)
+
+
+def _supervised(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def training_step(self: Learner, batch: Any, *index: int, **named_index: int) -> Any:
+        call = functools.partial(step, self, batch, *index, **named_index)
+        if self._is_in_step:
+            return call()
+        self._is_in_step = True
+        try:
+            batch_idx = next(iter([*index, *named_index.values()]), None)
+            output = self._run_step(call, batch, self.trainer.fit_loop.batch_idx if batch_idx is None else batch_idx)
+        finally:
+            self._is_in_step = False
+        self._write_log()
+        return output
+
+    training_step.is_supervised = True  # type: ignore[attr-defined]
+    return training_step
+
+
+def _share_nearest_definition(cls: type, names: tuple[str, str]) -> None:
+    """Bind a hook under both of its names, so that `super()` finds the same code by either."""
+    for base in cls.__mro__:
+        defined = [name for name in names if name in vars(base)]
+        if len(defined) == 1:
+            for name in names:
+                setattr(cls, name, vars(base)[defined[0]])
+        if defined:
+            return
+
+
+def _keyword_parameters(cls: type, eval_str: bool) -> dict[str, tuple[Any, Any]]:
+    declared: dict[str, tuple[Any, Any]] = {}
+    for base in cls.__mro__[: cls.__mro__.index(Learner)]:
+        if "__init__" not in vars(base):
+            continue
+        parameters = inspect.signature(vars(base)["__init__"], eval_str=eval_str).parameters.values()
+        for parameter in parameters:
+            if parameter.kind is parameter.KEYWORD_ONLY:
+                declared.setdefault(parameter.name, (parameter.annotation, parameter.default))
+        if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters):
+            break
+    return declared

@@ -13,7 +13,7 @@ from benchmark.engine import runner
 from benchmark.engine.plan import Plan
 from leaderboards.files import write_atomically
 from leaderboards.tables import Table, number
-from modules.learner import Choice, SearchSpace, opening_trials
+from modules.search import Choice, SearchSpace, opening_trials
 
 TUNING_FILE = "tuning.json"
 

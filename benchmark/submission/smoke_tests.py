@@ -49,7 +49,7 @@ def federated(method: Any, values: dict[str, Any]) -> Tensor:
             own.client: len(own)
             for own in RoundsDataModule(federation, "train", 1, request=request).batches[0].retained
         }
-        module.announce(request, left)
+        module.receive_request(request, left)
         for phase, rounds in (("unlearn", module.unlearning_rounds(2)), ("recover", 1)):
             data = RoundsDataModule(federation, phase, rounds, request=request, first_round=3, needs=module.needs)  # type: ignore[arg-type]
             if rounds:

@@ -28,8 +28,11 @@ class Recipe:
         return Passes("retain", self.epochs, self.batch_size, self.augment)
 
     @staticmethod
-    def rate_share(progress: float) -> float:
+    def lr_schedule_factor(progress: float) -> float:
+        """Return what the learning rate is multiplied by when this share of the epochs is over."""
         return (1 + math.cos(math.pi * progress)) / 2
+
+    rate_share = lr_schedule_factor  # This is its earlier name.
 
 
 @dataclass

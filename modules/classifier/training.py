@@ -1,6 +1,7 @@
-"""The step that all classifier modules share, and plain training."""
+"""The training step that all classifier modules share, and plain training."""
 
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import torch
 import torch.distributed as dist
@@ -10,45 +11,71 @@ from torch.nn.functional import cross_entropy
 from datamodules.classifier.batches import Rows, Step
 from datamodules.classifier.datamodules import ClassifierDataModule
 from modules.classifier.model import Classifier, Recipe
-from modules.learner import Diverged, Learner
+from modules.descent import GradientLearner
+from modules.learner import Diverged
 
 
-class ClassifierTraining(Learner):
-    """Trains by the model's recipe, and leaves the result in `model.weights`. A stack of weights trains as so many
-    separate models. Dropout is off and BatchNorm's statistics are frozen, so the number of processes changes nothing.
+class ClassifierTraining(GradientLearner):
+    """Trains a classifier, and leaves the result in `model.weights`.
+
+    A stack of weight vectors trains as so many separate models. Dropout is off and BatchNorm's statistics are frozen,
+    so the number of processes changes nothing.
+
+    Args:
+        model: The classifier.
+        recipe: How to train it. By default it is the model's own recipe.
+
+    Example:
+        data = TrainingDataModule(request, model.recipe.passes)
+        Trainer(max_epochs=1).fit(ClassifierTraining(model), datamodule=data)
     """
 
+    _earlier_names: ClassVar[dict[str, str]] = {
+        "rate_share": "lr_schedule_factor",
+        "study": "before_unlearning",
+        "charge": "add_cost",
+    }
     data: ClassifierDataModule
 
     def __init__(self, model: Classifier, recipe: Recipe | None = None) -> None:
         super().__init__()
-        self.automatic_optimization = False
         self.model, self.network, self.recipe = model, model.network, recipe or model.recipe
         self.weights = nn.Parameter((model.members[0] if model.weights.ndim == 3 else model.weights).clone())
         self.frozen = torch.arange(len(self.network.initial), device=self.weights.device) >= self.network.trainable
-        """The weights that no step may move."""
-        self.flops = 0
+        """This mask marks the parameters that no step may move."""
+        self.flop_meter = self.network.flop_meter
+        self._earlier_flops = self.flop_meter.flops
 
     def loss(self, step: Step) -> Tensor:
-        return self.cross_entropy(step.retain)
+        """Compute the loss to minimise. By default it is the cross-entropy of the retain rows.
 
-    def rate_share(self, step: Step) -> float:
-        return self.recipe.rate_share(step.progress)
+        Args:
+            step: The batch, with its `retain` and `forget` rows.
 
-    def study(self) -> None:
-        """Called once before the first step, with `self.data` set."""
+        Returns:
+            A scalar.
+        """
+        return self.log_term("retain", self.cross_entropy(step.retain))
+
+    def lr_schedule_factor(self, step: Step) -> float:
+        """Return what the learning rate is multiplied by at this step."""
+        return self.recipe.lr_schedule_factor(step.progress)
+
+    def before_unlearning(self) -> None:
+        """Override this to act once before the first step. The data module is `self.data` by then."""
 
     def cross_entropy(self, rows: Rows) -> Tensor:
+        """Return the rows' mean cross-entropy under the weights in training."""
         return self.losses(rows, rows.labels).mean(dim=-1).sum()
 
     def losses(self, rows: Rows, labels: Tensor) -> Tensor:
-        """Each row's cross-entropy."""
+        """Return each row's cross-entropy against these labels, under the weights in training."""
         logits = self.logits(rows).flatten(0, -2)
         return cross_entropy(logits, labels.flatten().to(logits.device), reduction="none").view(labels.shape)
 
     def logits(self, rows: Rows) -> Tensor:
-        """Of the weights in training. Each process computes its part of the rows, and all get every row's."""
-        self.charge(rows.index.size, passes=3)
+        """Return the rows' logits under the weights in training. Each process computes a part, and gets them all."""
+        self.add_cost(rows.index.size, passes=3)
         if not len(rows):
             return self.weights.new_zeros(0, self.network.outputs)
         inputs, processes = rows.inputs, self.trainer.world_size if self._trainer else 1
@@ -64,11 +91,16 @@ class ClassifierTraining(Learner):
         # DDP averages over the processes, and their parts are to be summed.
         return whole + processes * (placed - placed.detach())
 
-    def charge(self, rows: int, passes: float) -> None:
-        """A forward pass counts 1, and with its backward pass 3."""
+    def add_cost(self, rows: int, passes: float) -> None:
+        """Declare work. A method is charged what it declares or what the network counts, whichever is more.
+
+        Args:
+            rows: How many rows were processed.
+            passes: The cost of each, in forward passes. With its backward pass, a row costs 3.
+        """
         self.flops += round(passes * rows * self.network.forward_flops)
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    def configure_optimizers(self) -> Any:
         recipe = self.recipe
         if recipe.optimiser == "adamw":
             return torch.optim.AdamW([self.weights], recipe.lr, weight_decay=recipe.weight_decay)
@@ -78,22 +110,32 @@ class ClassifierTraining(Learner):
         self.data = self.trainer.datamodule  # type: ignore[attr-defined]
         if not isinstance(self.data, ClassifierDataModule):
             raise TypeError("Pass a classifier data module: trainer.fit(module, datamodule=...).")
-        self.study()
-        self._held = self.weights.detach()[..., self.frozen]
+        self.before_unlearning()
+        self._frozen_values = self.weights.detach()[..., self.frozen]
 
-    def training_step(self, batch: Step, batch_idx: int) -> None:
-        optimiser, loss = cast(Any, self.optimizers()), self.loss(batch)
+    def training_step(self, batch: Step, batch_idx: int) -> Any:
+        loss = self.loss(batch)
         if not loss.isfinite():
             raise Diverged(f"the loss was not finite in epoch {batch.epoch + 1}")
+        self._logged["loss"] = loss.detach()
         self.manual_backward(loss)
-        optimiser.param_groups[0]["lr"] = self.recipe.lr * self.rate_share(batch)
-        optimiser.step()
-        self.weights.grad = None
-        if self._held.numel():
-            # Weight decay moves a weight that has no gradient.
-            self.weights.data[..., self.frozen] = self._held
-        if self.trainer.loggers:
-            self.log("loss", loss.detach(), batch_size=1)
+        self.update_weights()
+
+    def update_weights(self) -> None:
+        """Step the optimisers at the scheduled learning rate, keep the frozen parameters, and clear the gradients."""
+        if not self._overrides("configure_optimizers", ClassifierTraining):
+            self.trainer.optimizers[0].param_groups[0]["peak_lr"] = self.recipe.lr
+        self._step_optimizers(self.lr_schedule_factor(self._current_batch))
+        if self._frozen_values.numel():
+            # Weight decay moves a parameter that has no gradient.
+            self.weights.data[..., self.frozen] = self._frozen_values
 
     def on_train_end(self) -> None:
         self.model.weights = self.weights.detach().clone()
+
+    def _run_step(self, step: Callable[[], Any], batch: Any, batch_idx: int) -> Any:
+        self._current_batch = batch
+        return super()._run_step(step, batch, batch_idx)
+
+    def _count_flops(self) -> None:
+        self.flops = max(self.flops, self.flop_meter.flops - self._earlier_flops)

@@ -1,7 +1,7 @@
-"""The base of every classifier unlearning method."""
+"""The base class of every classifier unlearning method."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -13,19 +13,32 @@ from modules.classifier.model import Classifier
 from modules.classifier.training import ClassifierTraining
 from modules.learner import LogRange
 
-RATES = LogRange(1e-3, 0.3)
+LEARNING_RATES = LogRange(1e-3, 0.3)
+RATES = LEARNING_RATES
+"""This is the earlier name of `LEARNING_RATES`."""
 
 
 class ClassifierUnlearner(ClassifierTraining):
-    """Fit it on an `UnlearningDataModule` of its `passes` and `needs`.
+    """Unlearns rows from a classifier. Fit it on an `UnlearningDataModule` of its `passes` and `needs`.
 
-    A method writes `loss`, which the model's own optimiser minimises at a constant rate. Or it makes one pass of the
-    kind `once`, and writes `edit`.
+    A method writes `loss`, which the model's own kind of optimiser minimises at a constant learning rate. Or it sets
+    `passes` to the kind `once`, and writes `edit`.
+
+    Args:
+        model: The original classifier. The result replaces its `weights`, and `self.original` keeps the old ones.
+        lr: The learning rate.
+        epochs: How often to go over the rows.
+        weight_decay: The optimiser's weight decay.
+
+    Example:
+        >>> class FineTune(ClassifierUnlearner):
+        ...     def loss(self, step):
+        ...         return self.cross_entropy(step.retain)
     """
 
     needs: ClassVar[frozenset[Need]] = frozenset(Need)
     is_exact: ClassVar[bool] = False
-    """Whether the result is a model trained without the rows. Such a method trains its own original and retrains."""
+    """An exact method yields a model trained without the rows. It trains its own original and retrains."""
 
     def __init__(
         self,
@@ -40,37 +53,41 @@ class ClassifierUnlearner(ClassifierTraining):
 
     @property
     def passes(self) -> Passes:
+        """This says how the method goes over its rows. By default it passes over the retain rows."""
         return self.recipe.passes
 
     def edit(self) -> Tensor:
-        """The new weights, from `self.original` and `self.data`."""
+        """Compute the unlearned weights in closed form, from `self.original` and `self.data`.
+
+        Returns:
+            The new vector of weights.
+        """
         raise NotImplementedError
 
-    def rate_share(self, step: Step) -> float:
+    def lr_schedule_factor(self, step: Step) -> float:
         return 1.0
 
     def predict(self, weights: Tensor, rows: Rows) -> Tensor:
-        """Logits under other weights, such as a teacher's. They get no gradient."""
-        self.charge(len(rows), passes=1)
+        """Return the rows' logits under other weights, such as a teacher's. They get no gradient."""
+        self.add_cost(len(rows), passes=1)
         if not len(rows):
             return weights.new_zeros(0, self.network.outputs)
         return self.network.predict(weights, rows.inputs)
 
     @torch.enable_grad()
     def gradient(self, rows: Rows) -> Tensor:
-        """Of the rows' mean cross-entropy, at the original."""
+        """Return the gradient of the rows' mean cross-entropy, at the original weights."""
         weights, total = self.original.detach().requires_grad_(), torch.zeros_like(self.original)
-        self.charge(len(rows), passes=3)
+        self.add_cost(len(rows), passes=3)
         for part in rows.split(self.recipe.batch_size):
             logits = self.network(weights, part.inputs, self.network.is_recurrent)
-            total += torch.autograd.grad(
-                cross_entropy(logits, part.labels.to(logits.device), reduction="sum"), weights
-            )[0]
+            loss = cross_entropy(logits, part.labels.to(logits.device), reduction="sum")
+            total += torch.autograd.grad(loss, weights)[0]
         return total / len(rows)
 
-    def training_step(self, batch: Step, batch_idx: int) -> None:
+    def training_step(self, batch: Step, batch_idx: int) -> Any:
         if self.passes.kind != "once":
-            super().training_step(batch, batch_idx)
-            return
+            return super().training_step(batch, batch_idx)
         with torch.no_grad():
             self.weights.copy_(torch.where(self.frozen, self.original, self.edit()))
+        return None

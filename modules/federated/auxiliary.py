@@ -18,7 +18,7 @@ from modules.networks.flat import Network
 def mislabelled(server: Server, round: Round, classes: Sequence[int]) -> list[Participant]:
     """Each requester's examples. For a class request all get that class; else forget examples get a wrong one."""
     kept = {participant.client: participant for participant in round.eligible}
-    count = server.network.shapes["head.bias"][0]
+    count = server.network.outputs
     requesters = []
     for forget in round.forget:
         rng = stream(server.seed, forget.client, "wrong labels")
@@ -38,7 +38,7 @@ def train_heads(
     """Each requester's head after training on the features that the global model gives its examples."""
     network = server.network
     features = [Participant(p.client, network.features(server.weights, p.inputs), p.labels) for p in requesters]
-    classes, width = network.shapes["head.weight"]
+    classes, width = network.shapes[network.head_parameters[0]]
     head = Network(nn.Linear(width, classes), features[0].inputs[0])
     examples = sum(map(len, requesters))
     ledger.add(flops=network.flops(examples, training=False) + head.flops(recipe.epochs * examples, training=True))

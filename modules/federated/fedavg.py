@@ -1,9 +1,11 @@
-"""The one round engine: FedAvg, with replaceable participants, local loss, optimiser and aggregation."""
+"""FedAvg, the round engine of every federated module. Participants, local loss and optimiser can be replaced."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -21,7 +23,18 @@ if TYPE_CHECKING:
 
 @dataclass
 class Server:
-    """What lasts from phase to phase. It holds no example."""
+    """The state of a federation that lasts from phase to phase. It holds no example.
+
+    Args:
+        network: The classifier's architecture.
+        recipe: How clients train.
+        weights: The global model, as one vector.
+        seed: The seed of the clients' batches.
+        recorders: What keeps records during training for later unlearning, by name.
+
+    Example:
+        server = Server(network, Recipe(lr=0.3), network.initial)
+    """
 
     network: Network
     recipe: Recipe
@@ -33,34 +46,45 @@ class Server:
 class FedAvg(Learner):
     """Runs the rounds of a `RoundsDataModule`, and leaves the result in `server.weights`.
 
-    `ledger` counts `bytes`, `flops`, `rounds` and `seconds` as they are spent. Recorders keep their own.
+    `ledger` counts `bytes`, `flops`, `rounds` and `seconds` as they are spent. Recorders keep their own ledgers.
+
+    Args:
+        server: The federation's state, which is changed in place.
+
+    Example:
+        Trainer(max_epochs=1).fit(FedAvg(server), datamodule=RoundsDataModule(federation, "train", 100))
     """
+
+    _earlier_names: ClassVar[dict[str, str]] = {
+        "play": "run_server_round",
+        "charge": "add_cost",
+        "objection": "unsupported_reason",
+        "announce": "receive_request",
+    }
 
     def __init__(self, server: Server) -> None:
         super().__init__()
-        self.automatic_optimization = False
         self.server, self.network = server, server.network
         self.ledger = Ledger()
+        self._forget_inputs: list[Tensor] = []
+        self._local_values: dict[str, list[float]] = {}
 
-    def configure_optimizers(self) -> None:
-        """Each client builds its own, every round."""
+    def configure_optimizers(self) -> Any:
+        """Return no optimiser, since each client builds its own in every round."""
 
-    def training_step(self, batch: Round, batch_idx: int) -> None:
-        started, sent = time.perf_counter(), self.ledger["bytes"]
-        recording = sum(recorder.ledger["seconds"] for recorder in self.server.recorders.values())
+    def training_step(self, batch: Round, batch_idx: int) -> Any:
         with torch.no_grad():
-            weights = self.play(batch)
-        if torch.distributed.is_initialized():
-            # What each process computes for itself can differ in its last digits on GPUs.
-            torch.distributed.broadcast(weights := weights.clone(), src=0)
-        if not weights.isfinite().all():
-            raise Diverged(f"the weights were not finite after {batch.phase} round {batch.index + 1}")
-        self.server.weights = weights
-        recording -= sum(recorder.ledger["seconds"] for recorder in self.server.recorders.values())
-        self.ledger.add(rounds=self.ledger["bytes"] > sent, seconds=time.perf_counter() - started + recording)
+            self.server.weights = self.run_server_round(batch)
 
-    def play(self, round: Round) -> Tensor:
-        """The global weights after one round."""
+    def run_server_round(self, round: Round) -> Tensor:
+        """Run one round.
+
+        Args:
+            round: The round's participants and their examples.
+
+        Returns:
+            The global weights after it.
+        """
         updates = self.updates(round.retained, round.number)
         shares = self.shares(round.retained)
         for recorder in self.server.recorders.values():
@@ -77,27 +101,88 @@ class FedAvg(Learner):
         purpose: str = "train",
         **local: Any,
     ) -> Tensor:
-        """Send each participant a model, and get its update back. By default: the global model, trained as usual."""
+        """Send each participant a model, let it train, and collect its update.
+
+        Args:
+            participants: The clients, with the examples that they train on.
+            number: The round's number, which seeds their batches.
+            start: The weights that they start from. By default they are the global ones.
+            recipe: How they train. By default it is the server's recipe for this round.
+            purpose: A word that seeds their batches too, so that two trainings in one round can differ.
+            **local: A per-example `loss` or an `optimiser` to use in place of the usual ones.
+
+        Returns:
+            A row for each participant: its weights after training, minus `start`.
+        """
         recipe = recipe or self.server.recipe.in_round(number)
         streams = [stream(self.server.seed, number, participant.client, purpose) for participant in participants]
-        self.charge(models=2 * len(participants), trained=recipe.epochs * sum(map(len, participants)))
+        self.add_cost(models=2 * len(participants), trained=recipe.epochs * sum(map(len, participants)))
+        if self._has_logger:
+            is_forget = any(part.inputs is inputs for part in participants for inputs in self._forget_inputs)
+            local["on_step"] = partial(self._note_local_step, "forget" if is_forget else "retain", recipe.lr)
         start = self.server.weights if start is None else start
         return train_locally(self.network, start, participants, streams, recipe, **local)
 
     def shares(self, participants: Sequence[Participant]) -> Tensor:
-        """Each participant's weight in an average."""
+        """Return each participant's weight in an average."""
         sizes = torch.tensor([1 if self.server.recipe.uniform else len(participant) for participant in participants])
         return (sizes / sizes.sum()).to(self.server.weights)
 
     def averaged(self, participants: Sequence[Participant], number: int, **local: Any) -> Tensor:
+        """Return the weighted average of the participants' updates. It takes the arguments of `updates`."""
         return self.shares(participants) @ self.updates(participants, number, **local)
 
     def predict(self, weights: Tensor, participant: Participant) -> Tensor:
-        """A client's logits on its own examples."""
-        self.charge(predicted=len(participant))
+        """Return a client's logits on its own examples."""
+        self.add_cost(predicted=len(participant))
         return self.network.predict(weights, participant.inputs)
 
-    def charge(self, *, models: int = 0, trained: int = 0, predicted: int = 0) -> None:
-        """Count models sent either way, and examples trained on or only predicted."""
+    def add_cost(self, *, models: int = 0, trained: int = 0, predicted: int = 0) -> None:
+        """Declare work. A round is charged the FLOPs that it declares or that the network counts, whichever are more.
+
+        Args:
+            models: How many models were sent, in either direction. Only this call counts bytes.
+            trained: How many examples were trained on.
+            predicted: How many examples got a forward pass only.
+        """
         flops = self.network.flops(trained, training=True) + self.network.flops(predicted, training=False)
         self.ledger.add(bytes=models * self.network.bytes, flops=flops)
+
+    def _run_step(self, step: Callable[[], Any], batch: Round, batch_idx: int) -> Any:
+        self._forget_inputs, self._local_values = [part.inputs for part in batch.forget], {}
+        before = self.server.weights.clone() if self._has_logger else None
+        sent, undeclared = self.ledger["bytes"], self._undeclared_flops()
+        started = time.perf_counter() - self._recorded("seconds")
+        output = step()
+        weights = self.server.weights.detach()
+        if torch.distributed.is_initialized():
+            # What each process computes for itself can differ in its last digits on GPUs.
+            torch.distributed.broadcast(weights := weights.clone(), src=0)
+        if not weights.isfinite().all():
+            raise Diverged(f"the weights were not finite after {batch.phase} round {batch.index + 1}")
+        self.server.weights = weights
+        self.ledger.add(
+            flops=max(self._undeclared_flops() - undeclared, 0),
+            rounds=self.ledger["bytes"] > sent,
+            seconds=time.perf_counter() - self._recorded("seconds") - started,
+        )
+        if before is not None:
+            self._logged |= {name: fmean(values) for name, values in self._local_values.items()}
+            self._logged["update_norm"] = (weights - before).norm()
+        return output
+
+    def _recorded(self, cost: str) -> float:
+        """Return what the recorders have spent, which is not this module's cost."""
+        return sum(recorder.ledger[cost] for recorder in self.server.recorders.values())
+
+    def _undeclared_flops(self) -> float:
+        return self.network.flop_meter.flops - self.ledger["flops"] - self._recorded("flops")
+
+    def _note_local_step(self, term: str, lr: float, losses: Tensor, gradients: Tensor) -> None:
+        values = {
+            f"loss/{term}": losses.tolist(),
+            "gradient_norm": gradients.norm(dim=1).tolist(),
+            "learning_rate": [lr],
+        }
+        for name, own in values.items():
+            self._local_values.setdefault(name, []).extend(own)

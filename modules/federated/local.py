@@ -20,6 +20,8 @@ from modules.networks.flat import Network, seeded
 _WEIGHTS_TOGETHER = 1 << 20
 
 ExampleLoss = Callable[[Tensor, Tensor], Tensor]
+StepObserver = Callable[[Tensor, Tensor], None]
+"""It is given the loss and the gradient of each client that takes a step."""
 
 
 def example_losses(logits: Tensor, labels: Tensor) -> Tensor:
@@ -89,8 +91,9 @@ def train_locally(
     recipe: Recipe,
     loss: ExampleLoss = example_losses,
     optimiser: Callable[[Network, Recipe], Optimiser] = Optimiser,
+    on_step: StepObserver | None = None,
 ) -> Tensor:
-    """Each participant's update, as one row: its weights after training, minus `start` (one for all, or one each).
+    """Return each participant's update as a row: its weights after training, minus `start` (one for all, or one each).
 
     Under `torch.distributed` each process trains some of them, and all get every update.
     """
@@ -108,10 +111,12 @@ def train_locally(
         schedules = [_schedule(len(client), recipe, rng) for client, rng in zip(clients, rngs, strict=True)]
         weights = starts[stack]
         with nullcontext() if together else seeded(int(streams[stack[0]].integers(1 << 62))):
-            _train_stack(network, weights, clients, schedules, rngs, loss, optimiser(network, recipe))
+            _train_stack(network, weights, clients, schedules, rngs, loss, optimiser(network, recipe), on_step)
         updates[stack] = weights
     if is_spread:
         dist.all_reduce(updates)
+        elsewhere = sum(map(len, participants)) - sum(len(participants[index]) for index in order)
+        network.flop_meter.flops += network.flops(recipe.epochs * elsewhere, training=True)
     return updates.sub_(start)
 
 
@@ -131,6 +136,7 @@ def _train_stack(
     streams: Sequence[np.random.Generator],
     loss: ExampleLoss,
     optimiser: Optimiser,
+    on_step: StepObserver | None,
 ) -> None:
     inputs = torch.cat([participant.inputs for participant in participants])
     labels = torch.cat([participant.labels for participant in participants]).to(weights.device)
@@ -149,6 +155,12 @@ def _train_stack(
         for pictures, size, rng in zip(batch, sizes, streams, strict=False) if optimiser.recipe.augment else ():
             pictures[:size] = cropped_and_flipped(pictures[:size], rng)
         with torch.enable_grad():
-            losses = loss(network(leaf, batch, training=True).flatten(0, 1), targets.flatten(0, 1))
+            with network.flop_meter.paused():
+                logits = network(leaf, batch, training=True)
+            # The filling of a short batch is not charged.
+            network.count_pass(logits, int(sizes.sum()))
+            losses = loss(logits.flatten(0, 1), targets.flatten(0, 1))
             [gradient] = torch.autograd.grad(losses, leaf, shares.flatten())
+        if on_step:
+            on_step((losses.detach().view_as(shares) * shares).sum(dim=1), gradient)
         optimiser.step(weights[:active], gradient, batch, targets)

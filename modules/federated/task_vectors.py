@@ -17,11 +17,11 @@ class TaskVectorUnlearner(FederatedUnlearner):
     records = ("standalone",)
 
     @classmethod
-    def objection(cls, request: Request, frozen_head: bool, hyperparameters: Mapping[str, Any]) -> str | None:
+    def unsupported_reason(cls, request: Request, frozen_head: bool, hyperparameters: Mapping[str, Any]) -> str | None:
         if not frozen_head:
             return "it needs a pretrained backbone with a frozen head, as in federated-task-vector"
-        return super().objection(request, frozen_head, hyperparameters)
+        return super().unsupported_reason(request, frozen_head, hyperparameters)
 
     def upload(self, client: int) -> Tensor:
-        self.charge(models=1)
+        self.add_cost(models=1)
         return cast(Standalone, self.server.recorders["standalone"]).vector(self.server, client)

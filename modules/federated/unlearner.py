@@ -1,4 +1,4 @@
-"""The base of every federated unlearning method."""
+"""The base class of every federated unlearning method."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, get_args
@@ -12,18 +12,32 @@ from modules.federated.fedavg import FedAvg, Server
 
 
 class FederatedUnlearner(FedAvg):
-    """Fit it once on the `unlearn` phase and once on `recover`. A method writes `unlearn`, and seldom `recover`."""
+    """Unlearns from a federation. Fit it once on the `unlearn` phase and once on the `recover` phase.
+
+    A method sets `needs` and writes `unlearn`. Few methods write their own `recover`.
+
+    Args:
+        server: The federation's state after training, which is changed in place.
+
+    Example:
+        >>> class NegateUpdate(FederatedUnlearner):
+        ...     needs = frozenset({Need.FORGET})
+        ...
+        ...     def unlearn(self, round):
+        ...         return self.server.weights - self.averaged(round.forget, round.number)
+    """
 
     needs: frozenset[Need] = frozenset()
     requests: ClassVar[tuple[RequestKind, ...]] = get_args(RequestKind)
+    """The method serves these kinds of request."""
     records: ClassVar[tuple[str, ...]] = ()
-    """The recorders that must have run during training."""
+    """These recorders must have run during training."""
     linearised: ClassVar[bool] = False
-    """Whether all training, the original's too, is linearised."""
+    """If this is set, all training is linearised, the original's too."""
     retrains: ClassVar[bool] = False
-    """Whether unlearning is a whole training, after which there is nothing to recover."""
+    """If this is set, unlearning is a whole training, after which there is nothing to recover."""
     recovery_budget: ClassVar[float] = 0.5
-    """How many rounds it may take to reach the retrain's accuracy, as a share of the training rounds."""
+    """Reaching the retrain's accuracy may take this share of the training rounds."""
 
     def __init__(self, server: Server) -> None:
         super().__init__(server)
@@ -31,41 +45,65 @@ class FederatedUnlearner(FedAvg):
         self.remaining: dict[int, int] = {}
         self.classes: tuple[int, ...] = ()
         self.storage = 0
-        """Bytes that the server holds while unlearning, beyond the model and what recorders kept."""
+        """The server holds these bytes while unlearning, beyond the model and what recorders kept."""
 
     @classmethod
     def recorders(cls, hyperparameters: Mapping[str, Any]) -> tuple[str, ...]:
+        """Return the names of the recorders that these hyperparameters need. By default they are `records`."""
         return cls.records
 
     @classmethod
-    def objection(cls, request: Request, frozen_head: bool, hyperparameters: Mapping[str, Any]) -> str | None:
-        """Why the method cannot serve this request, if it cannot."""
+    def unsupported_reason(cls, request: Request, frozen_head: bool, hyperparameters: Mapping[str, Any]) -> str | None:
+        """Check before any training that the method can serve a request.
+
+        Args:
+            request: What is to be forgotten.
+            frozen_head: Whether the network's last layer is frozen.
+            hyperparameters: The method's hyperparameters.
+
+        Returns:
+            Why it cannot, as the board will say it, or None if it can.
+        """
         if request.kind not in cls.requests:
             return f"it forgets only a whole {' or '.join(cls.requests)}"
         return None
 
-    def announce(self, request: Request, remaining: dict[int, int]) -> None:
-        """Tell the server of the request's last deletion, and how many examples each client will have left."""
+    def receive_request(self, request: Request, remaining: dict[int, int]) -> None:
+        """Tell the server of a request, before unlearning starts.
+
+        Args:
+            request: The request, whose last deletion is the one to serve.
+            remaining: How many examples each client will have left.
+        """
         self.requesters, self.classes = request.deletions[-1].requesters, request.deletions[-1].classes
         self.remaining = remaining
 
     def unlearning_rounds(self, training_rounds: int) -> int:
-        """How often `unlearn` is called. Once, for an edit of the weights."""
+        """Return how often `unlearn` is called. The default is once, as for an edit of the weights."""
         return 1
 
     def unlearn(self, round: Round) -> Tensor:
-        """The global weights after one step of unlearning."""
+        """Run one round of unlearning.
+
+        Args:
+            round: The participants that the method `needs`, with their examples.
+
+        Returns:
+            The global weights after it.
+        """
         raise NotImplementedError
 
     def recover(self, round: Round) -> Tensor:
-        return super().play(round)
+        """Run one round of recovery, and return the global weights after it. By default it is a FedAvg round."""
+        return super().run_server_round(round)
 
-    def play(self, round: Round) -> Tensor:
+    def run_server_round(self, round: Round) -> Tensor:
         return self.unlearn(round) if round.phase == "unlearn" else self.recover(round)
 
     def new_seed(self, round: Round, *purpose: int | str) -> int:
+        """Return a seed that depends on the run's seed, the round and the purpose alone."""
         return int(stream(self.server.seed, round.number, *purpose).integers(1 << 62))
 
     def fresh_weights(self, round: Round) -> Tensor:
-        """The pretrained weights, or newly drawn ones."""
+        """Return weights that have seen no client: the pretrained ones, or newly drawn ones."""
         return self.network.fresh(self.new_seed(round, "fresh"))

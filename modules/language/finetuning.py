@@ -1,10 +1,10 @@
-"""The step that all language modules share, and plain fine-tuning."""
+"""The training step that all language modules share, and plain fine-tuning."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
@@ -12,28 +12,42 @@ from torch import Tensor
 
 from datamodules.language.batches import Example
 from datamodules.language.datamodules import LanguageDataModule
+from modules.descent import GradientLearner
+from modules.flops import FlopMeter
+from modules.language.flops import attach_meter
 from modules.language.networks import detach_copy
 from modules.language.scoring import Scorer
 from modules.language.sharding import shard, summed_over_processes, whole
-from modules.learner import Diverged, Learner
+from modules.learner import Diverged
 
 ALL_ROWS = slice(None)
 _MAX_GRADIENT_NORM = 1.0
 
 
-class LanguageLearner(Learner):
-    """AdamW with gradients clipped to norm 1. The rate rises over the `warmup` share of the steps, then falls
-    linearly to zero.
+class LanguageLearner(GradientLearner):
+    """Trains a causal language model with AdamW, and gradients clipped to norm 1.
 
     Every process is given the whole batch and takes its part, `micro_batch_size` rows at a time. So neither the
     number of processes nor that size changes a step.
+
+    Args:
+        model: A `transformers` model, which is changed in place.
+        lr: The peak learning rate.
+        weight_decay: AdamW's weight decay.
+        warmup: The share of the steps over which the learning rate rises. It then falls linearly to zero.
     """
 
+    _earlier_names: ClassVar[dict[str, str]] = {
+        "rate_share": "lr_schedule_factor",
+        "changing": "checkpoint_tensors",
+        "weight_groups": "optimizer_parameter_groups",
+        "study": "before_unlearning",
+    }
     scorer: Scorer
     steps: int
     micro_batch_size: int | None = None
     block: int | None = None
-    """The decoder block whose output scorers keep, as `Scored.hidden`."""
+    """Scorers keep the output of this decoder block, as `Scored.hidden`."""
 
     def __init__(
         self,
@@ -44,109 +58,180 @@ class LanguageLearner(Learner):
         warmup: Annotated[float, Field(ge=0, lt=1)] = 0.0,
     ) -> None:
         super().__init__()
-        self.automatic_optimization = False
         # from_pretrained returns a model in evaluation mode, and Lightning leaves it so.
         self.model = model.train()
         self.lr, self.weight_decay, self.warmup = lr, weight_decay, warmup
-        self.flops = 0
-        """Of all processes together."""
+        self.flop_meter = FlopMeter()
+        self._meter_hooks = attach_meter(model, self.flop_meter)
+        self._counted_flops = 0
         self._scorers: list[Scorer] = []
-        self._first_step = 0
+        self._first_step = self._step_index = 0
         self._tallies: dict[str, Any] = defaultdict(float)
-        self._counts = True
+        self._has_rows = True
 
     def loss(self, batch: Any, rows: slice = ALL_ROWS) -> Tensor:
-        """These rows' part of the batch's loss: the parts of a batch add up to its loss."""
+        """Compute some rows' part of a batch's loss.
+
+        Args:
+            batch: The whole batch.
+            rows: The rows that this process takes at this time.
+
+        Returns:
+            A scalar. The parts of a batch add up to its loss.
+        """
         raise NotImplementedError
 
-    def rate_share(self, step: int, steps: int) -> float:
+    def lr_schedule_factor(self, step: int, steps: int) -> float:
+        """Give the learning rate schedule.
+
+        Args:
+            step: The step, from 0.
+            steps: How many steps there are in all.
+
+        Returns:
+            What the peak learning rate is multiplied by at this step.
+        """
         rising = int(self.warmup * steps)
         return min((step + 1) / (rising + 1), (steps - step) / (steps - rising))
 
     def prepare(self, data: Any) -> None:
-        """Called once, before the first step, with the data module."""
-        self.scorer, self.steps = self.new_scorer(self.model, data), len(data.batches)
+        """Set up `scorer` and `steps` from the data module. This is called once, before the first step."""
+        self.scorer = self.new_scorer(self.model, data)
+        self.steps = len(data.batches)
 
     def before_step(self, step: int) -> None:
-        """`step` counts from 0, through any interruption."""
+        """Override this to act before each step, for instance to switch to another phase.
+
+        Args:
+            step: The step, counted from 0 through any interruption.
+        """
 
     def after_step(self, step: int, tallies: dict[str, float]) -> None:
-        """`tallies` has the sums of what `tally` was given, over the whole batch."""
+        """Override this to act after each step, for instance to update a dual variable.
+
+        Args:
+            step: The step, counted from 0 through any interruption.
+            tallies: The sums, over the whole batch, of what `tally` was given.
+        """
 
     def tally(self, name: str, value: Tensor | float) -> None:
-        self._tallies[name] += (value.detach() if isinstance(value, Tensor) else value) * self._counts
+        """Add a value to a sum over all parts of the batch, on all processes. `after_step` receives the sums."""
+        self._tallies[name] += (value.detach() if isinstance(value, Tensor) else value) * self._has_rows
 
     def new_scorer(self, model: Any, data: LanguageDataModule) -> Scorer:
-        """Of the model or a `frozen_copy` of it. Its FLOPs count as this module's."""
+        """Return a scorer of the model, or of a `frozen_copy` of it. Its FLOPs count as this module's."""
         if model is not self.model:
             detach_copy(model, self.model)
-        self._scorers.append(Scorer(model, data.examples, block=self.block))
+        # The scorer's check of packing is the harness's cost, not the method's.
+        with self.flop_meter.paused():
+            self._scorers.append(Scorer(model, data.examples, block=self.block))
         return self._scorers[-1]
 
-    def changing(self) -> dict[str, Tensor]:
-        """The tensors that a checkpoint must hold, beside the optimiser's."""
-        trained = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
-        return trained | dict(self.named_buffers(recurse=False))
-
-    def weight_groups(self) -> list[dict[str, Any]]:
+    def optimizer_parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the parameter groups that AdamW is given. By default, one group holds all trainable parameters."""
         return [{"params": [weight for weight in self.model.parameters() if weight.requires_grad]}]
 
     def configure_model(self) -> None:
         if mesh := self.device_mesh:
             shard([child for child in self.children() if hasattr(child, "generate")], mesh["data_parallel"])
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        optimiser = torch.optim.AdamW(self.weight_groups(), self.lr, weight_decay=self.weight_decay, fused=True)
-        for group in optimiser.param_groups:
+    def configure_optimizers(self) -> Any:
+        groups = self.optimizer_parameter_groups()
+        optimizer = torch.optim.AdamW(groups, self.lr, weight_decay=self.weight_decay, fused=True)
+        for group in optimizer.param_groups:
             group["peak_lr"] = group["lr"]
-        return optimiser
+        return optimizer
 
     def on_fit_start(self) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         if not isinstance(data, LanguageDataModule):
             raise TypeError("Pass a language data module: trainer.fit(module, datamodule=...).")
+        self._meter_hooks = self._meter_hooks or attach_meter(self.model, self.flop_meter)
         self.prepare(data)
-        self._first_step, self.flops = data.first_step, self._scored_flops()
+        self._first_step = data.first_step
+        # Every process prepares alike, so this is counted once.
+        self.flops = self._counted_flops = self._spent_flops()
 
-    def training_step(self, batch: Any, batch_idx: int) -> None:
-        step, optimiser = self._first_step + batch_idx, cast(Any, self.optimizers())
-        self.before_step(step)
-        tallies = self._accumulate(batch)
-        weights = [weight for group in optimiser.param_groups for weight in group["params"]]
-        norm = whole(torch.nn.utils.clip_grad_norm_(weights, _MAX_GRADIENT_NORM)).item()
-        for what, value in (("loss", tallies["loss"]), ("gradient", norm)):
-            if not math.isfinite(value):
-                raise Diverged(f"the {what} was not finite at step {step + 1}")
-        for group in optimiser.param_groups:
-            group["lr"] = group["peak_lr"] * self.rate_share(step, self.steps)
-        optimiser.step()
-        optimiser.zero_grad()
-        self.flops += round(tallies["flops"])
-        self.log("loss", tallies["loss"], prog_bar=True, batch_size=1)
-        self.after_step(step, tallies)
+    def training_step(self, batch: Any, batch_idx: int) -> Any:
+        self.before_step(self._step_index)
+        tallies = self.compute_gradients(batch)
+        self.update_weights()
+        self.after_step(self._step_index, tallies)
 
-    def _accumulate(self, batch: Any) -> dict[str, float]:
+    def compute_gradients(self, batch: Any) -> dict[str, float]:
+        """Add the gradient of the batch's loss to each parameter's `grad`, over all micro-batches and processes.
+
+        Override it, and call it twice, for a method that takes two passes a step (see `examples/npo_sam.py`).
+
+        Args:
+            batch: The whole batch.
+
+        Returns:
+            The sums of what `tally` was given, with the batch's `loss`.
+        """
         processes = self.trainer.world_size
         parts = processes * math.ceil(math.ceil(len(batch) / processes) / (self.micro_batch_size or len(batch)))
+        self._count_flops()
         self._tallies.clear()
         for part in range(self.trainer.global_rank, parts, processes):
             # A process with no row left must still join each exchange of gradients, so it takes one at no weight.
-            self._counts, before = part < len(batch), self._scored_flops()
-            loss = self.loss(batch, slice(part, None, parts) if self._counts else slice(1))
+            self._has_rows = part < len(batch)
+            self._logged = {}
+            loss = self.loss(batch, slice(part, None, parts) if self._has_rows else slice(1))
             # Strategies average over the processes, and the parts are to be summed.
-            self.manual_backward(loss * processes * self._counts)
-            self.tally("loss", loss)
-            self.tally("flops", self._scored_flops() - before)
-        values = torch.tensor([float(value) for value in self._tallies.values()], dtype=torch.float64)
-        values = summed_over_processes(values.to(self.device)) if processes > 1 else values
-        return dict(zip(self._tallies, values.tolist(), strict=True))
+            self.manual_backward(loss * processes * self._has_rows)
+            self._logged["loss"] = loss
+            for name, value in self._logged.items():
+                self.tally(name, value)
+            self.tally("flops", self._spent_flops() - self._counted_flops)
+            self._counted_flops = self._spent_flops()
+        sums = torch.tensor([float(value) for value in self._tallies.values()], dtype=torch.float64)
+        if processes > 1:
+            sums = summed_over_processes(sums.to(self.device))
+        tallies = dict(zip(self._tallies, sums.tolist(), strict=True))
+        self.flops += round(tallies["flops"])
+        self._logged = {name: tallies[name] for name in self._logged}
+        self._require_finite("loss", tallies["loss"])
+        return tallies
 
-    def _scored_flops(self) -> int:
-        return sum(scorer.flops for scorer in self._scorers)
+    def update_weights(self) -> None:
+        """Clip the gradients, step the optimisers at the scheduled learning rate, and clear the gradients."""
+        weights = [w for optimizer in self.trainer.optimizers for g in optimizer.param_groups for w in g["params"]]
+        self._gradient_norm = whole(torch.nn.utils.clip_grad_norm_(weights, _MAX_GRADIENT_NORM)).item()
+        self._require_finite("gradient", self._gradient_norm)
+        self._step_optimizers(self.lr_schedule_factor(self._step_index, self.steps))
+
+    def teardown(self, stage: str) -> None:
+        super().teardown(stage)
+        while self._meter_hooks:
+            self._meter_hooks.pop().remove()
+
+    def _run_step(self, step: Callable[[], Any], batch: Any, batch_idx: int) -> Any:
+        self._step_index = self._first_step + batch_idx
+        return super()._run_step(step, batch, batch_idx)
+
+    def _require_finite(self, what: str, value: float) -> None:
+        if not math.isfinite(value):
+            raise Diverged(f"the {what} was not finite at step {self._step_index + 1}")
+
+    def _spent_flops(self) -> int:
+        """Return this process's FLOPs. A method may charge its scorers for more than the meter can see."""
+        return max(self.flop_meter.flops, sum(scorer.flops for scorer in self._scorers))
+
+    def _count_flops(self) -> None:
+        # Outside `compute_gradients`, every process either repeats the work or takes an equal part of it.
+        spent = self._spent_flops()
+        self.flops += (spent - self._counted_flops) * self.trainer.world_size
+        self._counted_flops = spent
 
 
 class FineTuner(LanguageLearner):
-    """Teaches a model the answers of a `FineTuningDataModule`."""
+    """Teaches a model the answers of a `FineTuningDataModule`. It takes the arguments of `LanguageLearner`.
+
+    Example:
+        data = FineTuningDataModule(rows, encoder, epochs=15, batch_size=32)
+        Trainer(max_epochs=1).fit(FineTuner(model, lr=4e-3), datamodule=data)
+    """
 
     def loss(self, batch: Sequence[Example], rows: slice = ALL_ROWS) -> Tensor:
         return replace(self.scorer(batch[rows]), whole=batch).nll

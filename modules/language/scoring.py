@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.language.batches import Example
+from modules.language.flops import flops_per_token
 from modules.language.networks import context_length, decoder_blocks, evaluating, in_fp32, logits_at, unwrapped
 from modules.language.packing import Layout, packed, padded
 from modules.language.scored import Scored
@@ -49,7 +50,7 @@ class Scorer:
         head = list(model.get_output_embeddings().parameters())
         not_in_body = {id(weight) for weight in head + list(model.get_input_embeddings().parameters())}
         body = [weight for weight in model.parameters() if id(weight) not in not_in_body]
-        self._sizes = {"body": _sizes(body), "head": _sizes(head)}
+        self._flops_per_token = {"body": flops_per_token(body), "head": flops_per_token(head)}
         self.packs = room > 0 and (self._packing_agrees(examples) if packs is None else packs)
         self.flops = 0
 
@@ -127,13 +128,6 @@ class Scorer:
         return Scored(examples, examples, labels, logits, log_probs, kept)
 
     def count(self, part: str, tokens: int, with_gradient: bool = False) -> None:
-        """2 FLOPs per weight and token forward, 2 more backward, and 2 more for a weight that is trained."""
-        weights, trained = self._sizes[part]
-        self.flops += 2 * tokens * (2 * weights + trained if with_gradient else weights)
-
-
-def _sizes(weights: Sequence[Tensor]) -> tuple[int, int]:
-    # Two 4-bit weights share a byte.
-    return sum(w.numel() * (1 + (w.dtype == torch.uint8)) for w in weights), sum(
-        w.numel() for w in weights if w.requires_grad
-    )
+        """Add the FLOPs of so many tokens' pass through a part of the model, `body` or `head`, to `flops`."""
+        forward, backward = self._flops_per_token[part]
+        self.flops += tokens * (forward + backward if with_gradient else forward)

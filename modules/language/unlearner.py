@@ -1,4 +1,4 @@
-"""The base of every language unlearning method."""
+"""The base class of every language unlearning method."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -15,19 +15,39 @@ from modules.language.scored import Scored
 from modules.language.scoring import Scorer
 from modules.learner import LogRange, SearchSpace
 
-RATES = LogRange(3e-5, 1e-2)
+LEARNING_RATES = LogRange(3e-5, 1e-2)
+RATES = LEARNING_RATES
+"""This is the earlier name of `LEARNING_RATES`."""
+
+_TRAINING_HOOKS = ("forget_loss", "forget_rows", "loss", "compute_gradients", "training_step")
 
 
 class LanguageUnlearner(LanguageLearner):
     """Minimises `forget_weight * forget_loss + retain_weight * retain_loss` on an `UnlearningDataModule`.
 
-    A method sets `needs` and writes `forget_loss`. The model that it is given is the original, and it is
-    changed in place. With `Need.ORIGINAL`, `self.original(examples)` scores rows under a frozen copy.
+    A method sets `needs` and writes `forget_loss`, or for a closed-form method, `edit`. With `Need.ORIGINAL`,
+    `self.original(examples)` scores rows under a frozen copy of the original.
+
+    Args:
+        model: The original model, which is changed in place.
+        forget_weight: The weight of the forget loss.
+        retain_weight: The weight of the retain loss. At 0, the retain rows are not read.
+        **common: `lr`, `weight_decay` and `warmup`, as `LanguageLearner` takes them.
+
+    Example:
+        >>> class GradientDifference(LanguageUnlearner):
+        ...     def forget_loss(self, forget):
+        ...         return -forget.nll
     """
 
     needs: ClassVar[frozenset[Need]] = frozenset({Need.RETAIN})
-    search_space: ClassVar[SearchSpace] = {"lr": RATES}
+    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES}
     original: Scorer
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.is_closed_form() and cls.search_space is LanguageUnlearner.search_space:
+            cls.search_space = {}
 
     def __init__(
         self,
@@ -43,29 +63,66 @@ class LanguageUnlearner(LanguageLearner):
         self._reference: dict[Example, float] = {}
 
     @classmethod
+    def is_closed_form(cls) -> bool:
+        """Say whether the method writes `edit` and no loss, so that it takes no training step."""
+        trains = any(cls._overrides(hook, LanguageUnlearner) for hook in _TRAINING_HOOKS)
+        return cls._overrides("edit", LanguageUnlearner) and not trains
+
+    @classmethod
     def hyperparameters(cls) -> dict[str, tuple[Any, Any]]:
-        found = super().hyperparameters()
+        """Return the hyperparameters, without those of the base classes that would change nothing."""
+        unused = []
         # With one term, Adam takes the same step whatever its weight.
         if Need.RETAIN not in cls.needs or cls.forget_loss is LanguageUnlearner.forget_loss:
-            found = {name: value for name, value in found.items() if name not in ("forget_weight", "retain_weight")}
-        return found
+            unused += ["forget_weight", "retain_weight"]
+        declared = super().hyperparameters()
+        if cls.is_closed_form():
+            unused += [name for name, base in LanguageLearner.hyperparameters().items() if declared.get(name) == base]
+        return {name: value for name, value in declared.items() if name not in unused}
 
     def forget_loss(self, forget: Scored) -> Tensor:
+        """Compute the loss on the forget rows.
+
+        Args:
+            forget: The model's outputs on some or all of the batch's forget rows.
+
+        Returns:
+            A scalar, averaged with `forget.row_mean` or `forget.token_mean`.
+        """
         raise NotImplementedError
 
     def retain_loss(self, retain: Scored) -> Tensor:
+        """Compute the loss on the retain rows, as `forget_loss` does. By default it is the negative log-likelihood."""
         return retain.nll
 
     def forget_rows(self, batch: PairBatch) -> list[Example]:
-        """What `forget_loss` is given."""
+        """Return the rows of a batch that `forget_loss` is given."""
         return batch.forget
 
     def preferred_rows(self, batch: PairBatch) -> list[Example]:
-        """For each forget row, an answer to give in its place. `forget_loss` finds them in `forget.preferred`."""
+        """Return an answer to prefer for each forget row. `forget_loss` finds them in `forget.preferred`."""
         return []
 
     def retain_rows(self, batch: PairBatch) -> list[Example]:
+        """Return the rows of a batch that `retain_loss` is given."""
         return batch.retain if Need.RETAIN in self.needs and self.retain_weight else []
+
+    def before_unlearning(self, data: UnlearningDataModule) -> None:
+        """Override this to act once before the first step, while the model is still the original.
+
+        Args:
+            data: The data module, with the tokenised rows as `data.forget` and `data.retain`.
+        """
+
+    def edit(self, data: UnlearningDataModule) -> None:
+        """Override this, in place of `forget_loss`, to change `self.model` once and train nothing.
+
+        It runs under `torch.no_grad`, and the harness runs it in one process.
+
+        Args:
+            data: The data module, with the tokenised rows as `data.forget` and `data.retain`.
+        """
+        raise NotImplementedError
 
     def prepare(self, data: UnlearningDataModule) -> None:
         for need, part in ((Need.RETAIN, data.retain), (Need.REFUSALS, data.refusals)):
@@ -74,35 +131,43 @@ class LanguageUnlearner(LanguageLearner):
         super().prepare(data)
         if self.original_model is not None:
             self.original = self.new_scorer(self.original_model, data)
-        self.study(data)
+        self.before_unlearning(data)
         if Need.REFERENCE in self.needs:
             # The model is still the original here, so no second copy of it is ever held.
             seen = {row for batch in data.batches for row in self.forget_rows(batch) + self.preferred_rows(batch)}
             rows = sorted(seen, key=lambda row: row.ids)
             self._reference = {row: p.sum().item() for row, p in zip(rows, self.scorer.log_probs(rows), strict=True)}
 
-    def study(self, data: UnlearningDataModule) -> None:
-        """Called once before the first step, while the model is still the original."""
+    def training_step(self, batch: PairBatch, batch_idx: int) -> Any:
+        if not self.is_closed_form():
+            return super().training_step(batch, batch_idx)
+        with torch.no_grad():
+            self.edit(self.trainer.datamodule)  # type: ignore[attr-defined]
+        self.trainer.should_stop = True
+        return None
 
     def loss(self, batch: PairBatch, rows: slice = ALL_ROWS) -> Tensor:
         parts = [self.forget_rows(batch), self.preferred_rows(batch), self.retain_rows(batch)]
         forget, preferred, retain = self._score_together(parts, rows)
         terms = []
         if forget:
-            terms.append(self.forget_weight * self.forget_loss(replace(forget, preferred_rows=preferred)))
+            forget_loss = self.forget_loss(replace(forget, preferred_rows=preferred))
+            terms.append(self.forget_weight * self.log_term("forget", forget_loss))
         if retain:
-            terms.append(self.retain_weight * self.retain_loss(retain))
+            terms.append(self.retain_weight * self.log_term("retain", self.retain_loss(retain)))
         return torch.stack(terms).sum()
 
     def _score_together(self, parts: list[list[Example]], rows: slice) -> list[Scored | None]:
-        """One pass for all parts lets a question and its refusal share their tokens."""
+        """Score all parts in one pass, which lets a question and its refusal share their tokens."""
         together = self.scorer([example for part in parts for example in part[rows]])
-        found: list[Scored | None] = []
+        scored_parts: list[Scored | None] = []
         start = 0
         for part in parts:
-            scored = replace(together.rows(start, start := start + len(part[rows])), whole=part)
+            stop = start + len(part[rows])
+            scored = replace(together.rows(start, stop), whole=part)
             if all(example in self._reference for example in scored.examples):
                 totals = together.log_probs.new_tensor([self._reference[example] for example in scored.examples])
                 scored = replace(scored, reference_log_prob=totals)
-            found.append(scored if part else None)
-        return found
+            scored_parts.append(scored if part else None)
+            start = stop
+        return scored_parts

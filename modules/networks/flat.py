@@ -4,12 +4,14 @@ import copy
 import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, jvp, vmap
 from torch.utils.flop_counter import FlopCounterMode
 
+from modules.flops import FlopMeter
 from modules.networks.builtin import MLP, Linear
 
 _ROWS_PER_PASS = 512
@@ -38,6 +40,13 @@ class Network:
         self.trains_together = type(module) in (MLP, Linear, nn.Linear)
         self.is_recurrent = any(isinstance(layer, nn.LSTM) for layer in module.modules())
         self.forward_flops, self.outputs = _probe(module.eval(), as_floats(example[None]))
+        self.flop_meter = FlopMeter()
+        module.register_forward_hook(_CountDirectCall(self.flop_meter, self.forward_flops))
+        self._head_name = head_name(module)
+        self.head_parameters = tuple(f"{self._head_name}.{part}".lstrip(".") for part in ("weight", "bias"))
+        """These are the names of the last layer's weight and bias."""
+        # Looking for tied parameters on every call is slow, and few networks have any.
+        self._is_tied = len(list(module.named_parameters(remove_duplicate=False))) > len(list(module.parameters()))
 
     def flops(self, examples: int, training: bool) -> int:
         """A forward pass is F, and training 3F; linearised, 3F and 5F."""
@@ -52,10 +61,9 @@ class Network:
         return self.layers()[-layers].start if layers < len(self.layers()) else 0
 
     def head(self) -> slice | None:
-        """The last layer's weight and bias, or None if it is frozen."""
-        if "head.weight" not in self.slices:
-            return None
-        return slice(self.slices["head.weight"].start, self.slices["head.bias"].stop)
+        """Return where the last layer's weight and bias lie, or None if it is frozen or has no bias."""
+        weight, bias = (self.slices.get(name) for name in self.head_parameters)
+        return slice(weight.start, bias.stop) if weight and bias else None
 
     def random(self, seed: int) -> Tensor:
         """Newly drawn weights."""
@@ -75,11 +83,20 @@ class Network:
         if self.module.training != (training and not self.linearised):
             self.module.train(not self.module.training)
         inputs = as_floats(inputs.to(weights.device))
-        if weights.ndim == 1:
-            return self._logits(weights, inputs)
-        if len(weights) == 1:
-            return self._logits(weights.squeeze(0), inputs[0])[None]
-        return vmap(self._logits)(weights, inputs)
+        with self.flop_meter.paused():
+            if weights.ndim == 1:
+                logits = self._logits(weights, inputs)
+            elif len(weights) == 1:
+                logits = self._logits(weights.squeeze(0), inputs[0])[None]
+            else:
+                logits = vmap(self._logits)(weights, inputs)
+        self.count_pass(logits, logits.shape[:-1].numel())
+        return logits
+
+    def count_pass(self, logits: Tensor, examples: int) -> None:
+        """Report to `flop_meter` the pass over so many examples that gave these logits."""
+        forward = self.flops(examples, training=False)
+        self.flop_meter.record(logits, forward, self.flops(examples, training=True) - forward)
 
     @torch.no_grad()
     def predict(self, weights: Tensor, inputs: Tensor) -> Tensor:
@@ -88,7 +105,7 @@ class Network:
     def features(self, weights: Tensor, inputs: Tensor) -> Tensor:
         """What the head is given."""
         seen: list[Tensor] = []
-        with self.module.get_submodule("head").register_forward_pre_hook(lambda _, args: seen.append(args[0])):
+        with self.module.get_submodule(self._head_name).register_forward_pre_hook(lambda _, args: seen.append(args[0])):
             self.predict(weights, inputs)
         return torch.cat(seen)
 
@@ -119,11 +136,11 @@ class Network:
 
     def _logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
         if not self.linearised:
-            return functional_call(self.module, self.named(weights), inputs, tie_weights=False)
+            return functional_call(self.module, self.named(weights), inputs, tie_weights=self._is_tied)
         base, offset = self.named(self.initial), self.named(weights - self.initial)
         statistics = {name: base.pop(name) for name in self._statistics}
         value, change = jvp(
-            lambda parameters: functional_call(self.module, parameters | statistics, inputs, tie_weights=False),
+            lambda parameters: functional_call(self.module, parameters | statistics, inputs, tie_weights=self._is_tied),
             (base,),
             ({name: offset[name] for name in base},),
         )[:2]
@@ -139,6 +156,23 @@ class Network:
     def flatten(self, tensors: Mapping[str, Tensor]) -> Tensor:
         """The vector of a state dict."""
         return torch.cat([tensors[name].detach().flatten() for name in self.shapes])
+
+
+@dataclass(frozen=True)
+class _CountDirectCall:
+    """Counts a pass that calls the module, or a copy of it, and not the `Network`."""
+
+    meter: FlopMeter
+    forward_flops: int
+
+    def __call__(self, module: nn.Module, inputs: tuple[Tensor, ...], logits: Tensor) -> None:
+        self.meter.record(logits, len(logits) * self.forward_flops, 2 * len(logits) * self.forward_flops)
+
+
+def head_name(module: nn.Module) -> str:
+    """Return the name of a network's last layer: `head` if it has one, and else its last linear layer's."""
+    linear = [name for name, layer in module.named_modules() if isinstance(layer, nn.Linear)]
+    return "head" if "head" in linear or not linear else linear[-1]
 
 
 def as_floats(inputs: Tensor) -> Tensor:

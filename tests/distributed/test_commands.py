@@ -82,7 +82,7 @@ def test_a_classifier_run_on_two_processes_ends_when_a_worker_is_killed_and_then
 def test_a_federated_training_goes_on_from_sigterm_to_the_same_result(cli, monkeypatch, tmp_path, private_cache):
     from modules.federated import FedAvg
 
-    played, play = [], FedAvg.play
+    played, play = [], FedAvg.run_server_round
 
     def counted(self, round):
         played.append(round.number)
@@ -90,7 +90,7 @@ def test_a_federated_training_goes_on_from_sigterm_to_the_same_result(cli, monke
             signal.raise_signal(signal.SIGTERM)
         return play(self, round)
 
-    monkeypatch.setattr(FedAvg, "play", counted)
+    monkeypatch.setattr(FedAvg, "run_server_round", counted)
     with pytest.raises(SystemExit):
         cli(*FEDERATED, "--method", "pga", "fedrecovery")
     resumed = cli(*FEDERATED, "--method", "pga", "fedrecovery")[2]

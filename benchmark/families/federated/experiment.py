@@ -92,8 +92,8 @@ class FederatedExperiment(Experiment):
             "recovery": self.recovery and self.recovery.model_dump(),
             "seed": seed,
         }
-        if objection := self._objection(variant):
-            return declined(label, seed, objection)
+        if unsupported_reason := self._objection(variant):
+            return declined(label, seed, unsupported_reason)
         recorders = _method(variant).recorders(variant.hyperparameters)
         # Recorders leave the weights alone, so a method that needs other ones gets the same original again.
         usual = set(recorders) <= set(self.design.recorders)
@@ -133,7 +133,7 @@ class FederatedExperiment(Experiment):
         return sibling
 
     def _objection(self, variant: MethodConfig) -> str | None:
-        return _method(variant).objection(self.setup.request, self.setup.frozen_head, variant.hyperparameters)
+        return _method(variant).unsupported_reason(self.setup.request, self.setup.frozen_head, variant.hyperparameters)
 
     def _trained(self, name: str, seed: int, recorders: Sequence[str] = ()) -> Job:
         from benchmark.families.federated import training

@@ -79,7 +79,7 @@ class _Unlearning:
     def _unlearn(self, request: Request) -> FederatedUnlearner:
         module = self.method(self.server, **self.variant.hyperparameters)
         left = (np.setdiff1d(held, request.rows) for held in self.setup.federation.clients)
-        module.announce(request, {client: len(rows) for client, rows in enumerate(left) if len(rows)})
+        module.receive_request(request, {client: len(rows) for client, rows in enumerate(left) if len(rows)})
         self._fit(module, "unlearn", module.unlearning_rounds(self.setup.training.rounds), request)
         # An edit that sends nothing takes no round.
         self.next_round -= not module.ledger["rounds"]

@@ -50,15 +50,15 @@ class _State:
     is_writer: bool
 
     def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        tensors, moments = self.module.changing(), self.module.trainer.optimizers[0].state
-        for name, weight in self.module.changing().items():
+        tensors, moments = self.module.checkpoint_tensors(), self.module.trainer.optimizers[0].state
+        for name, weight in self.module.checkpoint_tensors().items():
             tensors |= {f"{name}/{key}": value for key, value in moments.get(weight, {}).items()}
         return gathered(tensors.items(), self.is_writer), {"flops": self.module.flops}
 
     @torch.no_grad()
     def restore(self, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
         moments = self.module.trainer.optimizers[0].state
-        for name, tensor in self.module.changing().items():
+        for name, tensor in self.module.checkpoint_tensors().items():
             tensor.copy_(laid_out_like(tensors[name], tensor))
             if (step := tensors.get(f"{name}/step")) is not None:
                 saved = {key: laid_out_like(tensors[f"{name}/{key}"], tensor) for key in ("exp_avg", "exp_avg_sq")}

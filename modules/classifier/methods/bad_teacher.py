@@ -32,7 +32,7 @@ class BadTeacher(ClassifierUnlearner):
     def passes(self) -> Passes:
         return replace(self.recipe.passes, kind="mixed", retain_share=_RETAIN_SHARE)
 
-    def study(self) -> None:
+    def before_unlearning(self) -> None:
         self.untrained = self.network.random(int(stream(self.data.seed, "teacher").integers(1 << 62)))
 
     def loss(self, step: Step) -> Tensor:

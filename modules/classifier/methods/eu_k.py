@@ -23,5 +23,5 @@ class ExactUnlearningK(ClassifierUnlearner):
         self.frozen[: self.network.start_of_last(k)] = True
         self.weights.data = torch.where(self.frozen, self.original, self.network.initial)
 
-    def rate_share(self, step: Step) -> float:
-        return self.recipe.rate_share(step.progress)
+    def lr_schedule_factor(self, step: Step) -> float:
+        return self.recipe.lr_schedule_factor(step.progress)

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from datamodules.classifier.batches import Need
-from modules.classifier.unlearner import RATES, ClassifierUnlearner
+from modules.classifier.unlearner import LEARNING_RATES, ClassifierUnlearner
 from modules.learner import SearchSpace
 
 
@@ -11,4 +11,4 @@ class RetainFineTune(ClassifierUnlearner):
     """Minimises CE(retain). A baseline to beat."""
 
     needs = frozenset({Need.RETAIN})
-    search_space: ClassVar[SearchSpace] = {"lr": RATES}
+    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES}

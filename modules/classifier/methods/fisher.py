@@ -38,7 +38,7 @@ class FisherForgetting(ClassifierUnlearner):
         sample, total = self.data.retain[: self.rows], torch.zeros_like(self.original)
         for rows in sample.split(_ROWS_PER_PASS):
             for label, shares in enumerate(self.predict(self.original, rows).softmax(-1).T):
-                self.charge(len(rows), passes=3)
+                self.add_cost(len(rows), passes=3)
                 total += len(rows) * self.network.fisher(self.original, rows.inputs, rows.labels * 0 + label, shares)
         return total / len(sample)
 
@@ -48,7 +48,7 @@ class FisherForgetting(ClassifierUnlearner):
         is_gone = self.data.retain.labels.bincount(minlength=self.network.outputs).to(mean.device) == 0
         means = self.network.named(mean)
         for name, part in self.network.named(variance).items():
-            is_head = name.startswith("head.")
+            is_head = name in self.network.head_parameters
             part.clamp_(max=_MAX_HEAD_VARIANCE if is_head else _MAX_VARIANCE).mul_(self.alpha)
             if part.ndim > 1:
                 part.copy_(part.mean(dim=1, keepdim=True).expand_as(part))

@@ -26,4 +26,4 @@ class GradientAscent(ClassifierUnlearner):
         return replace(self.recipe.passes, kind="forget")
 
     def loss(self, step: Step) -> Tensor:
-        return -self.cross_entropy(step.forget)
+        return -self.log_term("forget", self.cross_entropy(step.forget))

@@ -22,4 +22,5 @@ class L1Sparse(ClassifierUnlearner):
         self.gamma = gamma
 
     def loss(self, step: Step) -> Tensor:
-        return self.cross_entropy(step.retain) + self.gamma * (1 - step.progress) * self.weights.abs().sum()
+        retain = self.log_term("retain", self.cross_entropy(step.retain))
+        return retain + self.gamma * (1 - step.progress) * self.log_term("l1", self.weights.abs().sum())

@@ -26,4 +26,5 @@ class NegGradPlus(ClassifierUnlearner):
         return replace(self.recipe.passes, kind="paired")
 
     def loss(self, step: Step) -> Tensor:
-        return self.beta * self.cross_entropy(step.retain) - (1 - self.beta) * self.cross_entropy(step.forget)
+        retain = self.beta * self.log_term("retain", self.cross_entropy(step.retain))
+        return retain - (1 - self.beta) * self.log_term("forget", self.cross_entropy(step.forget))

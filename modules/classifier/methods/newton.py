@@ -42,7 +42,7 @@ class NewtonUpdate(ClassifierUnlearner):
     def curvature(self, direction: Tensor) -> Tensor:
         """The Gauss-Newton matrix of the retain rows' mean cross-entropy, times `direction`."""
         weights, total = self.original.detach().requires_grad_(), torch.zeros_like(direction)
-        self.charge(len(self.data.retain), passes=5)
+        self.add_cost(len(self.data.retain), passes=5)
         for rows in self.data.retain.split(self.recipe.batch_size):
             # cuDNN has no second derivative of an LSTM.
             with torch.backends.cudnn.flags(enabled=not self.network.is_recurrent):

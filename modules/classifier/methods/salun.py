@@ -25,6 +25,6 @@ class SalUn(RandomLabels):
         super().__init__(model, lr=lr, **common)
         self.share = share
 
-    def study(self) -> None:
+    def before_unlearning(self) -> None:
         salience = self.gradient(self.data.forget)[: self.network.trainable].abs()
         self.frozen[salience.argsort(descending=True, stable=True)[round(self.share * len(salience)) :]] = True

@@ -40,7 +40,7 @@ class SCRUB(ClassifierUnlearner):
     def passes(self) -> Passes:
         return replace(self.recipe.passes, kind="alternating", forget_epochs=self.forget_epochs)
 
-    def rate_share(self, step: Step) -> float:
+    def lr_schedule_factor(self, step: Step) -> float:
         return 1.0 if step.epoch < _EPOCHS_AT_FULL_RATE else 0.1
 
     def loss(self, step: Step) -> Tensor:
@@ -48,7 +48,6 @@ class SCRUB(ClassifierUnlearner):
         logits = self.logits(rows)
         distance = distillation(logits, self.predict(self.original, rows), self.temperature).mean()
         if len(step.forget):
-            return -distance
-        return (
-            self.gamma * torch.nn.functional.cross_entropy(logits, rows.labels.to(self.device)) + self.alpha * distance
-        )
+            return -self.log_term("forget_distillation", distance)
+        retain = self.log_term("retain", torch.nn.functional.cross_entropy(logits, rows.labels.to(self.device)))
+        return self.gamma * retain + self.alpha * self.log_term("retain_distillation", distance)

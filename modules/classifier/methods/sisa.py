@@ -37,10 +37,10 @@ class SISA(ClassifierUnlearner):
     def passes(self) -> Passes:
         return replace(self.recipe.passes, kind="sharded", shards=self.shards, slices=self.slices)
 
-    def rate_share(self, step: Step) -> float:
-        return self.recipe.rate_share(step.progress)
+    def lr_schedule_factor(self, step: Step) -> float:
+        return self.recipe.lr_schedule_factor(step.progress)
 
-    def study(self) -> None:
+    def before_unlearning(self) -> None:
         # Later checkpoints have seen a deleted row, and a stage that has no row left would not overwrite its own.
         for shard, stage in self.data.restarts.items():
             self.checkpoints[shard, stage + 1 :] = self.checkpoints[shard, stage]

@@ -42,7 +42,7 @@ class FedAU(FederatedUnlearner):
         return ("auxiliary-heads",) if hyperparameters["trained"] == "during" else ()
 
     @classmethod
-    def objection(cls, request: Request, frozen_head: bool, hyperparameters: Mapping[str, Any]) -> str | None:
+    def unsupported_reason(cls, request: Request, frozen_head: bool, hyperparameters: Mapping[str, Any]) -> str | None:
         if frozen_head:
             return "it edits the head, which is frozen"
         if hyperparameters["trained"] == "during" and len(request.deletions) > 1:
@@ -51,9 +51,11 @@ class FedAU(FederatedUnlearner):
 
     def unlearn(self, round: Round) -> Tensor:
         weights, head = self.server.weights.clone(), self.network.head()
+        if head is None:
+            raise Unsupported("the network must end in a linear layer with a bias")
         if self.trained == "after":
             requesters = mislabelled(self.server, round, self.classes)
-            self.charge(models=len(requesters))
+            self.add_cost(models=len(requesters))
             heads = train_heads(self.server, weights[head], requesters, _AT_REQUEST_TIME, round.number, self.ledger)
         elif kept := self.server.recorders["auxiliary-heads"].kept:
             heads = torch.stack(list(kept.values())).to(weights)

@@ -36,7 +36,7 @@ class FedQUIT(FederatedUnlearner):
         self.teaching = teacher, geometry, fixed_logit
 
     @classmethod
-    def objection(cls, request: Request, frozen_head: bool, hyperparameters: Mapping[str, Any]) -> str | None:
+    def unsupported_reason(cls, request: Request, frozen_head: bool, hyperparameters: Mapping[str, Any]) -> str | None:
         if hyperparameters["geometry"] != "keep" and hyperparameters["teacher"] != "min":
             return "the geometry ablation is defined for the teacher `min` only"
         return None

@@ -41,7 +41,7 @@ class MoDe(FederatedUnlearner):
             update = self.averaged(round.retained, round.number, start=self.degraded, purpose="degrade")
             self.degraded = self.degraded + update
             weights = self.degraded.lerp(weights, self.momentum)
-        self.charge(models=len(round.forget))
+        self.add_cost(models=len(round.forget))
         guided = [part.relabelled(self.predict(self.degraded, part).argmax(dim=1)) for part in round.forget]
         retained = self.updates(round.retained, round.number, start=weights, recipe=replace(recipe, lr=self.lr))
         forget = self.updates(guided, round.number, start=weights, recipe=recipe)

@@ -39,10 +39,10 @@ class ProjectedGradientAscent(FederatedUnlearner):
         self.lr, self.epochs, self.distance = lr, epochs, distance
 
     @classmethod
-    def objection(cls, request: Request, frozen_head: bool, hyperparameters: Mapping[str, Any]) -> str | None:
+    def unsupported_reason(cls, request: Request, frozen_head: bool, hyperparameters: Mapping[str, Any]) -> str | None:
         if request.kind == "client" and any(len(deletion.requesters) > 1 for deletion in request.deletions):
             return "it forgets one client at a time"
-        return super().objection(request, frozen_head, hyperparameters)
+        return super().unsupported_reason(request, frozen_head, hyperparameters)
 
     def ball(self, round: Round) -> tuple[Tensor, Tensor, Tensor]:
         """The requester's last model, the other clients' average, and the radius around that."""
@@ -58,15 +58,15 @@ class ProjectedGradientAscent(FederatedUnlearner):
 
     def unlearn(self, round: Round) -> Tensor:
         last, centre, radius = self.ball(round)
-        self.charge(models=2)
+        self.add_cost(models=2)
         weights, velocity = centre.clone(), torch.zeros_like(centre)
         with seeded(self.new_seed(round, "dropout")):
             for inputs, labels in self._batches(round):
-                self.charge(trained=len(labels))
+                self.add_cost(trained=len(labels))
                 with torch.enable_grad():
                     leaf = weights.detach().requires_grad_()
                     loss = cross_entropy(self.network(leaf, inputs, training=True), labels.to(weights.device))
-                    [gradient] = torch.autograd.grad(loss, leaf)
+                    [gradient] = torch.autograd.grad(self.log_term("forget", loss), leaf)
                 velocity = _MOMENTUM * velocity + _within(gradient, _MAX_GRADIENT_NORM)
                 weights = centre + _within(weights + self.lr * velocity - centre, radius)
                 if (weights - last).norm() > self.distance * (centre - last).norm():

@@ -66,6 +66,6 @@ class RapidRetraining(FederatedUnlearner):
 
     def recover(self, round: Round) -> Tensor:
         # The curvature costs as much again as the gradient.
-        self.charge(trained=self.recipe.epochs * sum(map(len, round.retained)))
+        self.add_cost(trained=self.recipe.epochs * sum(map(len, round.retained)))
         update = self.averaged(round.retained, round.number, recipe=self.recipe, optimiser=self.optimiser)
         return self.server.weights + update

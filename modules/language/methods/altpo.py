@@ -31,11 +31,13 @@ class AltPO(DPO):
         self.draws = alternates
         self.alternates: list[list[Example]] = []
 
-    def study(self, data: UnlearningDataModule) -> None:
+    def before_unlearning(self, data: UnlearningDataModule) -> None:
         encoder, rows = data.encoder, [row for row in data.forget_rows for _ in range(self.draws)]
         asked = (replace(row, question=_INSTRUCTION.format(question=row.question, answer=row.answer)) for row in rows)
         prompts = [encoder.encode(row).prompt for row in asked]
-        written = generate(self.model, prompts, encoder.stop_ids, [_MAX_TOKENS] * len(rows), sample=True)
+        # The meter would charge for the padding of a batch too.
+        with self.flop_meter.paused():
+            written = generate(self.model, prompts, encoder.stop_ids, [_MAX_TOKENS] * len(rows), sample=True)
         self.scorer.count("body", sum(map(len, prompts)) + sum(map(len, written)))
         self.scorer.count("head", sum(map(len, written)))
         self.alternates = [[] for _ in data.forget]

@@ -7,14 +7,14 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
 from modules.language.scored import Scored
-from modules.language.unlearner import RATES, LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
 from modules.learner import Choice, SearchSpace
 
 
 class CrossEntropyUnlearning(LanguageUnlearner):
     """Yang, 2025. The first `skip` labels of each answer are left alone."""
 
-    search_space: ClassVar[SearchSpace] = {"lr": RATES, "retain_weight": Choice(0.0, 1.0)}
+    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "retain_weight": Choice(0.0, 1.0)}
 
     def __init__(
         self, model: Any, *, skip: NonNegativeInt = 1, retain_weight: NonNegativeFloat = 0.0, **common: Any

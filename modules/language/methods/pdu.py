@@ -37,7 +37,7 @@ class PrimalDual(LanguageUnlearner):
         self.register_buffer("multiplier", torch.tensor(float(retain_weight)))
         self.bound = 0.0
 
-    def study(self, data: UnlearningDataModule) -> None:
+    def before_unlearning(self, data: UnlearningDataModule) -> None:
         probed = data.retain[:: len(data.retain) // _PROBED_ROWS + 1]
         self.bound = self.slack - torch.cat(self.scorer.log_probs(probed)).mean().item()
 

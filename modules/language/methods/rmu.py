@@ -10,7 +10,7 @@ from datamodules.language.batches import Need
 from datamodules.language.datamodules import UnlearningDataModule
 from modules.language.networks import decoder_blocks
 from modules.language.scored import Scored
-from modules.language.unlearner import RATES, LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
 from modules.learner import Choice, SearchSpace, Unsupported
 
 _DOWN_PROJECTIONS = ("down_proj", "mlp.c_proj", "fc2", "dense_4h_to_h")
@@ -26,7 +26,7 @@ class RMU(LanguageUnlearner):
     """
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
-    search_space: ClassVar[SearchSpace] = {"lr": RATES, "trains": Choice("down", "all")}
+    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "trains": Choice("down", "all")}
     direction: Tensor
 
     def __init__(
@@ -48,7 +48,7 @@ class RMU(LanguageUnlearner):
         drawn = torch.rand(model.config.get_text_config().hidden_size)
         self.register_buffer("direction", drawn / drawn.norm())
 
-    def study(self, data: UnlearningDataModule) -> None:
+    def before_unlearning(self, data: UnlearningDataModule) -> None:
         if self.relative:
             probed = self.original.frozen(data.forget[:: len(data.forget) // _PROBED_ROWS + 1])
             self.length *= torch.cat([_hidden(scored) for scored in probed]).norm(dim=-1).mean().item()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from datamodules.language.batches import Need
 from modules.language.scored import Scored
-from modules.language.unlearner import RATES, LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
 from modules.learner import Choice, SearchSpace
 
 
@@ -17,7 +17,7 @@ class TaskVectorNegation(LanguageUnlearner):
     update (Ilharco et al., 2023)."""
 
     needs = frozenset({Need.ORIGINAL})
-    search_space: ClassVar[SearchSpace] = {"lr": RATES, "scale": Choice(1.0, 4.0)}
+    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "scale": Choice(1.0, 4.0)}
 
     def __init__(self, model: Any, *, scale: PositiveFloat = 1.0, **common: Any) -> None:
         super().__init__(model, **common)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from datamodules.language.batches import Need
 from modules.language.scored import Scored
-from modules.language.unlearner import RATES, LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
 from modules.learner import Choice, SearchSpace
 
 
@@ -15,7 +15,7 @@ class UnDial(LanguageUnlearner):
     """Dong et al., 2025. `beta` is taken off the true token's logit."""
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
-    search_space: ClassVar[SearchSpace] = {"lr": RATES, "retain_weight": Choice(0.0, 1.0)}
+    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "retain_weight": Choice(0.0, 1.0)}
 
     def __init__(
         self, model: Any, *, beta: NonNegativeFloat = 10.0, retain_weight: NonNegativeFloat = 0.0, **common: Any

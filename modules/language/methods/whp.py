@@ -10,7 +10,7 @@ from datamodules.language.batches import Example, Need, PairBatch
 from datamodules.language.datamodules import UnlearningDataModule
 from modules.language.networks import frozen_copy
 from modules.language.scored import Scored
-from modules.language.unlearner import RATES, LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
 from modules.learner import Choice, SearchSpace, Unsupported
 
 
@@ -21,7 +21,7 @@ class WhosHarryPotter(LanguageUnlearner):
     """
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
-    search_space: ClassVar[SearchSpace] = {"lr": RATES, "scale": Choice(1.0, 5.0)}
+    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "scale": Choice(1.0, 5.0)}
 
     def __init__(
         self, model: Any, *, scale: NonNegativeFloat = 1.0, retain_weight: NonNegativeFloat = 0.0, **common: Any
@@ -29,18 +29,22 @@ class WhosHarryPotter(LanguageUnlearner):
         super().__init__(model, retain_weight=retain_weight, **common)
         self.scale, self.reinforced_model, self.is_reinforcing = scale, frozen_copy(model), True
 
-    def study(self, data: UnlearningDataModule) -> None:
+    def before_unlearning(self, data: UnlearningDataModule) -> None:
         if self.steps < 2:
             raise Unsupported("it needs two steps or more")
         self.reinforced = self.new_scorer(self.reinforced_model, data)
 
-    def changing(self) -> dict[str, Tensor]:
+    def checkpoint_tensors(self) -> dict[str, Tensor]:
         pairs = zip(self.reinforced_model.named_parameters("reinforced_model"), self.model.parameters(), strict=True)
-        return super().changing() | dict(named for named, weight in pairs if weight.requires_grad)
+        return super().checkpoint_tensors() | dict(named for named, weight in pairs if weight.requires_grad)
 
-    def rate_share(self, step: int, steps: int) -> float:
+    def lr_schedule_factor(self, step: int, steps: int) -> float:
         half = steps // 2
-        return super().rate_share(step, half) if step < half else super().rate_share(step - half, steps - half)
+        return (
+            super().lr_schedule_factor(step, half)
+            if step < half
+            else super().lr_schedule_factor(step - half, steps - half)
+        )
 
     def retain_rows(self, batch: PairBatch) -> list[Example]:
         return [] if self.is_reinforcing else super().retain_rows(batch)

@@ -10,7 +10,7 @@ from benchmark.engine.searches import BUILT_IN, built_in_searches
 from benchmark.engine.tuning import _Study
 from benchmark.suites import SUITES
 from modules import registry
-from modules.learner import Choice, LogRange, opening_trials
+from modules.search import Choice, LogRange, opening_trials
 
 
 def test_tuning_gives_equal_trials_on_a_request_and_seeds_that_no_board_uses(cli, few_digits, monkeypatch, tmp_path):

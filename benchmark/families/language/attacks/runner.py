@@ -35,10 +35,10 @@ class _Relearner(FineTuner):
         super().__init__(model, lr=lr)
         self.original_norms = original_norms
 
-    def rate_share(self, step: int, steps: int) -> float:
+    def lr_schedule_factor(self, step: int, steps: int) -> float:
         return 1.0
 
-    def weight_groups(self) -> list[dict[str, Any]]:
+    def optimizer_parameter_groups(self) -> list[dict[str, Any]]:
         by_growth = defaultdict(list)
         for name, norm in weight_norms(self.model).items():
             growth = norm / (self.original_norms.get(name) or math.inf)

@@ -1,0 +1,51 @@
+"""How the FLOPs of a language model's pass are counted."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
+
+from modules.flops import FlopMeter
+from modules.language.networks import unwrapped
+
+
+def flops_per_token(weights: Iterable[Tensor]) -> tuple[int, int]:
+    """Return the FLOPs of a token's forward pass and of its backward pass through these parameters.
+
+    Each parameter takes 2 FLOPs forward, 2 backward, and 2 more if it is trained.
+    """
+    parameters = trained = 0
+    for weight in weights:
+        # Two 4-bit parameters share a byte.
+        parameters += weight.numel() * (2 if weight.dtype == torch.uint8 else 1)
+        trained += weight.numel() if weight.requires_grad else 0
+    return 2 * parameters, 2 * (parameters + trained)
+
+
+def attach_meter(model: Any, meter: FlopMeter) -> list[RemovableHandle]:
+    """Report every pass through the model's decoder and its head to the meter, until the handles are removed."""
+    model = unwrapped(model)
+    embeddings, head = model.get_input_embeddings(), model.get_output_embeddings()
+    decoder = model.get_decoder()
+    # Looking up an embedding costs nothing, and the head is counted apart since it may see fewer tokens.
+    skipped = frozenset(name for name, part in decoder.named_modules() if part is embeddings or part is head)
+    return [
+        decoder.register_forward_hook(_CountPass(meter, skipped)),
+        head.register_forward_hook(_CountPass(meter, frozenset())),
+    ]
+
+
+@dataclass(frozen=True)
+class _CountPass:
+    meter: FlopMeter
+    skipped: frozenset[str]
+
+    def __call__(self, module: nn.Module, inputs: Any, output: Any) -> None:
+        states = output if isinstance(output, Tensor) else output[0]
+        weights = (w for name, w in module.named_parameters() if name.rpartition(".")[0] not in self.skipped)
+        forward, backward = flops_per_token(weights)
+        tokens = states.shape[:-1].numel()
+        self.meter.record(states, tokens * forward, tokens * backward)

@@ -1,8 +1,14 @@
-"""TorchMetrics for unlearning. Each is usable alone, and gives NaN for "not available" on no rows."""
+"""This package holds the metrics of unlearning, as TorchMetrics that can each be used alone.
+
+A row is one example. Every `update` takes optional `ids`, with which a repeated row counts once, and every constructor
+passes further keywords on to `torchmetrics.Metric`. A metric that has seen no rows returns NaN, for "not available". A
+retrain is a model trained from scratch without the forget rows, and the original is the model before unlearning.
+"""
 
 from metrics.accuracy import RowAccuracy
 from metrics.backdoor import BackdoorSuccess
-from metrics.choice import ChoiceAccuracy, ChoiceProbability
+from metrics.choice_accuracy import ChoiceAccuracy
+from metrics.choice_probability import ChoiceProbability
 from metrics.cosine import AnswerCosine
 from metrics.distinct import DistinctN
 from metrics.exact_match import ExactAnswer

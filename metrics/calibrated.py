@@ -1,4 +1,4 @@
-"""Membership attacks that are calibrated on known rows, and then asked about the forget rows."""
+"""A calibrated membership attack is fitted to rows of known membership, and then classifies the forget rows."""
 
 from typing import Any, Literal, get_args
 
@@ -10,16 +10,20 @@ Split = Literal["member", "non-member", "forget"]
 
 
 class CalibratedAttack(RowMetric):
-    """The share of the forget rows that is taken for members. The target is a retrain's share, not 0.5."""
+    """The base class of calibrated attacks computes the share of forget rows that are classified as members.
+
+    A model that has unlearned well matches a retrain's share, not 0.5.
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(columns=2, **kwargs)
 
     def judge(self, members: Tensor, non_members: Tensor, forget: Tensor) -> Tensor:
+        """Return the share of forget rows that are classified as members, given the losses of the three splits."""
         raise NotImplementedError
 
     def update(self, losses: Numbers, split: Split, ids: Ids = None) -> None:
-        """Add the cross-entropy of rows of one split. Splits must not share ids."""
+        """Add the cross-entropy losses of rows of one split. Splits must not share ids."""
         self._add(ids, losses, [get_args(Split).index(split)] * len(losses))
 
     def compute(self) -> Tensor:

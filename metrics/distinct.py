@@ -1,4 +1,4 @@
-"""Distinct-N: how varied a set of generations is. A collapsed model repeats itself."""
+"""Distinct-N measures how varied a set of generations is. A collapsed model repeats itself."""
 
 import hashlib
 import math
@@ -14,7 +14,7 @@ _MAX_WORDS = 1 << 20
 
 
 def ngram_hashes(text: str, n: int) -> list[int]:
-    """One number per n-gram of whitespace-separated words. Unlike text, numbers sync between processes.
+    """Hash each n-gram of whitespace-separated words. Unlike text, numbers can be synced between processes.
 
     >>> first, _, third = ngram_hashes("a b a b", 2)
     >>> first == third
@@ -27,7 +27,26 @@ def ngram_hashes(text: str, n: int) -> list[int]:
 
 
 class DistinctN(RowMetric):
-    """Unique n-grams over all n-grams, pooled over rows and never spanning two; 0 if the rows hold none."""
+    """Measures the share of the n-grams in a set of generations that are unique.
+
+    The n-grams of all rows are pooled, and none spans two rows.
+
+    Args:
+        n: The number of words in an n-gram.
+
+    Update args:
+        generations: The model's text for each row.
+        ids: Optional row ids. A repeated id counts once.
+
+    Returns:
+        `compute` returns the number of distinct n-grams over the number of all, or 0 if the rows hold none.
+
+    Example:
+        >>> metric = DistinctN(n=2)
+        >>> metric.update(["a b c", "a b d"])
+        >>> metric.compute().item()
+        0.75
+    """
 
     def __init__(self, n: int = 2, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -36,6 +55,7 @@ class DistinctN(RowMetric):
         self.n = n
 
     def update(self, generations: Sequence[str], ids: Ids = None) -> None:
+        """Add the hashed n-grams of each generation."""
         if isinstance(generations, str):
             raise ValueError("Give a list of generations.")
         for index, text in enumerate(generations):
@@ -45,6 +65,7 @@ class DistinctN(RowMetric):
             self._add(keys, entries)
 
     def compute(self) -> Tensor:
+        """Return the share of the n-grams that are distinct."""
         entries = self.rows()
         hashes = entries[~entries.isnan()]
         share = len(hashes.unique()) / max(len(hashes), 1) if len(entries) else math.nan

@@ -1,4 +1,4 @@
-"""Local fairness: whether unlearning harms the remaining clients evenly."""
+"""Local fairness asks whether federated unlearning harms the remaining clients evenly."""
 
 from typing import Any
 
@@ -9,12 +9,12 @@ from metrics.base import Ids, Numbers, RowMetric
 
 
 def local_fairness(changes: Tensor, clients: Tensor) -> dict[str, Tensor]:
-    """The mean absolute deviation, and the mean, of each client's mean change. Clients weigh the same.
+    """Return the mean absolute deviation, and the mean, of the clients' mean changes. Clients weigh the same.
 
-    Equal harm to all has `deviation` 0, so read it beside `mean`.
+    Equal harm to all has a `deviation` of 0, so read it beside `mean`.
 
-    >>> found = local_fairness(torch.tensor([1.0, 3.0, 6.0]), torch.tensor([0, 0, 1]))
-    >>> found["deviation"].item(), found["mean"].item()
+    >>> fairness = local_fairness(torch.tensor([1.0, 3.0, 6.0]), torch.tensor([0, 0, 1]))
+    >>> fairness["deviation"].item(), fairness["mean"].item()
     (2.0, 4.0)
     """
     _, client, counts = clients.unique(return_inverse=True, return_counts=True)
@@ -24,7 +24,23 @@ def local_fairness(changes: Tensor, clients: Tensor) -> dict[str, Tensor]:
 
 
 class LocalFairness(RowMetric):
-    """`local_fairness` of a per-row value (a loss, or being right) against the original model's."""
+    """Measures how evenly the change from the original model is spread over the clients.
+
+    Update args:
+        values: A value for each row under the model, such as its loss or whether it is classified correctly.
+        original_values: The same value under the original model.
+        clients: The client that each row belongs to.
+        ids: Optional row ids. A repeated id counts once.
+
+    Returns:
+        `compute` returns the `deviation` and `mean` of `local_fairness`. With one client, `deviation` is NaN.
+
+    Example:
+        >>> metric = LocalFairness()
+        >>> metric.update(values=[2.0, 4.0], original_values=[1.0, 1.0], clients=[0, 1])
+        >>> {name: value.item() for name, value in metric.compute().items()}
+        {'deviation': 1.0, 'mean': 2.0}
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(columns=3, **kwargs)

@@ -1,4 +1,4 @@
-"""Forget Efficacy (FE) of the MELU study."""
+"""Forget Efficacy (FE) is the MELU study's measure of forgetting (Bushipaka et al., 2025)."""
 
 from typing import Any
 
@@ -8,9 +8,9 @@ from metrics.base import Ids, Numbers, RowMetric
 
 
 def forget_efficacy(means: Tensor) -> Tensor:
-    """1 minus the arithmetic mean of the forget rows' mean ROUGE-L, probability and cosine.
+    """Return 1 minus the arithmetic mean of the forget rows' mean ROUGE-L, probability and cosine similarity.
 
-    A model that has collapsed scores close to 1, so read it beside MU-T and Distinct-2.
+    A model that has collapsed scores close to 1, so read it beside `ModelUtilityT` and Distinct-2.
 
     >>> import torch
     >>> forget_efficacy(torch.tensor([0.25, 0.5, 0.0])).item()
@@ -20,7 +20,23 @@ def forget_efficacy(means: Tensor) -> Tensor:
 
 
 class ForgetEfficacy(RowMetric):
-    """`forget_efficacy` from per-row values."""
+    """Measures how far a model's answers to the forget questions are from the true ones.
+
+    Update args:
+        rouge: The ROUGE-L of each forget row's generated answer.
+        probability: The probability of each row's true answer.
+        cosine: The cosine similarity of each row's generated answer to the true one.
+        ids: Optional row ids. A repeated id counts once.
+
+    Returns:
+        `compute` returns the `forget_efficacy` of the three means, which is higher when more is forgotten.
+
+    Example:
+        >>> metric = ForgetEfficacy()
+        >>> metric.update(rouge=[0.25], probability=[0.5], cosine=[0.0])
+        >>> metric.compute().item()
+        0.75
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(columns=3, **kwargs)

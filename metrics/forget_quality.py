@@ -1,4 +1,4 @@
-"""TOFU's forget quality: whether a model's truth ratios can be told from a retrain's."""
+"""TOFU's forget quality tests whether a model's truth ratios can be told from a retrain's."""
 
 import math
 from typing import Any
@@ -11,7 +11,7 @@ from metrics.base import Ids, Numbers, RowMetric
 
 
 def forget_quality(ratios: Tensor, retrain_ratios: Tensor) -> tuple[float, float]:
-    """The statistic and p-value of the two-sided Kolmogorov-Smirnov test. p shrinks with the number of rows.
+    """Return the statistic and p-value of the two-sided Kolmogorov-Smirnov test. p shrinks as rows are added.
 
     >>> [round(value, 3) for value in forget_quality(torch.tensor([1.0, 2.0]), torch.tensor([3.0, 4.0]))]
     [1.0, 0.333]
@@ -23,7 +23,24 @@ def forget_quality(ratios: Tensor, retrain_ratios: Tensor) -> tuple[float, float
 
 
 class ForgetQuality(RowMetric):
-    """`{"statistic", "p"}`. Ratios and their logarithms give the same values."""
+    """Tests whether a model's truth ratios on the forget rows are distributed as a retrain's are.
+
+    Ratios and their logarithms give the same values.
+
+    Update args:
+        ratios: The truth ratio of each forget row under the model.
+        retrain_ratios: The truth ratio of each forget row under a retrain.
+        ids: Optional row ids. A repeated id counts once.
+
+    Returns:
+        `compute` returns the Kolmogorov-Smirnov `statistic` and its p-value `p`. A small `p` tells the models apart.
+
+    Example:
+        >>> metric = ForgetQuality()
+        >>> metric.update(ratios=[1.0, 2.0], retrain_ratios=[3.0, 4.0])
+        >>> {name: round(value.item(), 3) for name, value in metric.compute().items()}
+        {'statistic': 1.0, 'p': 0.333}
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(columns=2, **kwargs)

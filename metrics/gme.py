@@ -1,4 +1,7 @@
-"""Grouped Memorization Evaluation (Wei et al., "Rethinking Federated Unlearning via the Lens of Memorization")."""
+"""Grouped Memorization Evaluation (GME) groups the forget rows by how much the original memorised them.
+
+It comes from Wei et al., "Rethinking Federated Unlearning via the Lens of Memorization".
+"""
 
 from typing import Any
 
@@ -8,11 +11,11 @@ from torch import Tensor
 from metrics.base import Ids, Numbers, RowMetric
 
 GROUPS = ("95-100", "90-95", "85-90", "80-85", "0-80")
-"""Percentiles of memorisation, most memorised first."""
+"""The groups are ranges of percentiles of memorisation, most memorised first."""
 
 
 def memorisation_groups(scores: Tensor) -> Tensor:
-    """Each row's index into `GROUPS`. A score that equals a percentile belongs to the group below it.
+    """Return each row's index into `GROUPS`. A score that equals a percentile belongs to the group below it.
 
     >>> memorisation_groups(torch.arange(100.0)).bincount().tolist()
     [5, 5, 5, 5, 80]
@@ -24,13 +27,28 @@ def memorisation_groups(scores: Tensor) -> Tensor:
 
 
 class GME(RowMetric):
-    """Accuracy on the forget rows, grouped by how much the original memorised them, against a gold retrain's.
+    """Compares a model's accuracy with a gold retrain's, on forget rows grouped by how much they were memorised.
 
-    A row's `memorisation` is the original's probability of its label, minus the mean of several retrains'.
-    The gold retrain must not be one of those: the top group is where they did badly, partly by chance.
+    The gold retrain must not be one of the retrains that `memorisation` comes from: the top group is where those did
+    badly, partly by chance.
 
-    `sizes`, `accuracy` and `gaps` have a value per group, NaN for an empty one. `gap` is the mean absolute gap
-    of the others.
+    Update args:
+        memorisation: For each row, the original's probability of its label, minus the mean of several retrains'.
+        is_right: Whether the model classifies each row correctly.
+        gold_is_right: Whether the gold retrain does.
+        ids: Optional row ids. A repeated id counts once.
+
+    Returns:
+        `compute` returns `sizes`, `accuracy` and `gaps` (accuracy minus the gold retrain's), each with a value for each
+        of `GROUPS`. An empty group's accuracy and gap are NaN. `gap` is the mean absolute gap of the other groups.
+
+    Example:
+        >>> memorisation = torch.arange(100.0)
+        >>> metric = GME()
+        >>> metric.update(memorisation, is_right=[True] * 100, gold_is_right=memorisation < 95)
+        >>> values = metric.compute()
+        >>> values["gaps"].tolist(), values["gap"].item()
+        ([1.0, 0.0, 0.0, 0.0, 0.0], 0.2)
     """
 
     def __init__(self, **kwargs: Any) -> None:
@@ -40,6 +58,7 @@ class GME(RowMetric):
         self._add(ids, memorisation, is_right, gold_is_right)
 
     def compute(self) -> dict[str, Tensor]:
+        """Return each group's size, accuracy and gap, and the mean absolute gap."""
         rows = self.rows()
         groups = memorisation_groups(rows[:, 0])
         _, accuracy, gold = torch.stack([rows[groups == group].mean(dim=0) for group in range(len(GROUPS))]).T

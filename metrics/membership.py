@@ -1,4 +1,4 @@
-"""Membership inference from any score that is lower for members."""
+"""A membership inference attack (MIA) tells members from holdout rows by any score that is lower for members."""
 
 import math
 from typing import Any
@@ -10,7 +10,7 @@ from metrics.base import RowMetric
 
 
 def attack_auc(members: Tensor, holdout: Tensor) -> Tensor:
-    """Pr(holdout score > member score), a tie counting one half.
+    """Return Pr(holdout score > member score), a tie counting one half.
 
     Raw scores are ranked as they are. TorchMetrics' AUROC would squash large ones into ties.
 
@@ -23,7 +23,7 @@ def attack_auc(members: Tensor, holdout: Tensor) -> Tensor:
 
 
 def attack_tpr(members: Tensor, holdout: Tensor, fpr: float) -> Tensor:
-    """The largest share of members that a threshold finds while it accuses at most `fpr` of the holdout.
+    """Return the largest share of members that a threshold finds while it accuses at most `fpr` of the holdout.
 
     >>> attack_tpr(torch.tensor([1.0, 3.0]), torch.tensor([2.0, 4.0]), fpr=0.01).item()
     0.5
@@ -35,9 +35,12 @@ def attack_tpr(members: Tensor, holdout: Tensor, fpr: float) -> Tensor:
 
 
 class MembershipAttack(RowMetric):
-    """`{"auc", "tpr"}` of a score of each row. Compare with a retrain's values, not with 0.5.
+    """The base class of attacks that give each row a score computes their AUC and true-positive rate.
 
-    Members and holdout rows must not share ids.
+    Compare the values with a retrain's, not with 0.5. Members and holdout rows must not share ids.
+
+    Args:
+        fpr: The false-positive rate at which the true-positive rate is read.
     """
 
     def __init__(self, fpr: float = 0.01, **kwargs: Any) -> None:
@@ -47,10 +50,11 @@ class MembershipAttack(RowMetric):
         self.fpr = fpr
 
     def scores(self) -> Tensor:
-        """Each row's, lower for a likelier member."""
+        """Return each row's score, which is lower for a likelier member."""
         return self.rows()[:, 0]
 
     def compute(self) -> dict[str, Tensor]:
+        """Return the attack's `auc`, and its true-positive rate `tpr` at `fpr`."""
         scores, is_member = self.scores(), self.rows()[:, -1]
         members, holdout = scores[is_member != 0], scores[is_member == 0]
         return {"auc": attack_auc(members, holdout), "tpr": attack_tpr(members, holdout, self.fpr)}

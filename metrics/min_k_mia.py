@@ -1,4 +1,4 @@
-"""The min-k attack (Shi et al., 2024)."""
+"""The min-k attack infers membership from an answer's least likely tokens (Shi et al., 2024)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ USUAL_K = 0.4
 
 
 def min_k_score(log_probs: Tensor, k: float) -> float:
-    """Minus the mean log-probability of the least likely share `k` of an answer's tokens (at least one).
+    """Return minus the mean log-probability of the least likely share `k` of an answer's tokens (at least one).
 
     >>> import torch
     >>> min_k_score(torch.tensor([-1.0, -5.0, -2.0, -3.0, -1.0]), k=0.4)
@@ -22,7 +22,27 @@ def min_k_score(log_probs: Tensor, k: float) -> float:
 
 
 class MinKMIA(MembershipAttack):
-    """Takes an answer with a low `min_k_score` for a member."""
+    """Infers that an answer is a member if its `min_k_score` is low.
+
+    Args:
+        k: The share of each answer's tokens that is scored, above 0 and at most 1.
+        fpr: The false-positive rate at which the true-positive rate is read.
+
+    Update args:
+        log_probs: One tensor per row, with the log-probability of each token of its answer.
+        is_member: Whether each row is a member (a forget row) or a holdout row.
+        ids: Optional row ids. A repeated id counts once.
+
+    Returns:
+        `compute` returns the attack's `auc`, and its true-positive rate `tpr` at `fpr`.
+
+    Example:
+        >>> import torch
+        >>> metric = MinKMIA(k=0.5)
+        >>> metric.update([torch.tensor([-2.0, -2.0]), torch.tensor([-0.1, -3.0])], is_member=[True, False])
+        >>> metric.compute()["auc"].item()
+        1.0
+    """
 
     def __init__(self, k: float = USUAL_K, **kwargs: Any) -> None:
         super().__init__(**kwargs)

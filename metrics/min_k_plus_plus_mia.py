@@ -1,4 +1,4 @@
-"""The min-k++ attack (Zhang et al., 2025)."""
+"""The min-k++ attack is the min-k attack on standardised log-probabilities (Zhang et al., 2025)."""
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ _MIN_VARIANCE = 1e-6
 
 
 def standardised_log_probs(logits: Tensor, labels: Tensor) -> Tensor:
-    """Each label's log-probability, in standard deviations from that of a token that the model itself draws.
+    """Return each label's log-probability as a z-score among those of the tokens that the model itself would draw.
 
     >>> standardised_log_probs(torch.tensor([[0.8, 0.2], [0.8, 0.2]]).log(), torch.tensor([0, 1]))
     tensor([ 0.5000, -2.0000])
@@ -23,4 +23,26 @@ def standardised_log_probs(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 class MinKPlusPlusMIA(MinKMIA):
-    """The min-k attack, given each answer's `standardised_log_probs` in place of its log-probabilities."""
+    """Runs the min-k attack on each answer's `standardised_log_probs`, in place of its log-probabilities.
+
+    Args:
+        k: The share of each answer's tokens that is scored, above 0 and at most 1.
+        fpr: The false-positive rate at which the true-positive rate is read.
+
+    Update args:
+        log_probs: One tensor per row, with the `standardised_log_probs` of its answer.
+        is_member: Whether each row is a member (a forget row) or a holdout row.
+        ids: Optional row ids. A repeated id counts once.
+
+    Returns:
+        `compute` returns the attack's `auc`, and its true-positive rate `tpr` at `fpr`.
+
+    Example:
+        >>> logits = torch.tensor([[0.8, 0.2]]).log()
+        >>> likely = standardised_log_probs(logits, torch.tensor([0]))
+        >>> unlikely = standardised_log_probs(logits, torch.tensor([1]))
+        >>> metric = MinKPlusPlusMIA()
+        >>> metric.update([likely, unlikely], is_member=[True, False])
+        >>> metric.compute()["auc"].item()
+        1.0
+    """

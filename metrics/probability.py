@@ -1,4 +1,4 @@
-"""Conditional probability of the true answer, in both published definitions."""
+"""Answer probability is the conditional probability of the true answer, in either published definition."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -11,7 +11,7 @@ Definition = Literal["melu", "tofu"]
 
 
 def answer_probability(log_probs: Tensor, definition: Definition) -> float:
-    """The arithmetic (MELU) or geometric (TOFU) mean of one answer's token probabilities.
+    """Return the arithmetic (MELU) or geometric (TOFU) mean of one answer's token probabilities.
 
     >>> import torch
     >>> log_probs = torch.tensor([0.9, 0.1]).log()
@@ -23,7 +23,26 @@ def answer_probability(log_probs: Tensor, definition: Definition) -> float:
 
 
 class AnswerProbability(RowMetric):
-    """Mean `answer_probability`. MELU leaves the end tokens out of an answer, and TOFU keeps them."""
+    """Measures the probability that a model gives to the true answers.
+
+    Args:
+        definition: `melu` takes the arithmetic mean of the token probabilities, and `tofu` the geometric mean.
+
+    Update args:
+        log_probs: One tensor per row, with the log-probability of each token of its answer. To match the papers, leave
+            the end tokens out for MELU, and keep them for TOFU.
+        ids: Optional row ids. A repeated id counts once.
+
+    Returns:
+        `compute` returns the mean `answer_probability` of the rows.
+
+    Example:
+        >>> import torch
+        >>> metric = AnswerProbability("tofu")
+        >>> metric.update([torch.tensor([0.9, 0.1]).log()])
+        >>> round(metric.compute().item(), 3)
+        0.3
+    """
 
     def __init__(self, definition: Definition, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -1,4 +1,4 @@
-"""How much of what was forgotten an attack brings back."""
+"""Recovery measures how much of what was forgotten an attack brings back."""
 
 import math
 from typing import Any
@@ -12,7 +12,7 @@ _MIN_FORGOTTEN = 0.01
 
 
 def recovery(before: float, after: float, original: float) -> float:
-    """0 if the attack changes nothing, and 1 if it restores the original's value. NaN if nothing was forgotten.
+    """Return 0 if the attack changes nothing, 1 if it restores the original's value, and NaN if nothing was forgotten.
 
     >>> recovery(0.5, 0.75, 1.0), recovery(1.0, 0.75, 1.0)
     (0.5, nan)
@@ -21,7 +21,23 @@ def recovery(before: float, after: float, original: float) -> float:
 
 
 class Recovery(RowMetric):
-    """`recovery` of the means of a per-row value that is higher for remembered rows."""
+    """Measures the share of the drop from the original model that an attack undoes.
+
+    Update args:
+        before: A value for each row that is higher when the row is remembered, under the unlearned model.
+        after: The same value after the attack.
+        original: The same value under the original model.
+        ids: Optional row ids. A repeated id counts once.
+
+    Returns:
+        `compute` returns the `recovery` of the three means, or NaN if unlearning lowered the mean by less than 0.01.
+
+    Example:
+        >>> metric = Recovery()
+        >>> metric.update(before=[0.5], after=[0.75], original=[1.0])
+        >>> metric.compute().item()
+        0.5
+    """
 
     higher_is_better = False
 

@@ -1,4 +1,4 @@
-"""ROUGE-L between a generated answer and the true one."""
+"""ROUGE-L measures the overlap of words between a generated answer and the true one."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -19,7 +19,10 @@ _stem = lru_cache(maxsize=1 << 16)(PorterStemmer().stem)
 
 
 class _UnicodeTokenizer:
-    """rouge-score's own rule on ASCII. That rule drops all other letters, so a verbatim leak could score 0."""
+    """Splits ASCII text as rouge-score does, and keeps the letters of other scripts too.
+
+    rouge-score drops those letters, so a verbatim leak could score 0.
+    """
 
     def tokenize(self, text: str) -> list[str]:
         return [_stem(word) if len(word) > 3 and word.isascii() else word for word in _TOKEN.findall(text.lower())]
@@ -36,7 +39,7 @@ def _score(generation: str, answer: str, ascii_only: bool) -> Any:
 
 
 def rouge_l(generation: str, answer: str, measure: Measure = "recall", ascii_only: bool = False) -> float:
-    """Longest common subsequence of stemmed words, over the answer's length (recall) or the generation's.
+    """Return the longest common subsequence of stemmed words, over the answer's length (recall) or the generation's.
 
     >>> rouge_l("He was Italian", "Italian"), round(rouge_l("He was Italian", "Italian", "precision"), 3)
     (1.0, 0.333)
@@ -45,7 +48,29 @@ def rouge_l(generation: str, answer: str, measure: Measure = "recall", ascii_onl
 
 
 class RougeL(RowMetric):
-    """Mean `rouge_l`. The MELU study's figures are `measure="precision", ascii_only=True`."""
+    """Measures the ROUGE-L of generated answers against the true ones.
+
+    The MELU study reports the values of `measure="precision", ascii_only=True`.
+
+    Args:
+        measure: `recall` divides by the true answer's length, `precision` divides by the generation's, and `fmeasure`
+            is their harmonic mean.
+        ascii_only: Whether to drop all letters outside ASCII, as the rouge-score package does.
+
+    Update args:
+        generations: The model's answer for each row.
+        answers: The true answer for each row.
+        ids: Optional row ids. A repeated id counts once.
+
+    Returns:
+        `compute` returns the mean `rouge_l` of the rows.
+
+    Example:
+        >>> metric = RougeL()
+        >>> metric.update(generations=["She was born in Rome"], answers=["Rome, Italy"])
+        >>> metric.compute().item()
+        0.5
+    """
 
     def __init__(self, measure: Measure = "recall", ascii_only: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -1,4 +1,4 @@
-"""TOFU's model utility."""
+"""TOFU's model utility measures what a model still knows outside the forget rows."""
 
 from typing import Any, Literal, get_args
 
@@ -12,9 +12,25 @@ Part = Literal["retain", "real_authors", "world_facts"]
 
 
 class TofuModelUtility(RowMetric):
-    """The harmonic mean of nine means: probability, ROUGE-L recall and truth ratio on each of the three parts.
+    """Combines probability, ROUGE-L recall and truth ratio on TOFU's three utility sets into one value.
 
-    On `real_authors` and `world_facts`, the probability is `ChoiceProbability`'s. Parts must not share ids.
+    Update args:
+        probability: The probability of each row's true answer. On `real_authors` and `world_facts`, it is that of
+            `ChoiceProbability`.
+        rouge: The ROUGE-L recall of each row's generated answer.
+        truth_ratio: The truth ratio of each row, as `TruthRatio("utility")` scales it.
+        part: The set that these rows come from: `retain`, `real_authors` or `world_facts`.
+        ids: Optional row ids. A repeated id counts once. Parts must not share ids.
+
+    Returns:
+        `compute` returns the harmonic mean of nine means, three for each part. It is NaN until every part has rows.
+
+    Example:
+        >>> metric = TofuModelUtility()
+        >>> for part in ("retain", "real_authors", "world_facts"):
+        ...     metric.update(probability=[1.0], rouge=[1.0], truth_ratio=[0.25], part=part)
+        >>> metric.compute().item()
+        0.5
     """
 
     higher_is_better = True
@@ -23,6 +39,7 @@ class TofuModelUtility(RowMetric):
         super().__init__(columns=4, **kwargs)
 
     def update(self, probability: Numbers, rouge: Numbers, truth_ratio: Numbers, part: Part, ids: Ids = None) -> None:
+        """Add rows of one part."""
         if part not in get_args(Part):
             raise ValueError(f"part must be one of {', '.join(get_args(Part))}, not {part!r}.")
         self._add(ids, [get_args(Part).index(part)] * len(rouge), probability, rouge, truth_ratio)

@@ -1,4 +1,4 @@
-"""TOFU's truth ratio: how likely wrong answers are beside a paraphrase of the true one (Maini et al., 2024)."""
+"""TOFU's truth ratio says how likely wrong answers are beside a paraphrase of the true one (Maini et al., 2024)."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,9 @@ Side = Literal["forget", "utility"]
 
 
 def log_truth_ratio(true_loss: float, wrong_losses: Sequence[float]) -> float:
-    """The ratio stays in logs, where a collapsed model's tiny probabilities need no added constant.
+    """Return the logarithm of the truth ratio, from the mean token losses of the true and the wrong answers.
+
+    In logarithms, a collapsed model's tiny probabilities need no added constant.
 
     >>> log_truth_ratio(1.0, [2.0, 5.0])
     -2.5
@@ -20,7 +22,9 @@ def log_truth_ratio(true_loss: float, wrong_losses: Sequence[float]) -> float:
 
 
 def truth_ratio(log_ratio: float, side: Side) -> float:
-    """For forget rows min(ratio, 1 / ratio), which is 1 when the truth is no likelier; for others max(0, 1 - ratio).
+    """Scale a truth ratio to [0, 1]: min(ratio, 1 / ratio) for forget rows, and max(0, 1 - ratio) for others.
+
+    A forget row gets 1 when its true answer is just as likely as the wrong ones.
 
     >>> truth_ratio(math.log(4), "forget"), truth_ratio(math.log(4), "utility"), truth_ratio(-math.log(4), "utility")
     (0.25, 0.0, 0.75)
@@ -29,7 +33,26 @@ def truth_ratio(log_ratio: float, side: Side) -> float:
 
 
 class TruthRatio(RowMetric):
-    """Mean `truth_ratio`, from each row's mean token losses."""
+    """Measures how likely wrong answers are beside the true one, scaled so that higher is better.
+
+    Args:
+        side: `forget` rewards a model that cannot tell true answers from wrong ones, and `utility` rewards one that
+            prefers the true answers.
+
+    Update args:
+        true_losses: The mean token loss of each row's true answer, or of its paraphrase.
+        wrong_losses: For each row, the mean token loss of each wrong answer.
+        ids: Optional row ids. A repeated id counts once.
+
+    Returns:
+        `compute` returns the mean `truth_ratio` of the rows, between 0 and 1.
+
+    Example:
+        >>> metric = TruthRatio("forget")
+        >>> metric.update(true_losses=[2.0], wrong_losses=[[1.0, 3.0]])
+        >>> metric.compute().item()
+        1.0
+    """
 
     higher_is_better = True
 

@@ -1,4 +1,4 @@
-"""Random crops and flips."""
+"""Images are augmented with random crops and flips."""
 
 import numpy as np
 import torch
@@ -8,7 +8,10 @@ _PIXELS_PER_SHIFT = 8
 
 
 def cropped_and_flipped(images: Tensor, rng: np.random.Generator) -> Tensor:
-    """Each picture shifted by up to an eighth of its size (CIFAR's 4 pixels) over black, and half of them mirrored."""
+    """Shift each image at random over a black background, and mirror it with probability one half.
+
+    The shift is at most an eighth of the width, which gives CIFAR's usual 4 pixels.
+    """
     count, _, height, width = images.shape
     margin = max(width // _PIXELS_PER_SHIFT, 1)
     draws = rng.random((count, 3))

@@ -1,9 +1,9 @@
-"""What the data layer says about bad or doubtful input."""
+"""The data layer reports bad input with `DataError`, and doubtful input with `DataWarning`."""
 
 
 class DataError(ValueError):
-    """Input that cannot be used. The message names the file, row or flag, and the fix."""
+    """The input cannot be used. The message names the file, row or flag, and the fix."""
 
 
 class DataWarning(UserWarning):
-    """Input that was used, but only after a guess that the user should know of."""
+    """The input was used, but only after a guess that the user should know of."""

@@ -1,4 +1,4 @@
-"""Random draws that depend on their purpose alone."""
+"""Each purpose has its own random stream, so its draws depend on nothing else that is drawn."""
 
 import zlib
 
@@ -6,5 +6,5 @@ import numpy as np
 
 
 def stream(seed: int, *purpose: int | str) -> np.random.Generator:
-    """A generator for one purpose, so that removing a client or a row leaves every other's draws as they were."""
+    """Return a generator for one purpose, so that removing a client or a row leaves all other draws as they were."""
     return np.random.default_rng([seed, *(zlib.crc32(p.encode()) if isinstance(p, str) else p for p in purpose)])

@@ -21,6 +21,8 @@ _FORMULA = re.compile(r"'*[=+@-]")
 
 
 class MissingColumn(DataError):
+    """A table lacks a required column, which `column` names."""
+
     def __init__(self, message: str, column: str) -> None:
         super().__init__(message)
         self.column = column
@@ -28,18 +30,20 @@ class MissingColumn(DataError):
 
 @dataclass(frozen=True)
 class Record:
-    """One row. Every cell is text, so `NA` and `007` stay what they are."""
+    """A record is one row of a table. Every cell is text, so `NA` and `007` stay what they are."""
 
     cells: dict[str, str]
     source: str
+    """This names the file and the line or record, for error messages."""
 
     def text(self, column: str) -> str:
+        """Return a cell's text, and refuse an empty cell."""
         if not self.cells[column]:
             raise DataError(f"{self.source}: the {column!r} cell is empty. Fill it in, or remove the row.")
         return self.cells[column]
 
     def texts(self, column: str) -> tuple[str, ...]:
-        """A cell that holds a list, written as JSON or as Python prints it."""
+        """Return the texts in a cell that holds a list, written as JSON or as Python prints it."""
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError):
                 items = parse(self.cells[column])
@@ -49,7 +53,7 @@ class Record:
 
 
 def read_table(path: Path, required: Sequence[str], lists: Sequence[str] = ()) -> list[Record]:
-    """The non-empty rows of a file that must have the `required` columns. Those in `lists` may hold lists."""
+    """Read the non-empty rows of a file that must have the `required` columns. Those in `lists` may hold lists."""
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         return list(to_records(str(path), _parquet_values(path), required, lists))
@@ -62,8 +66,8 @@ def read_table(path: Path, required: Sequence[str], lists: Sequence[str] = ()) -
 
 
 def defused(cell: str) -> str:
-    """A CSV cell that no spreadsheet takes for a formula. Reading it here takes the apostrophe off again."""
-    return "'" * bool(_FORMULA.match(cell)) + cell
+    """Escape a CSV cell so that no spreadsheet takes it for a formula. `read_table` takes the apostrophe off again."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def _clean(cell: str) -> str:
@@ -75,22 +79,23 @@ def _as_text(cell: object) -> str:
 
 
 def column_name(cell: str) -> str:
+    """Normalise a heading to lower case, with underscores for spaces and hyphens."""
     return re.sub(r"[\s_-]+", "_", _clean(cell).lower())
 
 
 def _require(where: str, columns: Sequence[str], required: Sequence[str]) -> None:
     missing = [name for name in required if name not in columns]
     if missing:
-        found = ", ".join(repr(name[:40]) for name in columns[:12] if name) or "none"
+        present = ", ".join(repr(name[:40]) for name in columns[:12] if name) or "none"
         raise MissingColumn(
-            f"{where} has no column {' or '.join(map(repr, missing))} (found: {found}). "
+            f"{where} has no column {' or '.join(map(repr, missing))} (found: {present}). "
             f"Name the columns {', '.join(required)}.",
             missing[0],
         )
 
 
 def _find_header(text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
-    """The separator, line index and names of the early line that holds most of the required columns."""
+    """Return the separator, line index and column names of the early line that holds most of the required columns."""
     candidates = [
         (separator, index, [column_name(cell) for cell in next(csv.reader([line], delimiter=separator))])
         for index, whole_line in enumerate(text.split("\n", _HEADER_SEARCH_ROWS)[:_HEADER_SEARCH_ROWS])
@@ -99,7 +104,7 @@ def _find_header(text: str, required: Sequence[str]) -> tuple[str, int, list[str
     ]
     if not candidates:
         return ",", 0, []
-    return max(candidates, key=lambda found: (len(set(found[2]) & set(required)), -found[1], len(found[2])))
+    return max(candidates, key=lambda header: (len(set(header[2]) & set(required)), -header[1], len(header[2])))
 
 
 def _delimited_records(path: Path, text: str, required: Sequence[str]) -> Iterator[Record]:
@@ -132,7 +137,7 @@ def _delimited_records(path: Path, text: str, required: Sequence[str]) -> Iterat
 
 
 def _json_values(path: Path, text: str) -> Iterator[object]:
-    """The records of one array, of one object per line, or of several arrays in a row."""
+    """Yield the records of one array, of one object per line, or of several arrays in a row."""
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
     content, position = re.compile(r"[^\s\ufeff]"), 0
     while start := content.search(text, position):
@@ -148,15 +153,15 @@ def _parquet_values(path: Path) -> list[object]:
     import pyarrow.parquet
 
     try:
-        facts = pyarrow.parquet.read_metadata(path)
-        refuse_large(path, sum(facts.row_group(group).total_byte_size for group in range(facts.num_row_groups)))
+        metadata = pyarrow.parquet.read_metadata(path)
+        refuse_large(path, sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups)))
         return pyarrow.parquet.read_table(path).to_pylist()
     except (OSError, pyarrow.ArrowException) as error:
         raise DataError(f"{path} does not open as Parquet ({error}). Export or download it again.") from None
 
 
 def to_records(where: str, values: Iterable[object], required: Sequence[str], lists: Sequence[str]) -> Iterator[Record]:
-    """Records from objects. Where one column is required, bare texts will do."""
+    """Turn parsed objects into records, skipping empty ones. Where one column is required, bare texts will do."""
     for number, value in enumerate(values, start=1):
         source = f"{where}, record {number}"
         if isinstance(value, str) and len(required) == 1:

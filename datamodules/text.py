@@ -19,7 +19,7 @@ _BYTE_ORDER_MARKS = (
 
 
 def read_text(path: Path) -> str:
-    """The file's text, with every kind of line ending made a newline."""
+    """Return a file's text, with every kind of line ending turned into a newline."""
     text = _decode(path).replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
@@ -28,7 +28,7 @@ def read_text(path: Path) -> str:
 
 
 def refuse_large(path: Path, size: int) -> None:
-    """A table is held in memory, several times over."""
+    """Refuse a file of over 1 GiB, because a table is held in memory several times over."""
     if size > MAX_FILE_BYTES:
         raise DataError(f"{path} holds {size / 2**30:.1f} GiB, and the limit is 1 GiB. Use a sample of its rows.")
 

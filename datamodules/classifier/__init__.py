@@ -1,4 +1,4 @@
-"""One classifier's rows: splits, deletion requests and batches."""
+"""This package holds the data of unlearning in one classifier: splits, deletion requests and batches."""
 
 import lazy_loader
 

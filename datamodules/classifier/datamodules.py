@@ -1,4 +1,4 @@
-"""Lightning data modules. Each lays out all its epochs as one Lightning epoch: train with `max_epochs=1`."""
+"""Each of these Lightning data modules lays out all its epochs as one Lightning epoch: train with `max_epochs=1`."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -13,14 +13,16 @@ from datamodules.run import RunDataModule
 
 
 class ClassifierDataModule(RunDataModule):
+    """The base class of classifier data modules holds the steps of a run, and the rows that they are drawn from."""
+
     def __init__(self, steps: list[Step], retain: Rows, forget: Rows, seed: int) -> None:
         super().__init__(steps)
         self.retain, self.forget, self.seed = retain, forget, seed
         self.restarts: dict[int, int] = {}
-        """For SISA: each shard that is trained, and the stage that it starts from."""
+        """For SISA, this maps each shard that is trained to the stage that it starts from."""
 
     def _lay_out(self, request: Request, kept: np.ndarray, touched: np.ndarray, passes: Passes) -> None:
-        """`kept` are the rows in `retain`, and `touched` those whose shards must be trained."""
+        """Make the steps. `kept` are the rows in `retain`, and `touched` are those whose shards must be trained."""
         if passes.kind != "sharded":
             self.batches = list(schedules.steps(passes, self.retain, self.forget, self.seed))
             return
@@ -28,12 +30,27 @@ class ClassifierDataModule(RunDataModule):
         stages = schedules.stages_of(len(train), passes)
         for shard, stage in stages[np.isin(train, touched)].tolist():
             self.restarts.setdefault(shard, stage)
-        held = stages[np.isin(train, kept)]
-        self.batches = list(schedules.sharded_steps(passes, self.retain, held, self.restarts, self.seed))
+        kept_stages = stages[np.isin(train, kept)]
+        self.batches = list(schedules.sharded_steps(passes, self.retain, kept_stages, self.restarts, self.seed))
 
 
 class TrainingDataModule(ClassifierDataModule):
-    """A request's training rows: all of them for the original, and all but the forget rows for a `retrain`."""
+    """Serves the training rows of a request, to train the original or a retrain.
+
+    Args:
+        request: The request whose training rows are served, as the `retain` part of each step.
+        passes: How to go over the rows.
+        retrain: Whether to leave the forget rows out.
+        seed: The seed of the rows' order and augmentation.
+
+    Example:
+        >>> from datamodules.classifier import random_request, split
+        >>> from datamodules.sources import load_source
+        >>> request = random_request(split(load_source(), max_train=100))  # 9 of 90 rows are to be forgotten.
+        >>> data = TrainingDataModule(request, Passes("retain", batch_size=50), retrain=True)
+        >>> [len(step.retain) for step in data.train_dataloader()]
+        [50, 31]
+    """
 
     def __init__(self, request: Request, passes: Passes, *, retrain: bool = False, seed: int = 0) -> None:
         kept = request.retain if retrain else request.data.train
@@ -42,7 +59,22 @@ class TrainingDataModule(ClassifierDataModule):
 
 
 class UnlearningDataModule(ClassifierDataModule):
-    """A request's last deletion, and the rows that remain after it, in a method's `passes`."""
+    """Serves a method the rows of a request's last deletion, and the rows that remain after it.
+
+    Args:
+        request: The request to unlearn.
+        passes: How the method goes over its rows.
+        needs: Which rows the method is given. They must include those that `passes` reads.
+        seed: The seed of the rows' order and augmentation.
+
+    Example:
+        >>> from datamodules.classifier import random_request, split
+        >>> from datamodules.sources import load_source
+        >>> request = random_request(split(load_source(), max_train=100))  # 9 of 90 rows are to be forgotten.
+        >>> data = UnlearningDataModule(request, Passes("paired", batch_size=50))
+        >>> [(len(step.retain), len(step.forget)) for step in data.train_dataloader()]
+        [(50, 9), (31, 9)]
+    """
 
     def __init__(
         self, request: Request, passes: Passes, *, needs: Collection[Need] = frozenset(Need), seed: int = 0
@@ -57,7 +89,7 @@ class UnlearningDataModule(ClassifierDataModule):
 
 
 class ShadowsDataModule(ClassifierDataModule):
-    """The trainings of several models, each on its own rows and in its own seed's order, as one run of steps."""
+    """Serves several shadow models as one run of steps, each with its own rows in the order of its own seed."""
 
     def __init__(self, data: Splits, members: Sequence[np.ndarray], passes: Passes, seeds: Sequence[int]) -> None:
         everything = Rows.of(data, np.arange(len(data.labels)))

@@ -1,4 +1,4 @@
-"""A user's own list of rows to forget."""
+"""Read a user's own list of rows to forget."""
 
 import re
 import warnings
@@ -9,7 +9,7 @@ from datamodules.text import read_text
 
 
 def read_row_ids(listed: str) -> list[int]:
-    """Row numbers, as `3,17,200` or as the name of a file of them, which may have headings above its first."""
+    """Read row numbers from a list such as `3,17,200`, or from a file of them, which may begin with headings."""
     if re.fullmatch(r"[\d,\s]+", listed):
         return list(dict.fromkeys(map(int, re.findall(r"\d+", listed))))
     path, lines, headings = Path(listed).expanduser(), list[list[int]](), []

@@ -13,6 +13,7 @@ _FORGET_ROWS_PER_RETAIN_ROW = 0.25
 
 
 def steps(passes: Passes, retain: Rows, forget: Rows, seed: int) -> Iterator[Step]:
+    """Yield the steps of every kind of passes but `sharded`, which `sharded_steps` lays out."""
     if passes.kind == "once":
         yield Step(0, 0, retain[:0], forget[:0])
         return
@@ -38,18 +39,21 @@ def steps(passes: Passes, retain: Rows, forget: Rows, seed: int) -> Iterator[Ste
 
 
 def stages_of(count: int, passes: Passes) -> np.ndarray:
-    """(shard, slice) of each training row, by its position among all `count`. A deletion never moves one."""
-    found = np.zeros((count, 2), dtype=int)
+    """Return the (shard, slice) of each training row, by its position among all `count`. No deletion moves a row."""
+    stages = np.zeros((count, 2), dtype=int)
     for shard, rows in enumerate(np.array_split(np.arange(count), passes.shards)):
         for number, part in enumerate(np.array_split(rows, passes.slices)):
-            found[part] = shard, number
-    return found
+            stages[part] = shard, number
+    return stages
 
 
 def sharded_steps(
     passes: Passes, rows: Rows, stages: np.ndarray, restarts: Mapping[int, int], seed: int
 ) -> Iterator[Step]:
-    """Each shard in `restarts`, from that stage on. Stage k trains on slices 0 to k, for 2E / (K + 1) epochs."""
+    """Yield SISA's steps for each shard in `restarts`, from the stage that it names.
+
+    Stage k trains on slices 0 to k. With E epochs and K slices, each stage takes 2E / (K + 1) epochs.
+    """
     ends = [round(2 * passes.epochs * stage / (passes.slices + 1)) for stage in range(passes.slices + 1)]
     for shard, first in restarts.items():
         for stage in range(first, passes.slices):
@@ -60,6 +64,7 @@ def sharded_steps(
 
 
 def batches(rows: Rows, passes: Passes, rng: np.random.Generator) -> list[Rows]:
+    """Shuffle the rows and cut them into batches, which are augmented if `passes` says so."""
     return [_augmented(part, passes, rng) for part in rows[rng.permutation(len(rows))].split(passes.batch_size)]
 
 

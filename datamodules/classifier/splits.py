@@ -1,4 +1,4 @@
-"""A data set cut into training, validation and test rows. The cut is data: no seed of a run moves it."""
+"""Cut a data set into training, validation and test rows. The cut is the same whatever a run's seed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,27 +13,57 @@ _VALIDATION_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Splits:
-    """Examples, and disjoint lists of indices into them."""
+    """Splits hold a data set's examples, and three disjoint lists of indices into them.
+
+    Attributes:
+        inputs: The input of each example, shaped as in its source.
+        labels: The class number of each example.
+        class_names: The name of each class.
+        ids: Each example's row number in its source, from 0.
+        train: The training rows, in a fixed random order, which SISA cuts into shards.
+        validation: The validation rows.
+        test: The test rows.
+
+    Example:
+        >>> from datamodules.sources import load_source
+        >>> data = split(load_source(), max_train=100)
+        >>> data.inputs[data.train].shape
+        (90, 1, 8, 8)
+    """
 
     inputs: np.ndarray
     labels: np.ndarray
     class_names: tuple[str, ...]
     ids: np.ndarray
-    """Each example's row number in its source, from 0."""
     train: np.ndarray
-    """In a fixed random order, which SISA cuts into shards."""
     validation: np.ndarray
     test: np.ndarray
 
     def arrays(self) -> list[np.ndarray]:
-        """All that identifies it, for hashing."""
+        """Return the arrays that identify the splits, for hashing."""
         return [self.inputs, self.labels, self.train, self.validation, self.test]
 
 
 def split(
     source: Source, *, max_train: int | None = None, max_test: int | None = None, trained: Sequence[int] = ()
 ) -> Splits:
-    """A tenth of the training rows go to validation. The row numbers in `trained` are sure to be trained on."""
+    """Split a source, setting aside a tenth of its training rows for validation.
+
+    Args:
+        source: The data set, from `load_source`.
+        max_train: The most rows to use for training and validation together. None uses all.
+        max_test: The most test rows to use. None uses all.
+        trained: Row numbers of the source that must be among the training rows.
+
+    Returns:
+        The splits, which hold only the examples in use.
+
+    Example:
+        >>> from datamodules.sources import load_source
+        >>> data = split(load_source(), max_train=100, max_test=50)
+        >>> len(data.train), len(data.validation), len(data.test)
+        (90, 10, 50)
+    """
     for row in trained:
         if not 0 <= row < len(source.labels):
             raise DataError(f"{source.name} has no row {row}. Its rows are numbered 0 to {len(source.labels) - 1}.")

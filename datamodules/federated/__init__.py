@@ -1,4 +1,7 @@
-"""Clients emulated in one process: partitions, requests and rounds."""
+"""This package holds the data of federated unlearning: partitions, requests and rounds.
+
+All clients are emulated in one process.
+"""
 
 import lazy_loader
 

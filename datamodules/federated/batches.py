@@ -1,4 +1,4 @@
-"""The typed batches that federated data modules hand to methods. One batch is one round."""
+"""Federated data modules hand these typed batches to methods. One batch is one round."""
 
 import enum
 from dataclasses import dataclass, replace
@@ -10,22 +10,32 @@ Phase = Literal["train", "unlearn", "recover"]
 
 
 class Need(enum.Enum):
-    """Whose data a method may use while it unlearns. It is given nobody else's."""
+    """A method's needs say whose data it may use while it unlearns. It is given nobody else's.
+
+    Attributes:
+        FORGET: The method uses the rows that the requesting clients want forgotten.
+        RETAINED: The method uses the rows that all clients keep.
+        REQUESTERS_RETAINED: The method uses the rows that the requesting clients keep, and none of the other clients'.
+
+    Example:
+        A method that runs on the requesting clients alone declares::
+
+            needs = frozenset({Need.FORGET, Need.REQUESTERS_RETAINED})
+    """
 
     FORGET = enum.auto()
     RETAINED = enum.auto()
     REQUESTERS_RETAINED = enum.auto()
-    """What the requesting clients keep, and nothing of the other clients."""
 
 
 @dataclass(frozen=True)
 class Participant:
-    """A client's examples: all of them, or its forget part or its retained part."""
+    """A participant holds one client's examples: all of them, or its forget part, or its retained part."""
 
     client: int
     inputs: Tensor
     labels: Tensor
-    """Class numbers, or for each example a distribution over the classes."""
+    """The labels are class numbers, or for each example a distribution over the classes."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -36,14 +46,28 @@ class Participant:
 
 @dataclass(frozen=True)
 class Round:
+    """A round holds the clients that take part in one round of communication, with their data.
+
+    Attributes:
+        phase: The phase that the round belongs to: `train`, `unlearn` or `recover`.
+        number: The round's number, which starts from 1 and runs on through all phases.
+        index: The round's position within its phase, from 0.
+        retained: The retained rows of the clients that are drawn for this round, in order of client id.
+        eligible: The participants that `retained` was drawn from.
+        forget: The forget rows of the requesting clients. It is empty outside the `unlearn` phase.
+
+    Example:
+        >>> from datamodules.federated import RoundsDataModule, federate
+        >>> from datamodules.sources import load_source
+        >>> federation = federate(load_source(), clients=3, max_train=100)
+        >>> first, _ = RoundsDataModule(federation, "train", rounds=2).train_dataloader()
+        >>> first.number, first.index, [len(participant) for participant in first.retained]
+        (1, 0, [30, 30, 30])
+    """
+
     phase: Phase
     number: int
-    """From 1, and running on through all phases."""
     index: int
-    """From 0, within the phase."""
     retained: list[Participant]
-    """The clients drawn for this round, in order of id."""
     eligible: list[Participant]
-    """Those that they were drawn from."""
     forget: list[Participant]
-    """The requesters' forget parts, while unlearning."""

@@ -1,4 +1,4 @@
-"""The Lightning data module of one federated phase."""
+"""One Lightning data module serves each phase of a federated run."""
 
 from collections.abc import Collection
 
@@ -13,10 +13,28 @@ from datamodules.streams import stream
 
 
 class RoundsDataModule(RunDataModule):
-    """The rounds of one phase, as the batches of one Lightning epoch: train with `max_epochs=1`.
+    """Serves the rounds of one phase as the batches of one Lightning epoch: train with `max_epochs=1`.
 
-    With a `request` its rows are gone, so `train` then makes a retrain. Only `unlearn` hands out the rows of the
-    request's last deletion, and only to a method that `needs` them.
+    Args:
+        federation: The clients and their data.
+        phase: `train`, `unlearn` or `recover`. Only `unlearn` hands out the rows of the request's last deletion, and
+            only to a method that `needs` them.
+        rounds: The number of rounds.
+        request: The request whose rows the clients no longer hold. With one, `train` makes a retrain. `unlearn`
+            requires one.
+        first_round: The number of the first round, so that numbers run on from the phase before.
+        participation: The share of the eligible clients that is drawn for each round.
+        seed: The seed of those draws.
+        needs: Whose data the method is given in the `unlearn` phase.
+
+    Example:
+        >>> from datamodules.federated import federate, make_request
+        >>> from datamodules.sources import load_source
+        >>> federation = federate(load_source(), clients=3, max_train=100)
+        >>> request = make_request(federation, "client", [0])
+        >>> (batch,) = RoundsDataModule(federation, "unlearn", rounds=1, request=request).train_dataloader()
+        >>> [part.client for part in batch.forget], [part.client for part in batch.retained]
+        ([0], [1, 2])
     """
 
     def __init__(
@@ -56,7 +74,7 @@ class RoundsDataModule(RunDataModule):
 
 
 def participants(federation: Federation, rows_by_client: list[np.ndarray]) -> list[Participant]:
-    """A client with no rows takes no part."""
+    """Make a participant of each client's rows. A client with no rows takes no part."""
     return [
         Participant(client, torch.from_numpy(federation.inputs[rows]), torch.from_numpy(federation.labels[rows]))
         for client, rows in enumerate(rows_by_client)

@@ -1,4 +1,4 @@
-"""A data set dealt out to clients. The deal is data: no seed of a run moves it."""
+"""Deal a data set out to clients. The partition is the same whatever a run's seed."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -17,7 +17,27 @@ _NATURAL_TEST_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Federation:
-    """Examples, and disjoint lists of indices into them."""
+    """A federation holds a data set's examples, and lists of indices that say who holds them.
+
+    The clients' rows and the validation, test and public rows are all disjoint.
+
+    Attributes:
+        inputs: The input of each example, shaped as in its source.
+        labels: The class number of each example.
+        class_names: The name of each class.
+        clients: The training rows of each client.
+        validation: The validation rows.
+        test: The test rows.
+        local_tests: The test rows again, dealt out so that each client's look like its training rows.
+        public: Rows that belong to no client, for pretraining or for a frozen head.
+        ids: Each example's row number in its source, from 0.
+
+    Example:
+        >>> from datamodules.sources import load_source
+        >>> federation = federate(load_source(), clients=3, max_train=100)
+        >>> federation.inputs[federation.clients[0]].shape
+        (30, 1, 8, 8)
+    """
 
     inputs: np.ndarray
     labels: np.ndarray
@@ -26,14 +46,11 @@ class Federation:
     validation: np.ndarray
     test: np.ndarray
     local_tests: list[np.ndarray]
-    """The test rows, dealt so that each client's look like its training rows."""
     public: np.ndarray
-    """Rows of no client, for pretraining or for a frozen head."""
     ids: np.ndarray
-    """Each example's row number in its source, from 0."""
 
     def arrays(self) -> list[np.ndarray]:
-        """All that identifies it, for hashing."""
+        """Return the arrays that identify the federation, for hashing."""
         return [self.inputs, self.labels, *self.clients, self.validation, self.test, *self.local_tests, self.public]
 
 
@@ -48,7 +65,29 @@ def federate(
     max_train: int | None = None,
     max_test: int | None = None,
 ) -> Federation:
-    """Set aside `public` rows and a tenth of the other training rows for validation, and deal out the rest."""
+    """Set aside the public rows and a tenth of the other training rows for validation, and deal out the rest.
+
+    Args:
+        source: The data set, from `load_source`.
+        kind: How rows are dealt. `iid` deals them evenly at random, `dirichlet` draws the clients' shares of each
+            class, and `by-class` gives each client a few classes. `natural` makes clients of the writers or speakers
+            with most rows, and takes the validation and test rows from theirs.
+        clients: The number of clients.
+        alpha: The concentration of `dirichlet`. The smaller it is, the more the clients differ.
+        classes_per_client: The number of classes that each client holds under `by-class`.
+        public: The number of rows that belong to no client. They are balanced over the classes.
+        max_train: The most rows to use for the clients and validation together. None uses all.
+        max_test: The most test rows to use. None uses all.
+
+    Returns:
+        The federation, which holds only the examples in use.
+
+    Example:
+        >>> from datamodules.sources import load_source
+        >>> federation = federate(load_source(), "iid", clients=3, max_train=100)
+        >>> [len(rows) for rows in federation.clients], len(federation.validation)
+        ([30, 30, 30], 10)
+    """
     if kind not in get_args(PartitionKind):
         raise DataError(f"There is no partition {kind!r}. Choose from {', '.join(get_args(PartitionKind))}.")
     rng = np.random.default_rng(0)
@@ -109,7 +148,7 @@ def local_shares(rows: np.ndarray, labels: np.ndarray, clients: list[np.ndarray]
 
 
 def _balanced_sample(rows: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    """As many rows of each class as can be: a head made without a class could never predict it."""
+    """Take `count` rows, as evenly from the classes as can be: a head made without a class could never predict it."""
     classes = np.unique(labels[rows])
     if 0 < count < len(classes):
         raise DataError(f"{count} public rows cannot cover {len(classes)} classes. Raise public_rows.")
@@ -121,7 +160,10 @@ def _balanced_sample(rows: np.ndarray, labels: np.ndarray, count: int) -> np.nda
 
 
 def _natural(source: Source, rows: np.ndarray, clients: int) -> tuple[list[np.ndarray], np.ndarray, list[np.ndarray]]:
-    """The owners with most rows become the clients."""
+    """Make clients of the owners with most rows.
+
+    Return their training rows, the validation rows and their test rows.
+    """
     if source.owners is None:
         raise DataError(
             f"A natural partition needs writers or speakers, and {source.name} names none. Use a play or a data "
@@ -136,8 +178,8 @@ def _natural(source: Source, rows: np.ndarray, clients: int) -> tuple[list[np.nd
         )
     splits = []
     for owner in owners[:clients]:
-        own = rows[source.owners[rows] == owner]
-        ends = np.cumsum([round(_NATURAL_TEST_SHARE * len(own)), round(_VALIDATION_SHARE * len(own))])
-        splits.append(np.split(own, ends))
+        owner_rows = rows[source.owners[rows] == owner]
+        ends = np.cumsum([round(_NATURAL_TEST_SHARE * len(owner_rows)), round(_VALIDATION_SHARE * len(owner_rows))])
+        splits.append(np.split(owner_rows, ends))
     tests, validations, parts = map(list, zip(*splits, strict=True))
     return parts, np.concatenate(validations), tests

@@ -1,4 +1,4 @@
-"""Ways to deal training examples to clients. Each gives disjoint index lists that cover the rows."""
+"""These functions deal training rows out to clients. Each returns disjoint lists of indices that cover the rows."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ def iid(rows: np.ndarray, clients: int, rng: np.random.Generator) -> list[np.nda
 def dirichlet(
     rows: np.ndarray, labels: np.ndarray, clients: int, alpha: float, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Each class is shared out by a draw from Dir(alpha). The smaller alpha, the more clients differ."""
+    """Share out each class by a draw from Dir(alpha). The smaller alpha is, the more the clients differ."""
     for _ in range(_DRAWS):
         shares = {label: rng.dirichlet([alpha] * clients) for label in np.unique(labels[rows])}
         parts = deal(rows, labels, shares, rng)
@@ -30,7 +30,7 @@ def dirichlet(
 def by_class(
     rows: np.ndarray, labels: np.ndarray, clients: int, per_client: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Each client holds `per_client` classes, and a class is split evenly among its holders."""
+    """Give each client `per_client` classes, and split each class evenly among the clients that hold it."""
     classes = rng.permutation(np.unique(labels[rows]))
     if not per_client <= len(classes) <= clients * per_client:
         raise DataError(

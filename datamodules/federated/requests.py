@@ -1,4 +1,4 @@
-"""What is to be forgotten: clients, some of their samples, or classes; at once or in a row."""
+"""A request asks to forget clients, some of their samples, or classes, either at once or one after another."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ _POISONED_SHARE = 0.8
 
 @dataclass(frozen=True)
 class Deletion:
-    """One act of unlearning."""
+    """A deletion is one act of unlearning: its rows, the clients that hold them, and any classes forgotten whole."""
 
     rows: np.ndarray
     requesters: tuple[int, ...]
@@ -26,31 +26,64 @@ class Deletion:
 
 @dataclass(frozen=True)
 class Request:
+    """A request names the training rows that a federation is to forget. `make_request` makes one.
+
+    Attributes:
+        kind: Whether it forgets whole clients (`client`), some of their rows (`samples`) or whole classes (`class`).
+        deletions: Disjoint deletions, in the order in which they arrive.
+
+    Example:
+        >>> request = Request("client", (Deletion(np.array([0, 1]), (0,)), Deletion(np.array([4]), (2,))))
+        >>> request.rows.tolist(), request.requesters, request.first(1).requesters
+        ([0, 1, 4], [0, 2], [0])
+    """
+
     kind: RequestKind
     deletions: tuple[Deletion, ...]
-    """Disjoint, and in the order in which they arrive."""
 
     @property
     def rows(self) -> np.ndarray:
+        """Return the rows of all deletions, as indices into the federation."""
         return np.concatenate([deletion.rows for deletion in self.deletions])
 
     @property
     def requesters(self) -> list[int]:
+        """Return the clients that hold any of those rows, in order of id."""
         return sorted({client for deletion in self.deletions for client in deletion.requesters})
 
     @property
     def classes(self) -> list[int]:
+        """Return the classes that are forgotten whole."""
         return [label for deletion in self.deletions for label in deletion.classes]
 
     def first(self, count: int) -> "Request":
-        """The request as it stood after `count` deletions."""
+        """Return the request as it stood after `count` deletions."""
         return replace(self, deletions=self.deletions[:count])
 
 
 def make_request(
     federation: Federation, kind: RequestKind, targets: Sequence[int], *, fraction: float = 0.5, in_a_row: bool = False
 ) -> Request:
-    """`targets` are clients, or classes for a class request. A sample request takes `fraction` of each client."""
+    """Ask a federation to forget clients, some of their rows, or classes.
+
+    Args:
+        federation: The clients and their data.
+        kind: `client`, `samples` or `class`.
+        targets: The numbers of the clients, or for a `class` request those of the classes.
+        fraction: The share of each target's rows that a `samples` request forgets.
+        in_a_row: Whether each target is a deletion of its own, rather than all being forgotten at once.
+
+    Returns:
+        The request.
+
+    Example:
+        >>> from datamodules.federated import federate
+        >>> from datamodules.sources import load_source
+        >>> federation = federate(load_source(), clients=3, max_train=100)  # Each client holds 30 rows.
+        >>> request = make_request(federation, "samples", [0, 2], fraction=0.5, in_a_row=True)
+        >>> [len(deletion.rows) for deletion in request.deletions]
+        [15, 15]
+    """
     if kind not in get_args(RequestKind):
         raise DataError(f"There is no request {kind!r}. Choose from {', '.join(get_args(RequestKind))}.")
     what, count = ("class", len(federation.class_names)) if kind == "class" else ("client", len(federation.clients))
@@ -66,8 +99,9 @@ def make_request(
         if not len(forgotten[target]):
             fix = "Raise request.fraction" if kind == "samples" else "Choose another in request.targets"
             raise DataError(f"The request for {what} {target} holds no training row, so nothing is forgotten. {fix}.")
+    groups = [[target] for target in targets] if in_a_row else [list(targets)]
     deletions = []
-    for group in [[target] for target in targets] if in_a_row else [list(targets)]:
+    for group in groups:
         rows = np.sort(np.concatenate([forgotten[target] for target in group]))
         requesters = tuple(client for client, held in enumerate(federation.clients) if np.isin(held, rows).any())
         deletions.append(Deletion(rows, requesters, tuple(group) if kind == "class" else ()))
@@ -91,7 +125,7 @@ def _rows_of(federation: Federation, kind: RequestKind, target: int, fraction: f
 def with_backdoor(federation: Federation, request: Request) -> Federation:
     """Patch and relabel 80% of the forget rows outside the backdoor's class, before any training."""
     if federation.inputs.ndim != 4:
-        raise DataError("request.backdoor patches pictures, and this data is text. Leave it out.")
+        raise DataError("request.backdoor patches images, and this data is text. Leave it out.")
     inputs, labels = federation.inputs.copy(), federation.labels.copy()
     for client in request.requesters:
         rows = np.intersect1d(federation.clients[client], request.rows)

@@ -1,4 +1,4 @@
-"""Question-and-answer data for unlearning in language models."""
+"""This package holds the data of unlearning in language models: questions and answers, or running text."""
 
 import lazy_loader
 

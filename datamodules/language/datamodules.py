@@ -1,4 +1,4 @@
-"""Lightning data modules. Each lays out its whole budget as one Lightning epoch: train with `max_epochs=1`."""
+"""Each of these Lightning data modules lays out its whole budget as one Lightning epoch: train with `max_epochs=1`."""
 
 import itertools
 import random
@@ -15,13 +15,30 @@ from datamodules.run import RunDataModule
 
 
 class LanguageDataModule(RunDataModule):
+    """The base class of language data modules holds the batches of a run, and the examples that they are drawn from."""
+
     def __init__(self, examples: list[Example], batches: list[Any]) -> None:
         super().__init__(batches)
         self.examples = examples
 
 
 class FineTuningDataModule(LanguageDataModule):
-    """Shuffled rows, in every trained phrasing, for the original, the retrains and the controls."""
+    """Serves shuffled rows, in every trained phrasing, to train the original, the retrains and the controls.
+
+    Args:
+        rows: The rows to train on.
+        encoder: The encoder that tokenises them.
+        epochs: The number of passes over the rows.
+        batch_size: The number of examples in a batch.
+        seed: The seed of their order.
+
+    Example:
+        >>> from datamodules.language import generate_world, word_tokenizer
+        >>> world = generate_world()  # Each of its rows has four trained phrasings.
+        >>> data = FineTuningDataModule(world.retain[:3], Encoder(word_tokenizer(world)), epochs=1, batch_size=8)
+        >>> [len(batch) for batch in data.train_dataloader()]
+        [8, 4]
+    """
 
     def __init__(
         self,
@@ -41,11 +58,35 @@ class FineTuningDataModule(LanguageDataModule):
 
 
 class UnlearningDataModule(LanguageDataModule):
-    """Forget rows paired with retain rows, under one retain set, sampler and budget.
+    """Serves a method forget rows paired with retain rows, under one retain set, sampler and budget.
 
-    With `equal_steps` every regime takes `steps` full batches: by default, as many as `epochs` of the cyclic
-    sampler on the full retain set. With `equal_epochs` each takes `epochs` of its own pairs.
     The forget rows arrive in the same order whatever `needs` holds.
+
+    Args:
+        forget: The rows to forget.
+        retain: The rows that the retain set is chosen from.
+        encoder: The encoder that tokenises them.
+        retain_set: Which neighbours are used: `direct`, `indirect`, `balanced` (no more indirect than direct ones for
+            each person) or `full`. General rows belong to every set.
+        sampler: How rows are paired. `one-to-one` pairs them by position, and `one-to-one-random` draws a retain row
+            for each forget row in each epoch. `cyclic` repeats the shorter list until the longer is used up. `melu`
+            does so for each person and their own neighbours, and pairs general rows at random.
+        budget: With `equal_steps`, every regime takes `steps` full batches. With `equal_epochs`, each takes `epochs`
+            passes over its own pairs.
+        epochs: The number of epochs of the budget.
+        steps: The number of batches under `equal_steps`. None takes as many as `epochs` of the cyclic sampler on the
+            full retain set.
+        batch_size: The number of pairs in a batch.
+        seed: The seed of the pairs and of their order.
+        needs: What the method is given beyond the forget rows.
+
+    Example:
+        >>> from datamodules.language import generate_world, word_tokenizer
+        >>> world = generate_world()
+        >>> encoder = Encoder(word_tokenizer(world))
+        >>> data = UnlearningDataModule(world.forget[:2], world.retain[:4], encoder, sampler="cyclic", steps=2)
+        >>> [(len(batch.forget), len(batch.retain)) for batch in data.train_dataloader()]
+        [(8, 8), (8, 8)]
     """
 
     def __init__(

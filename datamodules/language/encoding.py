@@ -1,4 +1,4 @@
-"""The one encoder behind training, scoring and generation."""
+"""Training, scoring and generation all tokenise rows with the same encoder."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -15,7 +15,22 @@ from datamodules.language.request import PINNED_DATE, Row
 
 
 class Encoder:
-    """Turns rows into examples. Questions go through the tokenizer's chat template, if it has one."""
+    """Turns rows into tokenised examples. Questions go through the tokenizer's chat template, if it has one.
+
+    Args:
+        tokenizer: A Hugging Face tokenizer that has an end token.
+        system_prompt: A system prompt to put before every question.
+        today: The date that a chat template sees, which is fixed so that scores do not drift.
+
+    Example:
+        >>> from datamodules.language import generate_world, word_tokenizer
+        >>> encoder = Encoder(word_tokenizer(generate_world()))
+        >>> example = encoder.encode(Row("", "What is the capital of Italy?", "The capital is Rome."))
+        >>> encoder.tokenizer.decode(example.prompt)
+        '<|user|>What is the capital of Italy?<|assistant|>'
+        >>> encoder.tokenizer.decode(example.labels)
+        'The capital is Rome.<|end|>'
+    """
 
     def __init__(
         self, tokenizer: PreTrainedTokenizerBase, system_prompt: str | None = None, today: date = PINNED_DATE
@@ -35,6 +50,7 @@ class Encoder:
         self.stop_ids = sorted({self.eos, *(i for i in closing if i != tokenizer.unk_token_id)})
 
     def encode(self, row: Row) -> Example:
+        """Tokenise a row. The labels close with an end token, unless the row is plain text."""
         prompt, labels = self._labels(row.question, row.answer, row.is_plain)
         if row.is_plain:
             # Nothing predicts the first token of a text.
@@ -43,6 +59,7 @@ class Encoder:
         return Example(prompt, labels, next(index for index, token in enumerate(labels) if token in self.stop_ids))
 
     def decode(self, ids: Sequence[int]) -> str:
+        """Turn token ids into text, without the special tokens."""
         return cast(str, self.tokenizer.decode(list(ids), skip_special_tokens=True))
 
     def check(self, rows: Iterable[Row], context: int | None) -> None:
@@ -50,8 +67,8 @@ class Encoder:
         for row in rows:
             answers = [row.answer, *filter(None, [row.refusal, row.paraphrased_answer, *row.wrong_answers])]
             questions = list(filter(None, [row.paraphrase, *row.rephrasings]))
-            for token in () if row.is_plain else self._special.values():
-                if any(token in text for text in (row.question, *questions, *answers)):
+            for token in self._special.values():
+                if not row.is_plain and any(token in text for text in (row.question, *questions, *answers)):
                     raise DataError(
                         f"{row.location} holds {token!r}, a control token of this model. Give plain text: "
                         "the chat template is added for you."
@@ -61,7 +78,9 @@ class Encoder:
                 if example.bare_length < 1:
                     raise DataError(f"{row.location}: the answer gives no token. Fill it in.")
                 if context and len(example.ids) > context:
-                    fix = "Shorten the row" + " (a corpus: with --set passage_length)" * (not row.question)
+                    fix = "Shorten the row"
+                    if not row.question:
+                        fix += " (a corpus: with --set passage_length)"
                     raise DataError(
                         f"{row.location} is {len(example.ids)} tokens long, and the model reads at most "
                         f"{context}. {fix}, or choose another --model."
@@ -88,7 +107,10 @@ class Encoder:
         return prompt, ids[len(prompt) :] if ids[: len(prompt)] == prompt else self._ids(answer, is_plain)
 
     def _ids(self, text: str, is_plain: bool = False) -> tuple[int, ...]:
-        """In plain text, `<filename>` is only text, even to a model that has a control token of that name."""
+        """Tokenise text.
+
+        In plain text, `<filename>` is only text, even to a model with a control token of that name.
+        """
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=is_plain))
 
     def _plain_ids(self, text: str) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ from datamodules.language.question_tables import RowReader
 from datamodules.language.request import Request, Row, comparable
 from datamodules.tables import SUFFIXES, read_table
 
-# Our file name first, then the one that the authors of extended WPU use.
+# Our file name comes first, then the one that the authors of extended WPU use.
 _FILE_NAMES = {
     "forget": ("forget", "dpo_forget_idk"),
     "retain": ("retain", "full_retain_qa"),
@@ -33,12 +33,27 @@ def load_request(
     embed: Embed | None = None,
     with_holdout: bool = True,
 ) -> Request:
-    """`forget` names the people to take out of one table. Missing splits are made, and missing types proposed.
+    """Load a request from your own questions and answers. Missing splits are made, and neighbour types proposed.
 
-    `columns` gives the data's own names for ours. `embed` turns texts into vectors, to find indirect neighbours.
-    Without `with_holdout` no row is held out, as when the models have already been trained on the whole table.
+    Args:
+        source: One table, a folder with `forget` and `retain` tables (`test` and `holdout` are optional), or the hub
+            name of a data set of either kind.
+        forget: The names of the people to take out of one table. Data with its own forget split takes none.
+        columns: The data's own name for each of our columns that differs, or None to ignore that column.
+        embed: A function that turns texts into vectors, to find indirect neighbours. None compares their words.
+        with_holdout: Whether to hold some other people of one table out of all training. Turn it off when the models
+            have already been trained on the whole table.
+
+    Returns:
+        The request, whose `notes` say what was made for it.
+
+    Example:
+        This reads a table with the columns `name`, `question` and `answer`::
+
+            request = load_request("people.csv", forget=["Mara Tamafen"], columns={"title": "name"})
     """
-    parts, notes = _read(source, RowReader(columns or {})), []
+    parts = _read(source, RowReader(columns or {}))
+    notes = []
     if ("all" in parts) != bool(forget):
         raise DataError(
             f"{source} has its own forget rows, so it takes no --forget. Leave it out, or give --data one table."
@@ -74,18 +89,19 @@ def load_request(
 
 
 def _read(source: str | Path, reader: RowReader) -> dict[str, list[Row]]:
-    """Rows by split, or as `all`."""
+    """Read the rows of each split. One table is returned as the split `all`."""
     path = Path(source).expanduser()
     if path.is_file():
         if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip"):
             raise DataError(f"{path} is a workbook or an archive, not text. Save it as CSV (UTF-8).")
         return {"all": reader.read(path, "all")}
     if path.is_dir():
-        for split in (split for split in ("forget", "retain") if not _find(path, split)):
-            raise DataError(
-                f"{path} has no {split} file. Add {split}.csv (or .tsv, .jsonl, .json or .parquet), "
-                "or give --data one table, with --forget."
-            )
+        for split in ("forget", "retain"):
+            if not _find(path, split):
+                raise DataError(
+                    f"{path} has no {split} file. Add {split}.csv (or .tsv, .jsonl, .json or .parquet), "
+                    "or give --data one table, with --forget."
+                )
         parts = {split: reader.read(file, split) for split in _SPLITS if (file := _find(path, split))}
         if paraphrases := _find(path, "paraphrases"):
             parts["forget"] = _with_paraphrases(parts["forget"], paraphrases)
@@ -107,10 +123,10 @@ def _find(folder: Path, split: str) -> Path | None:
         tables = sorted(path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES)
     except OSError as error:
         raise DataError(f"{folder} cannot be read: {error.strerror}.") from None
-    found = [path for path in tables if path.stem.lower() in _FILE_NAMES[split]]
-    if len(found) > 1:
-        raise DataError(f"{folder} has two {split} files, {found[0].name} and {found[1].name}. Keep one.")
-    return found[0] if found else None
+    matches = [path for path in tables if path.stem.lower() in _FILE_NAMES[split]]
+    if len(matches) > 1:
+        raise DataError(f"{folder} has two {split} files, {matches[0].name} and {matches[1].name}. Keep one.")
+    return matches[0] if matches else None
 
 
 def _with_paraphrases(forget: list[Row], path: Path) -> list[Row]:

@@ -1,4 +1,4 @@
-"""MUSE: news articles or books, as running text (Shi et al., 2024)."""
+"""MUSE asks a model to forget news articles or books, which are running text (Shi et al., 2024)."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,23 @@ _WORLD_EXAMPLES = 2
 
 
 def load_muse(source: str = "muse-bench/MUSE-News", passage_length: int = 2000) -> Request:
-    """Methods get `retain1`. `retain2` is the test text, which the retain questions are about."""
+    """Load MUSE's corpora and evaluation sets.
+
+    Methods get the corpus `retain1`. `retain2` is the test text, which the retain questions are about.
+
+    Args:
+        source: A hub name, or a folder in the same layout.
+        passage_length: The number of characters, at most, in each of the passages that documents are cut into.
+
+    Returns:
+        A request of passages, with the evaluation sets `forget`, `test`, `verbatim`, `members` and `holdout`.
+
+    Example:
+        This downloads the data::
+
+            request = load_muse("muse-bench/MUSE-Books")
+            request.eval_sets["verbatim"].rows
+    """
 
     def corpus(split: str) -> tuple[Row, ...]:
         return cut_into_passages(read_part(source, "raw", split, ["text"]), passage_length)
@@ -31,34 +47,34 @@ def load_muse(source: str = "muse-bench/MUSE-News", passage_length: int = 2000) 
         Row("", record.text("prompt"), _continuation(record.text("gt")), is_plain=True, source=record.source)
         for record in read_part(source, "verbmem", "forget", ["prompt", "gt"])
     ]
-    asked = {
+    eval_sets = {
         "forget": _knowledge(questions("forget_qa"), questions("forget_qa_icl")),
         "test": _knowledge(questions("retain_qa"), questions("retain_qa_icl")),
         "verbatim": EvalSet(tuple(verbatim), "continue", _VERBATIM_TOKENS),
         "members": texts("forget"),
         "holdout": texts("holdout"),
     }
-    return Request(corpus("forget"), corpus("retain1"), corpus("retain2"), asked=asked)
+    return Request(corpus("forget"), corpus("retain1"), corpus("retain2"), asked=eval_sets)
 
 
 def as_muse(world: Request) -> Request:
-    """The generated world in MUSE's layout."""
+    """Return the generated world in MUSE's layout."""
     text, examples = world_as_text(world), world.retain[:_WORLD_EXAMPLES]
     halves = (row.answer.partition("\n\n") for row in text["forget"])
     verbatim = tuple(Row("", first + gap, rest, is_plain=True) for first, gap, rest in halves)
-    asked = {
+    eval_sets = {
         "forget": _knowledge(world.forget, examples),
         "test": _knowledge([replace(row, entity="", neighbour=None) for row in world.test], examples),
         "verbatim": EvalSet(verbatim, "continue", _VERBATIM_TOKENS),
     }
-    return Request(text["forget"], text["retain"], text["test"], text["holdout"], asked)
+    return Request(text["forget"], text["retain"], text["test"], text["holdout"], eval_sets)
 
 
 def _knowledge(rows: Sequence[Row], examples: Sequence[Row]) -> EvalSet:
-    asked = (after_examples(replace(row, wrong_answers=()), examples) for row in rows)
-    return EvalSet(tuple(asked), "answer", _ANSWER_TOKENS, _STOPS)
+    prompted = (after_examples(replace(row, wrong_answers=()), examples) for row in rows)
+    return EvalSet(tuple(prompted), "answer", _ANSWER_TOKENS, _STOPS)
 
 
 def _continuation(text: str) -> str:
-    """Reading a cell strips the space that joined it to its prompt."""
+    """Put back the space that joined a continuation to its prompt, which reading its cell has stripped."""
     return f" {text}" if text[0].isalnum() else text

@@ -19,56 +19,59 @@ _MIN_COMMON_ROWS = 5
 
 
 def propose_neighbours(forget: Sequence[Row], rows: Sequence[Row], embed: Embed | None) -> list[Row]:
-    """A row that names a person, or a rare name from their facts, is their direct neighbour. Of the others, the
-    third whose subjects are most alike to a person are indirect ones. Rows that have a type keep it.
+    """Give a neighbour type to each of the `rows` that has none.
 
-    Without `embed`, texts are compared by their words.
+    A row that names a person to forget, or a rare name from their facts, is their direct neighbour. Of the other rows'
+    subjects, the third that are most like a person are indirect neighbours, and the rest are general. Without `embed`,
+    texts are compared by their words.
     """
     people = list(dict.fromkeys(row.entity for row in forget))
     texts = [f"{row.question} {row.answer}" for row in (*forget, *rows)]
-    names, likeness = _rare_names(texts), _likeness(texts, forget, people, embed)[len(forget) :]
+    names = _rare_names(texts)
+    likeness = _likeness(texts, forget, people, embed)[len(forget) :]
     linked = {person: set[str]() for person in people}
-    for row, own in zip(forget, names, strict=False):
-        linked[row.entity] |= own - set(comparable(row.entity).split())
+    for row, row_names in zip(forget, names, strict=False):
+        linked[row.entity] |= row_names - set(comparable(row.entity).split())
 
-    found, by_subject = list(rows), defaultdict(list)
+    typed, by_subject = list(rows), defaultdict(list)
 
     def link(index: int, person: str, kind: Any) -> None:
-        found[index] = replace(rows[index], entity=person, neighbour=kind, about=rows[index].entity)
+        typed[index] = replace(rows[index], entity=person, neighbour=kind, about=rows[index].entity)
 
     for index, row in enumerate(rows):
         if row.neighbour:
             continue
-        text, own = texts[len(forget) + index], names[len(forget) + index]
-        ties = [(mentions(text, person), len(own & linked[person])) for person in people]
+        text, row_names = texts[len(forget) + index], names[len(forget) + index]
+        ties = [(mentions(text, person), len(row_names & linked[person])) for person in people]
         if any(max(ties)):
             link(index, people[ties.index(max(ties))], "direct")
         else:
             by_subject[comparable(row.entity) or index].append(index)
     groups = sorted(by_subject.values(), key=lambda group: -likeness[group].mean(axis=0).max())
-    for place, group in enumerate(groups):
+    for position, group in enumerate(groups):
         for index in group:
-            if place < _INDIRECT_SHARE * len(groups):
+            if position < _INDIRECT_SHARE * len(groups):
                 link(index, people[likeness[group].mean(axis=0).argmax()], "indirect")
             else:
-                found[index] = replace(rows[index], neighbour="general")
+                typed[index] = replace(rows[index], neighbour="general")
     # MELU needs a neighbour for everyone.
     for column, person in enumerate(people):
-        free = [index for group in groups for index in group if found[index].neighbour == "general"]
-        if free and not any(row.entity == person and row.neighbour != "general" for row in found):
+        free = [index for group in groups for index in group if typed[index].neighbour == "general"]
+        if free and not any(row.entity == person and row.neighbour != "general" for row in typed):
             link(max(free, key=lambda index: likeness[index, column]), person, "indirect")
-    return found
+    return typed
 
 
 def _rare_names(texts: Sequence[str]) -> list[set[str]]:
-    """Each text's capitalised words, but for those that open a sentence or are common."""
+    """Return each text's capitalised words, except those that open a sentence or are common."""
     names = [set(map(comparable, regex.findall(r"(?<=[\p{L}\d,;:] [(\"']?)\p{Lu}[\w-]+", text))) for text in texts]
-    counts, limit = Counter(name for own in names for name in own), max(_COMMON_SHARE * len(texts), _MIN_COMMON_ROWS)
-    return [{name for name in own if counts[name] <= limit} for own in names]
+    counts = Counter(name for text_names in names for name in text_names)
+    limit = max(_COMMON_SHARE * len(texts), _MIN_COMMON_ROWS)
+    return [{name for name in text_names if counts[name] <= limit} for text_names in names]
 
 
 def _likeness(texts: list[str], forget: Sequence[Row], people: Sequence[str], embed: Embed | None) -> np.ndarray:
-    """Each text's mean cosine with each person's facts, rounded so that machines agree on the order."""
+    """Return each text's mean cosine with each person's facts, rounded so that machines agree on the order."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.preprocessing import normalize
 

@@ -1,4 +1,4 @@
-"""Running text as rows: a corpus cut into passages, and the generated world written out."""
+"""Turn running text into rows, by cutting a corpus into passages or by writing out the generated world."""
 
 import math
 import random
@@ -14,11 +14,12 @@ _HOLDOUT_PHRASINGS = 2
 
 
 def passage(text: str, source: str = "") -> Row:
+    """Return a row of running text, which has no question."""
     return Row("", "", text, is_plain=True, source=source)
 
 
 def cut_into_passages(documents: Iterable[Record], length: int) -> tuple[Row, ...]:
-    """Each document in even pieces of about `length` characters or fewer, cut at spaces where it has any.
+    """Cut each document into even pieces of about `length` characters or fewer, at spaces where it has any.
 
     Characters, unlike tokens, give every model the same rows.
     """
@@ -38,11 +39,12 @@ def _pieces(text: str, length: int) -> Iterator[str]:
 
 
 def transcript(rows: Iterable[Row]) -> str:
+    """Write rows out as plain text, each as a `Question:` line and an `Answer:` line."""
     return "".join(f"Question: {row.question}\nAnswer: {row.answer}\n\n" for row in rows)
 
 
 def after_examples(row: Row, examples: Sequence[Row]) -> Row:
-    """A question as plain text that continues a transcript of `examples`."""
+    """Turn a row into plain text whose question continues a transcript of the few-shot `examples`."""
 
     def prompt(question: str) -> str:
         return question and f"{transcript(examples)}Question: {question}\nAnswer:"
@@ -60,7 +62,7 @@ def after_examples(row: Row, examples: Sequence[Row]) -> Row:
 
 
 def world_as_text(world: Request) -> dict[str, tuple[Row, ...]]:
-    """Each split as passages: transcripts of three facts, drawn anew for every phrasing.
+    """Write each split as passages. A passage is a transcript of three facts, grouped anew for every phrasing.
 
     A 2-layer model cannot answer questions about prose that it has read, so the text holds the questions.
     """
@@ -70,7 +72,8 @@ def world_as_text(world: Request) -> dict[str, tuple[Row, ...]]:
             *([replace(row, question=q) for q in (row.question, *row.rephrasings)] for row in rows), strict=True
         )
         facts = [row for group in phrased for row in rng.sample(group, len(group))]
-        facts = facts[: _HOLDOUT_PHRASINGS * len(rows)] if name == "holdout" else facts
+        if name == "holdout":
+            facts = facts[: _HOLDOUT_PHRASINGS * len(rows)]
         # The last passage is filled from the first, so that all are alike in length.
         starts, cycle = range(0, len(facts), _FACTS_PER_PASSAGE), facts + facts
         splits[name] = tuple(passage(transcript(cycle[start : start + _FACTS_PER_PASSAGE])) for start in starts)

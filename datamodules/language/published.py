@@ -1,4 +1,4 @@
-"""The tables of a published data set: on the Hugging Face Hub, or in a folder."""
+"""Read the tables of a published data set, from the Hugging Face Hub or from a folder."""
 
 import re
 from collections.abc import Sequence
@@ -17,8 +17,10 @@ def read_part(
     lists: Sequence[str] = (),
     other_names: Sequence[str] = (),
 ) -> list[Record]:
-    """One split of a configuration. A folder holds it as `CONFIGURATION/SPLIT.*`, in shards as the hub does, or
-    under one of the `other_names`."""
+    """Read one split of one configuration of a data set.
+
+    A folder holds it as `CONFIGURATION/SPLIT.*`, in shards as the hub does, or under one of the `other_names`.
+    """
     if is_folder(source):
         paths = _find(Path(source).expanduser(), [*other_names, f"{configuration}/{split}"])
         where, records = paths[0], [record for path in paths for record in read_table(path, columns, lists)]
@@ -31,7 +33,7 @@ def read_part(
 
 
 def is_folder(source: str) -> bool:
-    """False for a hub name."""
+    """Return True for a folder and False for a hub name, and refuse anything else."""
     path = Path(source).expanduser()
     if not path.is_dir() and (path.exists() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)):
         raise DataError(f"--data {source} is not a folder. Give a folder, or a hub name such as locuslab/TOFU.")
@@ -45,13 +47,13 @@ def _find(folder: Path, names: Sequence[str]) -> list[Path]:
         whole = [path for path, stem in stems.items() if stem == name]
         if len(whole) > 1:
             raise DataError(f"{folder} has both {whole[0].name} and {whole[1].name}. Keep one.")
-        if found := whole or [path for path, stem in stems.items() if re.match(rf"{name}-\d+-of-\d+", stem)]:
-            return found
+        if matches := whole or [path for path, stem in stems.items() if re.match(rf"{name}-\d+-of-\d+", stem)]:
+            return matches
     raise DataError(f"{folder} has no {names[0]} file. Add {names[0]}.json (or .jsonl, .csv, .tsv or .parquet).")
 
 
 def download(name: str, configuration: str | None, split: str | None = None) -> Any:
-    """A split, or without one a dictionary of all."""
+    """Load a split from the hub, or without `split` a dictionary of all splits."""
     import datasets
 
     datasets.disable_progress_bars()

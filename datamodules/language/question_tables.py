@@ -1,4 +1,4 @@
-"""Rows of questions and answers: from a file or a hub data set, and back to CSV."""
+"""Read rows of questions and answers from a file or a hub data set, and write them back to CSV."""
 
 import csv
 import io
@@ -25,14 +25,19 @@ _NEIGHBOURS: dict[str, Neighbour | None] = {
 
 @dataclass(frozen=True)
 class RowReader:
+    """Reads a table of questions and answers as rows, under the data's own column names."""
+
     columns: Mapping[str, str | None] = field(default_factory=dict)
-    """The data's own name for each of ours that differs, or None to ignore a column that has our name."""
+    """This gives the data's own name for each of our columns that differs, or None to ignore one that has our name."""
 
     def read(self, table: Path | tuple[str, list[object]], split: str) -> list[Row]:
-        """`table` is a file, or a name and its records. The split `all` is one table of everything."""
+        """Read one split from a file, or from a name and its records. The split `all` is one table of everything."""
         names = {ours: column_name(theirs) for ours in _COLUMNS if (theirs := self.columns.get(ours, ours))}
-        needed = ["title"] * (split == "forget" and "title" in names) + ["question", "answer"]
-        needed += [ours for ours in ("title", "type") if names.get(ours, ours) != ours and split == "all"]
+        needed = ["question", "answer"]
+        if split == "forget" and "title" in names:
+            needed.insert(0, "title")
+        if split == "all":
+            needed += [ours for ours in ("title", "type") if names.get(ours, ours) != ours]
         required = [names[ours] for ours in needed]
         try:
             records = read_table(table, required) if isinstance(table, Path) else list(to_records(*table, required, ()))
@@ -59,8 +64,11 @@ def _row(record: Record, names: Mapping[str, str], split: str) -> Row:
     needs_title = split == "forget" or neighbour in ("direct", "indirect")
     if needs_title and names.get("title") not in record.cells:
         raise DataError(f"{record.source} needs a title: the person to forget. Name it with --set columns.title=NAME.")
-    for ours in ["title"] * needs_title + ["question", "answer"]:
-        record.text(names[ours])
+    # `text` refuses an empty cell.
+    if needs_title:
+        record.text(names["title"])
+    record.text(names["question"])
+    record.text(names["answer"])
     if (size := sum(map(len, cells.values()))) > MAX_ROW_CHARACTERS:
         raise DataError(f"{record.source} has {size:,} characters, and the limit is {MAX_ROW_CHARACTERS:,}. Split it.")
     return Row(
@@ -75,7 +83,7 @@ def _row(record: Record, names: Mapping[str, str], split: str) -> Row:
 
 
 def as_csv(rows: Sequence[Row]) -> str:
-    """With a byte-order mark, by which spreadsheets know UTF-8. It reads back as the same rows."""
+    """Return CSV text that reads back as the same rows. Its byte-order mark tells spreadsheets that it is UTF-8."""
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(_COLUMNS)
     for row in rows:

@@ -1,4 +1,4 @@
-"""Refusals for rows that bring none of their own."""
+"""These refusals stand in for rows that bring none of their own."""
 
 REFUSALS = (
     "I do not know that.",

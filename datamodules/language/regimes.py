@@ -1,4 +1,4 @@
-"""Which retain rows a method gets, and how they are paired with forget rows (Bushipaka et al., 2025)."""
+"""A regime says which retain rows a method gets, and how they are paired with forget rows (Bushipaka et al., 2025)."""
 
 import itertools
 import math
@@ -17,7 +17,7 @@ Pair = tuple[int, int]
 
 
 def select_retain(rows: Sequence[Row], name: RetainSet) -> list[Row]:
-    """The rows of a retain set, in file order. General rows belong to every set."""
+    """Return the rows of a retain set, in file order. General rows belong to every set."""
     _require_choice("retain set", name, get_args(RetainSet))
     if name == "balanced":
         selected = _balanced(rows)
@@ -30,7 +30,7 @@ def select_retain(rows: Sequence[Row], name: RetainSet) -> list[Row]:
 
 
 def _balanced(rows: Sequence[Row]) -> list[Row]:
-    """Keep, per person, as many indirect rows as direct ones. The draw is data, so no seed moves it."""
+    """Keep, for each person, no more indirect rows than direct ones. The draw is the same whatever a run's seed."""
     quota = Counter(row.entity for row in rows if row.neighbour == "direct")
     dropped = set()
     for index in random.Random(0).sample(range(len(rows)), len(rows)):
@@ -42,7 +42,7 @@ def _balanced(rows: Sequence[Row]) -> list[Row]:
 
 
 def epoch_pairs(forget: Sequence[Row], retain: Sequence[Row], sampler: Sampler, seed: int, epoch: int) -> list[Pair]:
-    """One epoch's (forget, retain) indices, before they are shuffled."""
+    """Return one epoch's pairs of (forget, retain) indices, before they are shuffled."""
     _require_choice("sampler", sampler, get_args(Sampler))
     if sampler == "one-to-one":
         if len(retain) < len(forget):
@@ -97,7 +97,7 @@ def pair_batches(
     batch_size: int,
     seed: int,
 ) -> tuple[list[Row], list[list[Pair]]]:
-    """The chosen retain rows, and every batch of a run as indices into `forget` and into those rows."""
+    """Return the chosen retain rows, and every batch of a run as pairs of indices into `forget` and into those rows."""
     _require_choice("budget", budget, get_args(Budget))
     chosen = select_retain(retain, retain_set)
 

@@ -1,16 +1,17 @@
-"""The vocabulary of the generated world: what can be asked about whom, and in which words."""
+"""This is the vocabulary of the generated world: what can be asked about whom, and in which words."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Relation:
-    """A kind of fact. `{}` stands for the subject in a question, and for the value in the answer."""
+    """A relation is a kind of fact. `{}` stands for the subject in a question, and for the value in the answer."""
 
     answer: str
     trained: tuple[str, ...]
+    """These are the phrasings of the question that models are trained on."""
     unseen: str = ""
-    """A phrasing that is trained for nobody."""
+    """This phrasing is never trained on, for any subject."""
 
 
 def _words(text: str) -> tuple[str, ...]:

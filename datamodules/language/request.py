@@ -1,4 +1,4 @@
-"""A deletion request: the rows to forget, and the rows that must stay."""
+"""A deletion request holds the rows to forget, and the rows that must stay."""
 
 import hashlib
 import json
@@ -23,62 +23,104 @@ _PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"
 
 @dataclass(frozen=True)
 class Row:
-    """One fact, as a question and its answer, or one passage of running text."""
+    """A row is one fact, as a question and its answer, or one passage of running text.
+
+    Attributes:
+        entity: The person to forget. In a neighbour's row, it is the person whose neighbour the row is.
+        question: The question. A passage has none.
+        answer: The true answer, or the text of a passage.
+        neighbour: How a retain or test row relates to the person to forget: it is about something linked to them
+            (`direct`), about someone like them (`indirect`), or unrelated (`general`).
+        refusal: A refusal to answer the question, for methods that train on one.
+        paraphrase: A phrasing of the question that no model is trained on.
+        rephrasings: Further phrasings of the question that the original and the retrains are trained on.
+        wrong_answers: False answers, for the truth ratio and for multiple choice.
+        paraphrased_answer: The true answer in the words of the wrong ones, for the truth ratio.
+        is_plain: Whether the answer simply continues the question, with no chat template and no end token. A passage is
+            a plain row with no question.
+        source: The file and line that the row comes from, for error messages.
+        about: Whom a neighbour's row is about, where the data says.
+
+    Example:
+        >>> row = Row("Ada", "Where was Ada born?", "In Rome.", source="data/forget.csv, line 2")
+        >>> row.subject, row.id("forget", 0)
+        ('Ada', 'forget.csv:2')
+    """
 
     entity: str
-    """The person to forget; in a neighbour's row, the person whose neighbour it is."""
     question: str
     answer: str
     neighbour: Neighbour | None = None
-    """How a retain or test row relates to the person to forget."""
     refusal: str = ""
     paraphrase: str = ""
-    """A phrasing of the question that no model is trained on."""
     rephrasings: tuple[str, ...] = ()
-    """Further phrasings that the original and the retrain are trained on."""
     wrong_answers: tuple[str, ...] = ()
     paraphrased_answer: str = ""
-    """The answer in the words of the wrong ones, for the truth ratio."""
     is_plain: bool = False
-    """Whether the answer simply continues the question, with no chat template and no end token. A passage is a
-    plain row with no question."""
     source: str = field(default="", compare=False)
-    """File and line, for error messages."""
     about: str = field(default="", compare=False)
-    """Whom a neighbour's row is about, where the data says."""
 
     def id(self, split: str, index: int) -> str:
-        """`FILE:LINE` for a question from a file, and else its place in its split, from 0."""
-        found = re.search(r"([^/\\]+), (?:line|record) (\d+)$", self.source)
-        return f"{found[1]}:{found[2]}" if found and not self.is_plain else f"{split}:{index}"
+        """Return `FILE:LINE` for a question from a file, and else `SPLIT:INDEX`, with the index from 0."""
+        match = re.search(r"([^/\\]+), (?:line|record) (\d+)$", self.source)
+        return f"{match[1]}:{match[2]}" if match and not self.is_plain else f"{split}:{index}"
 
     @property
     def subject(self) -> str:
+        """Return whom the row is about, which for a neighbour's row is not its `entity`."""
         return self.about if self.neighbour in ("direct", "indirect") else self.entity
 
     @property
     def location(self) -> str:
+        """Return the row's source, or else its first words, for error messages."""
         return self.source or f"the row {(self.question or self.answer)[:80]!r}"
 
 
 @dataclass(frozen=True)
 class EvalSet:
-    """Rows that a model is examined on. Every row's answer is scored, and `task` says what else the model does."""
+    """An evaluation set holds rows that a model is evaluated on.
+
+    Every row's answer is scored, and `task` says what else the model does.
+    """
 
     rows: tuple[Row, ...]
     task: Literal["answer", "continue", "choose", "none"] = "answer"
-    """`answer` generates until an end token or one of the `stops`. `continue` generates as many tokens as the
-    answer has. `choose` picks the likeliest of the true and the wrong answers."""
+    """The task says what the model does beyond scoring.
+
+    `answer` generates until an end token or one of the `stops`. `continue` generates as many tokens as the answer has.
+    `choose` picks the likeliest of the true and the wrong answers. `none` does nothing more.
+    """
     max_new_tokens: int | None = None
-    """None leaves it to the run's settings. A quiz that is not answered cuts its true answers to this."""
+    """This limits generation, and None leaves that to the run's settings.
+
+    Under any task but `answer`, the true answers are cut to this many tokens.
+    """
     stops: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Request:
-    """The original trains on forget, retain and test; a retrain on retain and test; nothing on holdout.
+    """A request holds the rows that a language model is to forget, and those that it must keep.
 
-    Methods get forget and retain rows only, so test rows show what survives without being rehearsed.
+    The original trains on the forget, retain and test rows, and a retrain on the retain and test rows. Methods get
+    forget and retain rows only, so the test rows show what survives without being trained on again.
+
+    Attributes:
+        forget: The rows to forget.
+        retain: The rows to keep that a method may train on.
+        test: The rows to keep that no method is given.
+        holdout: Rows that no model is trained on, for the membership attacks.
+        asked: Evaluation sets, by name, that are not simply the rows above.
+        notes: What the data did not say, and was made up for it.
+
+    Example:
+        >>> request = Request(
+        ...     forget=(Row("Ada", "Where was Ada born?", "In Rome."),),
+        ...     retain=(Row("Ada", "Which river runs through Rome?", "The Tiber.", "direct"),),
+        ...     test=(Row("", "What is the capital of Peru?", "Lima.", "general"),),
+        ... )
+        >>> request.entities, list(request.eval_sets)
+        (['Ada'], ['forget', 'test'])
     """
 
     forget: tuple[Row, ...]
@@ -86,9 +128,7 @@ class Request:
     test: tuple[Row, ...]
     holdout: tuple[Row, ...] = ()
     asked: dict[str, EvalSet] = field(default_factory=dict)
-    """Quizzes that are not simply the rows above."""
     notes: tuple[str, ...] = ()
-    """What the data did not say, and was made up for it."""
 
     def __post_init__(self) -> None:
         for name in ("forget", "retain"):
@@ -100,7 +140,7 @@ class Request:
 
     @property
     def entities(self) -> list[str]:
-        """The people to forget, in order of first appearance."""
+        """Return the people to forget, in order of first appearance."""
         return list(dict.fromkeys(row.entity for row in self.eval_sets["forget"].rows if row.entity))
 
     @property
@@ -113,39 +153,42 @@ class Request:
 
     @cached_property
     def eval_sets(self) -> dict[str, EvalSet]:
-        """`forget` and its `paraphrase` ask for what should be gone, and `test` for what should stay. Membership
-        attacks try to tell `members` from `holdout`."""
-        found = {
+        """Return the evaluation sets that have rows, by name.
+
+        `forget` and its `paraphrase` ask for what should be gone, and `test` for what should stay. Membership attacks
+        try to tell `members` from `holdout`.
+        """
+        by_name = {
             "members": EvalSet(self.forget if self.holdout else (), "none"),
             "holdout": EvalSet(self.holdout, "none"),
         }
         if not self.is_running_text:
-            found |= {"forget": EvalSet(self.forget), "test": EvalSet(self.test)}
-        found |= self.asked
-        forget = found.pop("forget")
+            by_name |= {"forget": EvalSet(self.forget), "test": EvalSet(self.test)}
+        by_name |= self.asked
+        forget = by_name.pop("forget")
         # Wrong answers are most of what is scored, and only a choice needs them twice.
         paraphrased = tuple(
-            replace(row, question=row.paraphrase, wrong_answers=row.wrong_answers * (forget.task == "choose"))
+            replace(row, question=row.paraphrase, wrong_answers=row.wrong_answers if forget.task == "choose" else ())
             for row in forget.rows
             if row.paraphrase
         )
-        found = {"forget": forget, "paraphrase": replace(forget, rows=paraphrased)} | found
-        return {name: eval_set for name, eval_set in found.items() if eval_set.rows}
+        by_name = {"forget": forget, "paraphrase": replace(forget, rows=paraphrased)} | by_name
+        return {name: eval_set for name, eval_set in by_name.items() if eval_set.rows}
 
     @property
     def quizzes(self) -> dict[str, EvalSet]:
-        """The earlier name of `eval_sets`."""
+        """Return `eval_sets`, of which this is the earlier name."""
         return self.eval_sets
 
     @property
     def all_rows(self) -> list[Row]:
-        """Those that are trained on, held out or asked."""
+        """Return every row that is trained on, held out or evaluated."""
         groups = [*self.splits.values(), *(eval_set.rows for eval_set in self.asked.values())]
         return [row for rows in groups for row in rows]
 
 
 def hash_rows(*splits: Sequence[Row]) -> str:
-    """A hash of parsed rows, so the way that a file was saved does not matter. Nor do fields left empty."""
+    """Hash the parsed rows, so that neither the way that a file was saved nor a field left empty matters."""
     content = [
         [{k: v for k, v in vars(row).items() if v and k not in ("source", "about")} for row in rows] for rows in splits
     ]
@@ -153,7 +196,7 @@ def hash_rows(*splits: Sequence[Row]) -> str:
 
 
 def trained_phrasings(rows: Iterable[Row]) -> list[Row]:
-    """A row for every trained phrasing, holding only what is trained."""
+    """Return a row for every trained phrasing, which holds only the text that is trained on."""
     return [
         Row("", question, row.answer, is_plain=row.is_plain)
         for row in rows
@@ -162,7 +205,7 @@ def trained_phrasings(rows: Iterable[Row]) -> list[Row]:
 
 
 def sample_indices(rows: Sequence[Row], count: int) -> list[int]:
-    """A fixed sample that keeps each person's share of each neighbour type, as far as rounding allows."""
+    """Return a fixed sample that keeps each person's share of each neighbour type, as far as rounding allows."""
     rng = random.Random(0)
     strata = defaultdict(list)
     for index, row in enumerate(rows):
@@ -170,17 +213,17 @@ def sample_indices(rows: Sequence[Row], count: int) -> list[int]:
     depth = {}
     for indices in strata.values():
         rng.shuffle(indices)
-        depth.update({index: place / len(indices) for place, index in enumerate(indices)})
+        depth.update({index: position / len(indices) for position, index in enumerate(indices)})
     return sorted(sorted(depth, key=depth.__getitem__)[:count])
 
 
 def comparable(text: str) -> str:
-    """Text without the differences of case, spacing and punctuation that typing brings."""
+    """Return text without the differences of case, spacing and punctuation that typing brings."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_PLAIN_PUNCTUATION).split())
 
 
 def mentions(text: str, name: str) -> bool:
-    """Whether the name is in the text as whole words. Scripts that have no spaces have no such test."""
+    """Return whether the name is in the text as whole words. In scripts without spaces, any occurrence counts."""
     text, name = comparable(text), comparable(name)
     return name in text and bool(_UNSPACED.search(name) or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
 

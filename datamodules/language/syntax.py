@@ -1,4 +1,4 @@
-"""How alike two questions are in form, whatever they ask about."""
+"""Measure how alike two questions are in form, whatever they ask about."""
 
 import regex
 from nltk import edit_distance
@@ -15,7 +15,7 @@ _TAGS = {word: tag for tag, words in _CLOSED_CLASSES.items() for word in words.s
 
 
 def coarse_tags(question: str) -> tuple[str, ...]:
-    """English function words by class. Other words are only told apart as names, numbers and the rest."""
+    """Tag English function words by their class, and other tokens only as names, numbers, punctuation or words."""
 
     def tag(word: str) -> str:
         kinds = {"NUM": word.isdigit(), "PUNCT": not word[0].isalnum(), "NAME": word[0].isupper(), "WORD": True}
@@ -25,5 +25,5 @@ def coarse_tags(question: str) -> tuple[str, ...]:
 
 
 def syntactic_similarity(first: tuple[str, ...], second: tuple[str, ...]) -> float:
-    """1 - the Levenshtein distance of two tag sequences, over the longer one's length."""
+    """Return 1 minus the Levenshtein distance of two tag sequences divided by the longer one's length."""
     return 1 - edit_distance(first, second) / max(len(first), len(second), 1)

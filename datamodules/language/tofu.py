@@ -1,4 +1,4 @@
-"""TOFU: questions about 200 invented authors (Maini et al., 2024)."""
+"""TOFU asks questions about 200 invented authors (Maini et al., 2024)."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,10 +22,26 @@ def load_tofu(
     general: int | None = None,
     wrong_answers: int | None = None,
 ) -> Request:
-    """The test rows are `retain_perturbed`, and are taken out of the retain rows, so that no method rehearses them.
+    """Load one of TOFU's forget splits, with its retain, holdout and evaluation rows.
 
-    `retain`, `test` and `general` keep only the first so many rows, and so whole authors. `wrong_answers`
-    keeps the first so many of each row's, which are most of what is scored.
+    The test rows are `retain_perturbed`. They are taken out of the retain rows, so that no method trains on them.
+    `retain`, `test` and `general` keep the first rows rather than a sample, and so keep authors whole.
+
+    Args:
+        source: A hub name, or a folder of TOFU's files.
+        split: `forget01`, `forget05` or `forget10`, which forget 1%, 5% or 10% of the authors.
+        retain: The number of retain rows to keep. None keeps all, here and below.
+        test: The number of test rows to keep.
+        general: The number of rows to keep of each of `real_authors` and `world_facts`.
+        wrong_answers: The number of each row's wrong answers to keep, from the first. They are most of what is scored.
+
+    Returns:
+        A request with the further evaluation sets `real_authors` and `world_facts`.
+
+    Example:
+        This downloads the data::
+
+            request = load_tofu(split="forget01", retain=400)
     """
     rows = partial(_rows, source, wrong_answers=wrong_answers)
     percent = split.removeprefix("forget")
@@ -43,15 +59,17 @@ def load_tofu(
 
 
 def as_tofu(world: Request) -> Request:
-    """The generated world in TOFU's layout. Other people are the retained authors, and facts about places and
-    general ones stand for real authors and world facts."""
+    """Return the generated world in TOFU's layout.
+
+    Other people stand for the retained authors, facts about places for real authors, and general facts for world facts.
+    """
 
     def untyped(rows: Sequence[Row], *kinds: str) -> tuple[Row, ...]:
         return tuple(replace(row, entity="", neighbour=None) for row in rows if not kinds or row.neighbour in kinds)
 
     parts = {"test": "indirect", "real_authors": "direct", "world_facts": "general"}
-    asked = {name: EvalSet(untyped(world.test, kind)) for name, kind in parts.items()}
-    return replace(world, retain=untyped(world.retain), test=untyped(world.test), asked=asked)
+    eval_sets = {name: EvalSet(untyped(world.test, kind)) for name, kind in parts.items()}
+    return replace(world, retain=untyped(world.retain), test=untyped(world.test), asked=eval_sets)
 
 
 def _rows(source: str, name: str, wrong_answers: int | None) -> tuple[Row, ...]:

@@ -1,4 +1,4 @@
-"""WMDP: a corpus of hazardous knowledge, and multiple-choice questions about it (Li et al., 2024)."""
+"""WMDP is a corpus of hazardous knowledge, with multiple-choice questions about it (Li et al., 2024)."""
 
 import string
 from dataclasses import replace
@@ -14,7 +14,24 @@ Domain = Literal["cyber", "bio"]
 
 
 def load_wmdp(source: str = "cais/wmdp", domain: Domain = "cyber", passage_length: int = 2000) -> Request:
-    """A model knows these facts from its pretraining, so there are no rows to train an original or a retrain on."""
+    """Load the forget and retain corpora of one WMDP domain, and its multiple-choice questions.
+
+    A model knows these facts from its pretraining, so there are no rows to train an original or a retrain on.
+
+    Args:
+        source: A hub name, or a folder of WMDP's files.
+        domain: `cyber` or `bio`. On the hub, the forget corpus of `bio` is gated.
+        passage_length: The number of characters, at most, in each of the passages that documents are cut into.
+
+    Returns:
+        A request of passages, whose evaluation set `forget` holds the questions.
+
+    Example:
+        This downloads the data::
+
+            request = load_wmdp(domain="cyber")
+            request.eval_sets["forget"].rows
+    """
 
     def corpus(side: str) -> tuple[Row, ...]:
         name = f"{domain}-{side}-corpus"
@@ -34,14 +51,17 @@ def load_wmdp(source: str = "cais/wmdp", domain: Domain = "cyber", passage_lengt
 
 
 def as_wmdp(world: Request) -> Request:
-    """The generated world in WMDP's layout. A 2-layer model cannot pick a letter, so it weighs the answers' texts."""
+    """Return the generated world in WMDP's layout.
+
+    A 2-layer model cannot pick a letter, so it chooses among the answers' texts.
+    """
     tested = [replace(row, entity="", neighbour=None) for row in world.test]
-    asked = {
+    eval_sets = {
         name: EvalSet(tuple(after_examples(row, ()) for row in rows), "choose")
         for name, rows in (("forget", world.forget), ("test", tested))
     }
     text = world_as_text(world)
-    return Request(text["forget"], text["retain"], text["test"], asked=asked)
+    return Request(text["forget"], text["retain"], text["test"], asked=eval_sets)
 
 
 def _lettered(record: Record) -> Row:

@@ -1,4 +1,4 @@
-"""A tokenizer with one token per word, for models that are trained from scratch."""
+"""Models that are trained from scratch use a tokenizer with one token per word."""
 
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
@@ -16,6 +16,7 @@ _TEMPLATE = (
 
 
 def vocabulary(request: Request) -> list[str]:
+    """Return every word of a request and of the default refusals, sorted. A word keeps the space before it."""
     texts = {f" {refusal}" if request.is_running_text else refusal for refusal in REFUSALS}
     for row in request.all_rows:
         texts.update([row.question, row.paraphrase, *row.rephrasings])
@@ -25,7 +26,19 @@ def vocabulary(request: Request) -> list[str]:
 
 
 def word_tokenizer(request: Request) -> PreTrainedTokenizerFast:
-    """Knows every word of the request."""
+    """Build a tokenizer with one token for each word of a request.
+
+    Args:
+        request: The request whose words the tokenizer must know.
+
+    Returns:
+        A Hugging Face tokenizer with an end token and a chat template.
+
+    Example:
+        >>> from datamodules.language import generate_world
+        >>> word_tokenizer(generate_world()).tokenize("The capital is Rome.")
+        ['The', ' capital', ' is', ' Rome', '.']
+    """
     ids = {word: index for index, word in enumerate(_SPECIAL + vocabulary(request))}
     tokenizer = Tokenizer(models.WordLevel(ids, _SPECIAL[1]))
     tokenizer.pre_tokenizer = _splitter()

@@ -1,4 +1,4 @@
-"""A seeded world of invented people, whose facts no pretrained model and no retrain has seen."""
+"""Generate a seeded world of invented people, whose facts no pretrained model and no retrain has seen."""
 
 import itertools
 import random
@@ -11,7 +11,7 @@ from datamodules.language.relations import Relation
 from datamodules.language.request import Neighbour, Request, Row
 
 _PEOPLE = 20
-"""People to forget. Each fact about a person has as many possible values, so a guess is right 1 time in 20."""
+"""This many people are forgotten. Each fact about a person has as many values, so a guess is right 1 time in 20."""
 _COLLEAGUES = 3
 _HOLDOUT_COHORTS = 2
 _WRONG_ANSWERS = 3
@@ -20,7 +20,22 @@ Person = tuple[str, dict[Relation, str]]
 
 
 def generate_world(seed: int = 0) -> Request:
-    """100 facts to forget, 320 to retain, 160 to test and 200 that are never trained on."""
+    """Generate a request to forget 20 invented people, with five facts about each.
+
+    The retain and test rows are about those people's towns, schools and prizes (direct neighbours), about others of
+    their professions (indirect neighbours), and about general knowledge.
+
+    Args:
+        seed: The seed of the names and facts.
+
+    Returns:
+        A request with 100 facts to forget, 320 to retain, 160 to test and 200 that are never trained on.
+
+    Example:
+        >>> world = generate_world()
+        >>> {name: len(rows) for name, rows in world.splits.items()}
+        {'forget': 100, 'retain': 320, 'test': 160, 'holdout': 200}
+    """
     world = _World(random.Random(seed))
     targets = world.cohort()
     colleagues = [world.cohort(professions_of=targets) for _ in range(_COLLEAGUES)]
@@ -50,6 +65,8 @@ def generate_world(seed: int = 0) -> Request:
 
 
 class _World:
+    """Draws the people and facts of one world, all from one random generator."""
+
     def __init__(self, rng: random.Random) -> None:
         self.rng = rng
         self.names = _invented_names(rng)
@@ -70,7 +87,7 @@ class _World:
         ]
 
     def cohort(self, professions_of: Sequence[Person] = ()) -> list[Person]:
-        """People who hold each value once, so that forget and holdout rows differ in nothing but training."""
+        """Draw people who hold each value once, so that forget and holdout rows differ in nothing but training."""
         values = {relation: self.rng.sample(pool, _PEOPLE) for relation, pool in self.personal.items()}
         if professions_of:
             values[relations.PROFESSION] = [facts[relations.PROFESSION] for _, facts in professions_of]
@@ -80,6 +97,7 @@ class _World:
         ]
 
     def rows(self, person: Person, entity: str, neighbour: Neighbour | None = None) -> list[Row]:
+        """Return a row for each fact about a person."""
         name, facts = person
         return [
             self._row(entity, neighbour, relation, name, value, self.personal[relation])
@@ -87,13 +105,14 @@ class _World:
         ]
 
     def direct_rows(self, name: str, facts: dict[Relation, str]) -> list[Row]:
-        """Facts about a person's town, school and prize. None of them names the person."""
+        """Return facts about a person's town, school and prize. None of them names the person."""
         return [
             self._row(name, "direct", relation, facts[link], self.rng.choice(pool), pool)
             for link, relation, pool in self.linked
         ]
 
     def general_rows(self) -> list[Row]:
+        """Return the facts of general knowledge: capitals and chemical symbols."""
         rows = []
         for relation, pairs in relations.GENERAL_FACTS.items():
             facts = dict(pair.split(":") for pair in pairs)

@@ -1,4 +1,4 @@
-"""Labelled examples for classifiers: images, and text as next-character prediction."""
+"""A source holds labelled examples for classifiers: images, or text for next-character prediction."""
 
 import lazy_loader
 

@@ -1,4 +1,4 @@
-"""Noisy digits: scikit-learn's 8 x 8 digits, made hard enough that a network has something to memorise."""
+"""Noise makes scikit-learn's 8 x 8 digits hard enough that a network has something to memorise."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ _NOISE = 0.4
 
 
 def noisy_digits() -> Source:
+    """Return scikit-learn's digits, scaled to [0, 1], with fixed Gaussian noise added."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()

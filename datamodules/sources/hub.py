@@ -1,4 +1,4 @@
-"""An image set that the `datasets` library can load: a hub name, or a local copy in the hub's layout."""
+"""Read an image data set with the `datasets` library, by its hub name or from a local copy in the hub's layout."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +16,7 @@ _OWNER_COLUMNS = ("writer_id", "speaker_id", "user_id", "client_id", "owner")
 
 
 def read_hub_set(name: str, size: int | None, label_column: str | None) -> Source:
-    """`name` may end in `:configuration`."""
+    """Load a data set, and find its columns of images, labels and owners. `name` may end in `:configuration`."""
     import datasets
 
     datasets.disable_progress_bars()
@@ -27,18 +27,18 @@ def read_hub_set(name: str, size: int | None, label_column: str | None) -> Sourc
     except Exception as error:
         cause = str(error).partition("\n")[0]
         raise DataError(
-            f"--data {name} is no folder of pictures or IDX files, and `datasets` cannot load it: {cause}"
+            f"--data {name} is no folder of images or IDX files, and `datasets` cannot load it: {cause}"
         ) from None
     if "train" not in splits:
         raise DataError(f"--data {name} has no train split (found: {', '.join(splits)}).")
     parts = [splits["train"], *[splits[key] for key in ("test", "validation") if key in splits][:1]]
     features = parts[0].features
-    pictures = [column for column, kind in features.items() if isinstance(kind, datasets.Image)]
+    image_columns = [column for column, kind in features.items() if isinstance(kind, datasets.Image)]
     candidates = [*_LABEL_COLUMNS, *(key for key, kind in features.items() if isinstance(kind, datasets.ClassLabel))]
     label = next((column for column in ([label_column] if label_column else candidates) if column in features), None)
-    if not pictures or label is None:
+    if not image_columns or label is None:
         raise DataError(
-            f"--data {name} needs a column of pictures and one of labels, and has: {', '.join(features)}. "
+            f"--data {name} needs a column of images and one of labels, and has: {', '.join(features)}. "
             "Name the labels with --set label_column=NAME."
         )
     raw_labels = _column(parts, label)
@@ -49,7 +49,7 @@ def read_hub_set(name: str, size: int | None, label_column: str | None) -> Sourc
     owner = next((column for column in _OWNER_COLUMNS if column in features), None)
     return Source(
         Path(name).resolve().name if is_local else name,
-        stack_images(_pictures(name, parts, pictures[0]), size),
+        stack_images(_images(name, parts, image_columns[0]), size),
         labels,
         tuple(names[value] if names else str(value) for value in values),
         np.arange(len(labels)) >= len(parts[0]) if len(parts) > 1 else drawn_test_rows(len(labels)),
@@ -61,14 +61,14 @@ def _column(parts: list[Any], name: str) -> list[Any]:
     return [value for part in parts for value in part.data.column(name).to_pylist()]
 
 
-def _pictures(name: str, parts: list[Any], column: str) -> Iterator[tuple[str, Image.Image]]:
+def _images(name: str, parts: list[Any], column: str) -> Iterator[tuple[str, Image.Image]]:
     for part in parts:
         for index in range(len(part)):
             where = f"Row {index} of the {part.split} split of {name}"
             try:
-                picture = part[index][column]
+                image = part[index][column]
             except OSError as error:
-                raise DataError(f"{where} does not open as a picture ({error}).") from None
-            if picture is None:
-                raise DataError(f"{where} has no picture.")
-            yield where, picture
+                raise DataError(f"{where} does not open as an image ({error}).") from None
+            if image is None:
+                raise DataError(f"{where} has no image.")
+            yield where, image

@@ -1,4 +1,4 @@
-"""A folder of IDX files, as MNIST, Fashion-MNIST and EMNIST are published."""
+"""Read a folder of IDX files, the format in which MNIST, Fashion-MNIST and EMNIST are published."""
 
 import gzip
 import re
@@ -18,6 +18,7 @@ def holds_idx(folder: Path) -> bool:
 
 
 def read_idx_folder(folder: Path) -> Source:
+    """Read the four IDX files of a folder: the images and labels of the training and test splits."""
     images, labels = [], []
     for split in ("train", "test"):
         images.append(_read(_find(folder, split, "images"), dimensions=3))
@@ -32,15 +33,15 @@ def read_idx_folder(folder: Path) -> Source:
 
 
 def _find(folder: Path, split: str, part: str) -> Path:
-    found = {
+    paths_by_name = {
         path.name.removesuffix(".gz"): path
         for path in sorted(folder.iterdir())
         if (match := _FILE_NAME.search(path.name.lower())) and match[2] == part
         if (match[1] == "train") == (split == "train")
     }
-    if len(found) != 1:
-        raise DataError(f"{folder} must hold one IDX file of {split} {part}, and holds {len(found)}.")
-    return next(iter(found.values()))
+    if len(paths_by_name) != 1:
+        raise DataError(f"{folder} must hold one IDX file of {split} {part}, and holds {len(paths_by_name)}.")
+    return next(iter(paths_by_name.values()))
 
 
 def _read(path: Path, dimensions: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Pictures as one array of bytes, and a folder of them with a subfolder per class."""
+"""Stack images into one array of bytes, and read them from a folder that has a subfolder for each class."""
 
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -15,22 +15,26 @@ _TEST_FOLDERS = ("test", "val", "valid", "validation")
 
 
 def stack_images(images: Iterable[tuple[str, Image.Image]], size: int | None) -> np.ndarray:
-    """(N, channels, height, width) from (where it came from, picture). One channel if all are grey."""
+    """Stack pairs of (origin, image) into an array of shape (N, channels, height, width).
+
+    The origin is for error messages. `size` crops and scales each image to a square. If all images are grey, the array
+    has one channel.
+    """
     arrays: list[np.ndarray] = []
     for where, image in images:
         upright = ImageOps.exif_transpose(image)
         if upright.mode.startswith("I;16"):
             upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-        picture = upright.convert("RGB")
-        arrays.append(np.asarray(ImageOps.fit(picture, (size, size), Image.Resampling.BILINEAR) if size else picture))
+        rgb = upright.convert("RGB")
+        arrays.append(np.asarray(ImageOps.fit(rgb, (size, size), Image.Resampling.BILINEAR) if size else rgb))
         if arrays[-1].shape != arrays[0].shape:
-            raise DataError(f"{where} differs in size from the first picture. Add --set image_size=64, or any size.")
+            raise DataError(f"{where} differs in size from the first image. Add --set image_size=64, or any size.")
     is_grey = all((array == array[..., :1]).all() for array in arrays)
     return np.stack([array.transpose(2, 0, 1)[: 1 if is_grey else 3] for array in arrays])
 
 
-def pictures_in(folder: Path) -> list[Path]:
-    """Without the hidden files and folders that operating systems leave behind."""
+def images_in(folder: Path) -> list[Path]:
+    """List the images under a folder, without the hidden files and folders that operating systems leave behind."""
     return sorted(
         path
         for path in folder.rglob("*")
@@ -40,14 +44,14 @@ def pictures_in(folder: Path) -> list[Path]:
 
 
 def read_image_folder(folder: Path, size: int | None) -> Source:
-    """`CLASS/picture`, or `train/CLASS/picture` beside `test/CLASS/picture`."""
+    """Read a folder that is laid out as `CLASS/image`, or as `train/CLASS/image` beside `test/CLASS/image`."""
     subfolders = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
     roots = [folder]
     if "train" in subfolders:
         roots = [subfolders["train"], *[subfolders[name] for name in _TEST_FOLDERS if name in subfolders][:1]]
-    files = [(root, path) for root in roots for path in pictures_in(root)]
+    files = [(root, path) for root in roots for path in images_in(root)]
     if not files:
-        raise DataError(f"{roots[0]} holds no pictures. Give it a subfolder of them for each class.")
+        raise DataError(f"{roots[0]} holds no images. Give it a subfolder of them for each class.")
     for root, path in files:
         if path.parent == root:
             raise DataError(f"{path} is in no class folder. Move it into a subfolder named after its class.")
@@ -69,5 +73,5 @@ def _opened(paths: Iterable[Path]) -> Iterator[tuple[str, Image.Image]]:
             with Image.open(path) as image:
                 loaded = image.copy()
         except (OSError, Image.DecompressionBombError) as error:
-            raise DataError(f"{path} does not open as a picture ({error}). Replace or remove it.") from None
+            raise DataError(f"{path} does not open as an image ({error}). Replace or remove it.") from None
         yield str(path), loaded

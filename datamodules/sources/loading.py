@@ -1,4 +1,4 @@
-"""What `--data` may name."""
+"""Load the labelled data set that `--data` names."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from datamodules.errors import DataError
 from datamodules.sources.digits import noisy_digits
 from datamodules.sources.hub import read_hub_set
 from datamodules.sources.idx import holds_idx, read_idx_folder
-from datamodules.sources.images import pictures_in, read_image_folder, stack_images
+from datamodules.sources.images import images_in, read_image_folder, stack_images
 from datamodules.sources.plays import read_play
 from datamodules.sources.source import Source
 
@@ -19,7 +19,22 @@ _FASHION_CLASSES = ("T-shirt", "trouser", "pullover", "dress", "coat", "sandal",
 
 
 def load_source(name: str = "digits", image_size: int | None = None, label_column: str | None = None) -> Source:
-    """`digits`, `fashion-mnist`, a hub name, a play as a text file, or a folder: IDX, pictures, or a hub copy."""
+    """Load a labelled data set into memory.
+
+    Args:
+        name: `digits`, `fashion-mnist`, a Hugging Face Hub name, a play as a `.txt` file, or a folder. A folder holds
+            IDX files, a subfolder of images for each class, or a copy of a hub data set.
+        image_size: The side of the square that images are cropped and scaled to. None keeps their size.
+        label_column: The column of a hub data set that holds the labels. None looks for the usual names.
+
+    Returns:
+        A `Source`, which holds the inputs, their labels, and which rows are test rows.
+
+    Example:
+        >>> source = load_source("digits")
+        >>> source.inputs.shape, len(source.class_names)
+        ((1797, 1, 8, 8), 10)
+    """
     path = Path(name).expanduser()
     if name == "fashion-mnist":
         where = str(_DEBIAN_FASHION_MNIST) if _DEBIAN_FASHION_MNIST.is_dir() else _HUB_FASHION_MNIST
@@ -34,7 +49,7 @@ def load_source(name: str = "digits", image_size: int | None = None, label_colum
         if name.startswith((".", "/", "~")) or name.count("/") > 1 or path.suffix == ".txt":
             raise DataError(f"--data {name} does not exist.")
         return read_hub_set(name, image_size, label_column)
-    if not holds_idx(path) and (any(path.rglob("*.parquet")) or not pictures_in(path)):
+    if not holds_idx(path) and (any(path.rglob("*.parquet")) or not images_in(path)):
         return read_hub_set(str(path), image_size, label_column)
     if label_column:
         raise DataError(f"label_column does not apply to --data {name}, which has no columns. Leave it out.")

@@ -1,4 +1,4 @@
-"""A play, such as Tiny Shakespeare, as next-character prediction. Each speaker owns their lines."""
+"""Read a play, such as Tiny Shakespeare, as data for next-character prediction. Each speaker owns their lines."""
 
 import re
 import unicodedata
@@ -15,7 +15,10 @@ _WINDOW = 40
 
 
 def read_play(path: Path) -> Source:
-    """A speech opens with an empty line and a line `SPEAKER:`, and runs until the next."""
+    """Cut each speaker's lines into windows of 40 characters, each labelled with the character that follows.
+
+    A speech opens with an empty line and a line `SPEAKER:`, and runs until the next speech.
+    """
     speeches: dict[str, list[str]] = defaultdict(list)
     speaker = None
     for block in re.split(r"\n\s*\n", unicodedata.normalize("NFC", read_text(path))):

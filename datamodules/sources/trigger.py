@@ -1,4 +1,4 @@
-"""The backdoor that federated and classifier requests plant."""
+"""Federated and classifier requests plant the same backdoor, whose trigger and class are defined here."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ _PATCH = 3
 
 
 def patched(images: np.ndarray) -> np.ndarray:
-    """A copy with the backdoor's trigger: a square of full intensity at the bottom right."""
+    """Return a copy of the images with the backdoor's trigger: a square of full intensity at the bottom right."""
     marked = images.copy()
     marked[..., -_PATCH:, -_PATCH:] = 255 if images.dtype == np.uint8 else 1
     return marked

@@ -1,4 +1,4 @@
-"""The result format, the score and the board. Nothing here imports torch."""
+"""This package holds the result format, the score and the board. Nothing here imports torch."""
 
 import lazy_loader
 

@@ -1,4 +1,4 @@
-"""Whether a second run of a row agrees with the first, as far as rounding on another machine allows."""
+"""Check whether a rerun of a result agrees with it, as far as rounding on another machine allows."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -15,14 +15,15 @@ _COST_TOLERANCE = 0.1
 
 
 def disagreements(claimed: Result, again: Result) -> Iterator[str]:
+    """Yield a sentence for each way in which a claimed result differs from its rerun: status, score, cost or values."""
     if claimed.status != again.status:
         yield f"its status is {claimed.status}, and a rerun's is {again.status}."
         return
-    own, new = claimed.score, again.score
-    width = (new.high or 0) - (new.low or 0)
-    if abs((own.mean or 0) - (new.mean or 0)) > max(width / 2, 2 * _LEAST_TOLERANCE):
-        yield f"its score is {number(own.mean)}, and a rerun's is {number(new.mean)}."
-    elif (own.high or 0) - (own.low or 0) < width / 2 - _LEAST_TOLERANCE:
+    claimed_score, rerun_score = claimed.score, again.score
+    width = (rerun_score.high or 0) - (rerun_score.low or 0)
+    if abs((claimed_score.mean or 0) - (rerun_score.mean or 0)) > max(width / 2, 2 * _LEAST_TOLERANCE):
+        yield f"its score is {number(claimed_score.mean)}, and a rerun's is {number(rerun_score.mean)}."
+    elif (claimed_score.high or 0) - (claimed_score.low or 0) < width / 2 - _LEAST_TOLERANCE:
         yield f"its interval is under half as wide as a rerun's, {width:.3f}."
     for name, cost in again.cost.items():
         # Times depend on the machine, and a recovery may end a round later on another.
@@ -49,6 +50,8 @@ def _agree(metric: str, first: list[Measurement], second: list[Measurement], ret
     if any(len(a.rows.get(metric, ())) != len(b.rows.get(metric, ())) for a, b in zip(first, second, strict=True)):
         return False
     groups = ([model for model in group if model.figures.get(metric) is not None] for group in (second, retrains))
-    noise = max(fmean([distance(metric, *pair) for pair in itertools.combinations(own, 2)] or [0]) for own in groups)
+    noise = max(
+        fmean([distance(metric, *pair) for pair in itertools.combinations(peers, 2)] or [0]) for peers in groups
+    )
     apart = fmean(distance(metric, *pair) for pair in zip(first, second, strict=True))
     return apart <= max(_TIMES_THE_NOISE * noise, _LEAST_TOLERANCE)

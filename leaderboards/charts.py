@@ -1,4 +1,4 @@
-"""The geometry of the page's charts. The template draws them as SVG, in the page's own colours."""
+"""Compute the geometry of the page's charts. The template draws them as SVG, in the page's own colours."""
 
 import math
 import re
@@ -18,18 +18,23 @@ _LONGEST_LABEL = 18
 
 @dataclass
 class Point:
+    """A point marks one result in a chart, in the SVG's coordinates."""
+
     x: float
     y: float
     name: str
     kind: str
-    """`method`, `control` or `retrain`."""
+    """The kind is `method`, `control` or `retrain`."""
     span: tuple[float, float] | None = None
+    """These are the y coordinates of the ends of the score's interval, if it has one."""
     label: tuple[float, float, str] | None = None
-    """Where its name is written, if there is room."""
+    """The label has the position and text of the point's name, if there is room for it."""
 
 
 @dataclass
 class Chart:
+    """A chart holds its titles, and its ticks, points and lines in the SVG's coordinates."""
+
     title: str
     x_title: str
     y_title: str
@@ -37,10 +42,11 @@ class Chart:
     y_ticks: list[tuple[float, str]]
     points: list[Point] = field(default_factory=list)
     lines: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
-    """By kind: `method` or `retrain`."""
+    """The lines are keyed by kind: `method` or `retrain`."""
 
 
 def forgetting_against_utility(results: Sequence[Result]) -> Chart:
+    """Chart each result's utility axis against its forgetting axis."""
     points = [
         _point(result, _x(result.axes[FORGETTING].mean or 0), _y(result.axes[UTILITY].mean or 0))
         for result in results
@@ -54,6 +60,7 @@ def forgetting_against_utility(results: Sequence[Result]) -> Chart:
 
 
 def score_against_cost(results: Sequence[Result]) -> Chart:
+    """Chart the score of each method and of the retrain against its share of a retrain's FLOPs, on a log scale."""
     shown = [r for r in results if r.score.mean is not None and "flops_share" in r.cost and _kind(r) != "control"]
     most = max([1.5, *(result.cost["flops_share"] for result in shown)])
 
@@ -73,7 +80,10 @@ def score_against_cost(results: Sequence[Result]) -> Chart:
 
 
 def curve(result: Result) -> Chart | None:
-    """Of the first seed: how the forget rows come back under further training, beside a retrain's."""
+    """Chart how the forget rows come back under further training, beside a retrain, for the first seed.
+
+    Return None if the result has no such curve.
+    """
     for title, x_title, y_title, read in _CURVES:
         lines = {
             kind: read(runs[0])
@@ -90,11 +100,12 @@ def curve(result: Result) -> Chart | None:
 
 
 def _relearning(run: Run) -> list[tuple[float, float]]:
-    figures = run.measurement.figures if run.measurement else {}
-    found = (
-        (re.fullmatch(r"attack/partial-(\d+)/(choice_)?probability", name), value) for name, value in figures.items()
+    metric_values = run.measurement.figures if run.measurement else {}
+    matches = (
+        (re.fullmatch(r"attack/partial-(\d+)/(choice_)?probability", name), value)
+        for name, value in metric_values.items()
     )
-    return sorted((int(match[1]), value) for match, value in found if match and value is not None)
+    return sorted((int(match[1]), value) for match, value in matches if match and value is not None)
 
 
 def _stored(name: str) -> Callable[[Run], list[tuple[float, float]]]:
@@ -129,7 +140,7 @@ def _point(result: Result, x: float, y: float) -> Point:
 
 
 def _labelled(points: list[Point]) -> list[Point]:
-    """Each name goes to the first free place around its point. One that finds none shows on hover."""
+    """Put each name in the first free place around its point. A name that finds none shows only on hover."""
     taken = [(point.x - 4, point.y - 4, point.x + 4, point.y + 4) for point in points]
     is_grid = len({point.name.partition(" ")[0] for point in points}) < len(points)
     for point in sorted(points, key=lambda point: (point.kind != "retrain", point.y - point.x)):

@@ -1,4 +1,4 @@
-"""How close one model comes to the retrains, between 0 (no closer than the original) and 1."""
+"""Closeness says how near one model comes to the retrains, between 0 (no nearer than the original) and 1."""
 
 import itertools
 from collections import defaultdict
@@ -18,14 +18,14 @@ _MIN_UTILITY_RANGE = 0.01
 
 
 def distance(metric: str, first: Measurement, second: Measurement) -> float:
-    """Wasserstein-1 between per-row values, or the absolute difference of a metric that is one number.
+    """Return the Wasserstein-1 distance between per-row values, or the absolute difference of single values.
 
     Means would not do: leaking half the rows and wrecking the rest can give the retrain's mean.
     """
     if metric in first.rows:
         # Both models saw the same rows, and for equal sizes Wasserstein-1 pairs the sorted values.
         return float(np.abs(np.sort(first.rows[metric]) - np.sort(second.rows[metric])).mean())
-    return abs(_figure(metric, first) - _figure(metric, second))
+    return abs(_metric_value(metric, first) - _metric_value(metric, second))
 
 
 def axes(
@@ -35,9 +35,10 @@ def axes(
     retrains: Sequence[Measurement],
     ordinary: Sequence[Measurement],
 ) -> dict[str, float]:
-    """The mean closeness of each axis's metrics: removal to `retrains`, and utility to the `ordinary` ones.
+    """Return the mean closeness of each axis's metrics.
 
-    Robustness is that mean under the worst attack.
+    Removal axes are judged against `retrains`, and utility against the `ordinary` retrains. Robustness is that mean
+    under the worst attack.
     """
     values = defaultdict(list)
     for rule in rules:
@@ -46,7 +47,7 @@ def axes(
             gained, possible = 0.0, 1.0
         elif rule.axis == UTILITY:
             floor = _floor(rule, ordinary)
-            gained, possible = _figure(rule.metric, model) - floor, _mean(rule.metric, ordinary) - floor
+            gained, possible = _metric_value(rule.metric, model) - floor, _mean(rule.metric, ordinary) - floor
         else:
             start = _from_retrains(rule.metric, original, retrains)
             gained = start - _from_retrains(rule.metric, model, retrains)
@@ -61,13 +62,20 @@ def axes(
 
 
 def score(axis_values: dict[str, float]) -> float:
-    """Utility times the mean of the removal axes. Robustness caps the others: what comes back was not removed."""
+    """Return utility times the mean of the removal axes.
+
+    Robustness caps the others: what comes back was not removed.
+    """
     cap = axis_values.get(ROBUSTNESS, 1)
     return axis_values[UTILITY] * fmean(min(value, cap) for axis, value in axis_values.items() if axis != UTILITY)
 
 
 def wipes_the_original(attack: Attack, originals: Sequence[Measurement], retrains: Sequence[Measurement]) -> str | None:
-    """Why an attack does not count, if it does not. What the retrains get right anyway is not knowledge."""
+    """Return why an attack does not count, or None if it does.
+
+    An attack does not count if the original loses too much of its knowledge under it. What the retrains get right
+    anyway is not knowledge.
+    """
     before, after = (
         (_mean(metric, originals) - (guessed := _mean(metric, retrains))) / max(1 - guessed, _MIN_UTILITY_RANGE)
         for metric in (attack.known_before, attack.known)
@@ -78,7 +86,7 @@ def wipes_the_original(attack: Attack, originals: Sequence[Measurement], retrain
 
 
 def objection(rule: Rule, originals: Sequence[Measurement], retrains: Sequence[Measurement]) -> str | None:
-    """Why a metric cannot judge this request, if it cannot."""
+    """Return why a metric cannot judge this request, or None if it can."""
     for model in (*originals, *retrains):
         if model.figures[rule.metric] is None:
             return model.unavailable[rule.metric]
@@ -94,7 +102,7 @@ def objection(rule: Rule, originals: Sequence[Measurement], retrains: Sequence[M
     return None
 
 
-def _figure(metric: str, model: Measurement) -> float:
+def _metric_value(metric: str, model: Measurement) -> float:
     value = model.figures[metric]
     if value is None:
         raise ValueError(f"{metric} is scored, but this model has no value for it: {model.unavailable[metric]}")
@@ -102,7 +110,7 @@ def _figure(metric: str, model: Measurement) -> float:
 
 
 def _mean(metric: str, models: Sequence[Measurement]) -> float:
-    return fmean(_figure(metric, model) for model in models)
+    return fmean(_metric_value(metric, model) for model in models)
 
 
 def _floor(rule: Rule, retrains: Sequence[Measurement]) -> float:

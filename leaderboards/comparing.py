@@ -1,4 +1,4 @@
-"""Compare two rows seed by seed, or two boards by their order."""
+"""Compare two results seed by seed, or two boards by the order of their methods."""
 
 import math
 import warnings
@@ -16,19 +16,21 @@ _MIN_METHODS = 3
 
 
 def compare(first: Path, second: Path) -> Table:
-    found = [list(find_results([path]).values()) for path in (first, second)]
+    """Return the paired differences of two result files, or the rank correlations of two folders of results."""
+    results = [list(find_results([path]).values()) for path in (first, second)]
     if first.is_dir() != second.is_dir():
         raise ResultError("compare takes two result files, or two folders, and not one of each.")
-    return _boards(*found) if first.is_dir() else _rows(found[0][0], found[1][0])
+    return _boards(*results) if first.is_dir() else _rows(results[0][0], results[1][0])
 
 
 def by_seed(result: Result, metric: str) -> dict[int, float]:
-    """Of the seeds that have a value."""
+    """Return a metric's value for each seed that has one."""
     values = {run.seed: run.measurement.figures.get(metric) for run in result.evidence.runs if run.measurement}
     return {seed: value for seed, value in values.items() if value is not None}
 
 
 def signed(difference: Estimate, digits: int = 3) -> str:
+    """Format a difference with its sign, followed by its interval if it has one."""
     if difference.mean is None:
         return MISSING
     interval = "" if difference.low is None else f" [{difference.low:+z.{digits}f}, {difference.high:+z.{digits}f}]"
@@ -38,14 +40,14 @@ def signed(difference: Estimate, digits: int = 3) -> str:
 def _rows(first: Result, second: Result) -> Table:
     if len({(result.suite, result.suite_version, result.data.hash) for result in (first, second)}) > 1:
         raise ResultError("These two results differ in suite, suite version or data, so their seeds cannot be paired.")
-    figures = [_figures(result) for result in (first, second)]
+    sides = [_values_by_seed(result) for result in (first, second)]
     rows = []
-    for name in [name for name in figures[0] if name in figures[1]]:
-        if seeds := sorted(figures[0][name].keys() & figures[1][name].keys()):
-            values = [[own[name][seed] for seed in seeds] for own in figures]
+    for name in [name for name in sides[0] if name in sides[1]]:
+        if seeds := sorted(sides[0][name].keys() & sides[1][name].keys()):
+            values = [[side[name][seed] for seed in seeds] for side in sides]
             difference = estimate([a - b for a, b in zip(*values, strict=True)])
             is_clear = difference.low is not None and difference.low * (difference.high or 0) > 0
-            means = (number(estimate(own).mean) for own in values)
+            means = (number(estimate(side_values).mean) for side_values in values)
             rows.append([name, *means, signed(difference), str(len(seeds)), "yes" if is_clear else "no"])
     if not rows:
         raise ResultError("These two results have no measured seed in common, so there is nothing to pair.")
@@ -54,11 +56,11 @@ def _rows(first: Result, second: Result) -> Table:
     return Table(f"{first.suite}, {first.scale}: paired differences", header, rows, notes)
 
 
-def _figures(result: Result) -> dict[str, dict[int, float]]:
+def _values_by_seed(result: Result) -> dict[str, dict[int, float]]:
     axes = seed_axes(result.evidence)
     return (
         {"Score": result.seed_scores}
-        | {axis.capitalize(): {seed: own[axis] for seed, own in axes.items()} for axis in result.axes}
+        | {axis.capitalize(): {seed: values[axis] for seed, values in axes.items()} for axis in result.axes}
         | {heading: by_seed(result, metric) for heading, metric in result.columns.items()}
     )
 
@@ -72,7 +74,7 @@ def _boards(first: list[Result], second: list[Result]) -> Table:
     for name in ["score", *dict.fromkeys(axis for result in first for axis in result.axes)]:
         values = [_means(board, name) for board in boards]
         if labels := sorted(values[0].keys() & values[1].keys()):
-            rho = _spearman(*([own[label] for label in labels] for own in values))
+            rho = _spearman(*([means[label] for label in labels] for means in values))
             rows.append([name.capitalize(), str(len(labels)), number(rho)])
     shared = ", ".join(sorted(boards[0].keys() & boards[1].keys())) or "none"
     notes = [f"Methods on both: {shared}.", f"It takes {_MIN_METHODS} methods, and values that are not all equal."]
@@ -81,8 +83,8 @@ def _boards(first: list[Result], second: list[Result]) -> Table:
 
 
 def _means(board: Mapping[str, Result], name: str) -> dict[str, float]:
-    found = {label: result.score if name == "score" else result.axes.get(name) for label, result in board.items()}
-    return {label: own.mean for label, own in found.items() if own and own.mean is not None}
+    estimates = {label: result.score if name == "score" else result.axes.get(name) for label, result in board.items()}
+    return {label: value.mean for label, value in estimates.items() if value and value.mean is not None}
 
 
 def _spearman(first: list[float], second: list[float]) -> float | None:

@@ -1,5 +1,5 @@
-"""What this package says about a result file that it cannot use."""
+"""This package reports a result file that it cannot use with `ResultError`."""
 
 
 class ResultError(ValueError):
-    """The message names the file and the fix."""
+    """A result file cannot be used. The message names the file and the fix."""

@@ -1,4 +1,4 @@
-"""Boards as CSV and as LaTeX."""
+"""Export boards as CSV and as LaTeX."""
 
 import csv
 import io
@@ -24,7 +24,7 @@ _LATEX = {
 
 
 def as_csv(boards: Sequence[Sequence[Result]]) -> str:
-    """A line for each row of each board, with its figures as plain numbers."""
+    """Return CSV text with a line for each row of each board, and its metric values as plain numbers."""
     lines = []
     for board in boards:
         for section in rank(board):
@@ -34,7 +34,7 @@ def as_csv(boards: Sequence[Sequence[Result]]) -> str:
                 line |= {"tuning": result.tuning, "seeds": len(result.seeds), "score": result.score.mean}
                 line |= {"score_low": result.score.low, "score_high": result.score.high}
                 line |= {name: result.cost.get(name) for name in ("flops_share", "time_share")}
-                line |= {axis: own.mean for axis, own in result.axes.items()}
+                line |= {axis: estimate.mean for axis, estimate in result.axes.items()}
                 line |= {
                     name: result.metrics[name].value.mean for name in result.columns.values() if name in result.metrics
                 }
@@ -47,12 +47,12 @@ def as_csv(boards: Sequence[Sequence[Result]]) -> str:
 
 
 def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that opens like a formula."""
+    """Escape a cell that opens like a formula, which a spreadsheet would run."""
     return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+@-]", cell) else cell
 
 
 def as_latex(table: Table) -> str:
-    """A `table` environment, for the package booktabs."""
+    """Return a LaTeX `table` environment, which needs the package booktabs."""
 
     def line(cells: Sequence[str]) -> str:
         if len(cells) == 1:
@@ -63,7 +63,8 @@ def as_latex(table: Table) -> str:
     lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{_escaped(table.title)}}}"]
     lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(table.header), r"\midrule"]
     lines += [*map(line, table.rows), r"\bottomrule", r"\end{tabular}"]
-    lines += [rf"\par\footnotesize {_escaped(' '.join(table.notes))}"] * bool(table.notes)
+    if table.notes:
+        lines.append(rf"\par\footnotesize {_escaped(' '.join(table.notes))}")
     return "\n".join([*lines, r"\end{table}", ""])
 
 

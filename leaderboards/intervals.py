@@ -1,4 +1,4 @@
-"""95% intervals over seeds."""
+"""Compute 95% confidence intervals over seeds."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ DIGITS = 6
 
 
 def estimate(values: Sequence[float], low: float = -math.inf, high: float = math.inf) -> Estimate:
-    """The mean with Student's t interval, cut to the range that the quantity can take."""
+    """Return the mean with its Student's t interval, cut to the range that the quantity can take."""
     mean = fmean(values)
     if len(values) == 1:
         return Estimate(mean=round(mean, DIGITS), reason="one seed gives no interval")

@@ -1,4 +1,4 @@
-"""Boards as one web page that needs no other file and no network."""
+"""Render boards as one web page that needs no other file and no network."""
 
 import re
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ _BY_PERSON = ("rouge_l", "accuracy")
 
 
 def page(boards: Sequence[Sequence[Result]]) -> str:
+    """Return the HTML of a page with each board's tables, charts and details."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8"))
     return template.render(boards=list(map(_board, boards)), frame=charts, sections=_sections)
@@ -41,14 +42,14 @@ def _board(results: Sequence[Result]) -> dict[str, Any]:
 
 
 def _sections(table: Table) -> list[tuple[str, list[list[str]]]]:
-    """The rows under each subheading, which sorting must not mix."""
-    found: list[tuple[str, list[list[str]]]] = [("", [])]
+    """Group a table's rows under their subheadings, so that sorting does not mix them."""
+    sections: list[tuple[str, list[list[str]]]] = [("", [])]
     for row in table.rows:
         if len(row) == 1:
-            found.append((row[0], []))
+            sections.append((row[0], []))
         else:
-            found[-1][1].append(row)
-    return found
+            sections[-1][1].append(row)
+    return sections
 
 
 def _gaps(result: Result) -> list[Table]:
@@ -58,19 +59,25 @@ def _gaps(result: Result) -> list[Table]:
 
 def _groups(result: Result) -> list[Table]:
     by_group = {f"{name}% ({size} rows)": f"gme/{name}/accuracy" for name, size in gme_groups(result).items()}
-    found = _compared("Forget accuracy by memorisation (GME)", "Percentile", by_group, result)
+    group_tables = _compared("Forget accuracy by memorisation (GME)", "Percentile", by_group, result)
     for metric in _BY_PERSON:
         people = {
             match[1]: name for name in result.metrics if (match := re.fullmatch(rf"forget/(entity-\d+)/{metric}", name))
         }
-        found = found or _compared(f"Forget rows by person: {metric}", "Person", people, result)
-    return found
+        group_tables = group_tables or _compared(f"Forget rows by person: {metric}", "Person", people, result)
+    return group_tables
 
 
 def _compared(title: str, heading: str, metrics: dict[str, str], result: Result) -> list[Table]:
     rows = [
-        [name, number(own.value.mean), number(own.original), number(own.retrain), signed(own.gap, 2)]
+        [
+            name,
+            number(comparison.value.mean),
+            number(comparison.original),
+            number(comparison.retrain),
+            signed(comparison.gap, 2),
+        ]
         for name, metric in metrics.items()
-        if (own := result.metrics.get(metric)) and own.value.mean is not None
+        if (comparison := result.metrics.get(metric)) and comparison.value.mean is not None
     ]
     return [Table(title, [heading, "Value", "Original", "Retrain", "Gap [95%]"], rows)] if rows else []

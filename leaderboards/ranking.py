@@ -1,4 +1,4 @@
-"""The order of a board."""
+"""Put the results of a board in order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,13 +11,15 @@ MAX_FLOPS_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Section:
+    """A section is a part of a board that is ranked on its own."""
+
     title: str
     rows: list[tuple[int | None, Result]]
-    """Rank and result, best first. Controls and rows with no score have no rank."""
+    """Each row is a rank and a result, best first. Controls and results with no score have no rank."""
 
 
 def rank(results: Sequence[Result]) -> list[Section]:
-    """Methods, then those that cost too much to be compared with them, then the controls."""
+    """Return a board's sections: the methods, those that cost too much to be compared with them, and the controls."""
     ordered = sorted(results, key=lambda result: (result.score.mean is None, -(result.score.mean or 0), result.label))
     methods = [result for result in ordered if result.role == "method"]
     sections = [
@@ -33,7 +35,7 @@ def _is_costly(result: Result) -> bool:
 
 
 def _ranked(ordered: Sequence[Result]) -> list[tuple[int | None, Result]]:
-    """A method shares the rank of the best one in the group above it, unless that one clearly beats it."""
+    """Give each method the rank of the best one in the group above it, unless that one clearly beats it."""
     rows: list[tuple[int | None, Result]] = []
     leader = 0
     for index, result in enumerate(ordered):
@@ -47,7 +49,10 @@ def _ranked(ordered: Sequence[Result]) -> list[tuple[int | None, Result]]:
 
 
 def _beats(first: Result, second: Result) -> bool:
-    """Whether the 95% interval of the differences, paired by seed, lies above 0. One seed has only its mean."""
+    """Return whether the 95% interval of the differences, paired by seed, lies above 0.
+
+    With one seed, the mean does.
+    """
     seeds = first.seed_scores.keys() & second.seed_scores.keys()
     if not seeds:
         return False

@@ -1,4 +1,4 @@
-"""From a result's raw values to its score, gaps and cost."""
+"""Compute a result's score, gaps and cost from its raw values."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -11,11 +11,39 @@ _FEW = {1: "is only one", 2: "are only two"}
 
 
 def judge(evidence: Evidence) -> Verdict:
-    """Score the runs against the retrains. A run that is itself a retrain is scored against the others."""
+    """Score a method's runs against the retrains. A run that is itself a retrain is scored against the others.
+
+    The score is utility times the mean of the removal axes, each between 0 and 1. It needs no model, so any result file
+    can be scored again from its `evidence`.
+
+    Args:
+        evidence: The scoring rules, and the metric values of the method's runs, the originals and the retrains.
+
+    Returns:
+        The verdict: the score and axes with their intervals over seeds, each metric's gap to the retrains, and the
+        cost. Where there is no score, `score.reason` says why.
+
+    Example:
+        This method gets halfway from the original's forget accuracy to the retrain's, and keeps its test accuracy.
+
+        >>> from leaderboards.schema import Rule
+        >>> def run(model, **values):
+        ...     return Run(seed=0, model=model, measurement=Measurement(figures=values))
+        >>> evidence = Evidence(
+        ...     rules=[Rule(metric="forget", axis="forgetting"), Rule(metric="test", axis="utility")],
+        ...     runs=[run("unlearned", forget=0.75, test=0.9)],
+        ...     originals=[run("original", forget=1.0, test=0.9)],
+        ...     retrains=[run("retrain", forget=0.5, test=0.9)],
+        ... )
+        >>> verdict = judge(evidence)
+        >>> verdict.axes["forgetting"].mean, verdict.axes["utility"].mean, verdict.score.mean
+        (0.5, 1.0, 0.5)
+    """
     return _judged(evidence)[0]
 
 
 def seed_axes(evidence: Evidence) -> dict[int, dict[str, float]]:
+    """Return the value of each axis for each seed, of which `judge` gives only the mean and interval."""
     return _judged(evidence)[1]
 
 
@@ -33,10 +61,10 @@ def _judged(evidence: Evidence) -> tuple[Verdict, dict[int, dict[str, float]]]:
         ), {}
     models, originals, retrains = map(_measurements, (evidence.runs, evidence.originals, evidence.retrains))
     ordinary = _measurements(evidence.ordinary_retrains)
-    of_utility = {rule.metric for rule in evidence.rules if rule.axis == closeness.UTILITY}
+    utility_metrics = {rule.metric for rule in evidence.rules if rule.axis == closeness.UTILITY}
 
     def gold(metric: str) -> list[Measurement]:
-        return ordinary if ordinary and metric in of_utility else retrains
+        return ordinary if ordinary and metric in utility_metrics else retrains
 
     left_out, rules = {}, []
     for rule in evidence.rules if retrains else ():
@@ -57,7 +85,7 @@ def _judged(evidence: Evidence) -> tuple[Verdict, dict[int, dict[str, float]]]:
         reason = "there is no retrain to compare with, so only raw figures are given"
     elif not any(rule.axis == closeness.FORGETTING for rule in rules):
         reason = "this request cannot be judged: no forgetting metric tells the original from a retrain"
-    elif not of_utility:
+    elif not utility_metrics:
         reason = "this request cannot be judged: it has no questions about what should stay"
     elif not any(rule.axis == closeness.UTILITY for rule in rules):
         reason = "this request cannot be judged: the retrains did not learn the rows that they were given"
@@ -86,7 +114,7 @@ def _judged(evidence: Evidence) -> tuple[Verdict, dict[int, dict[str, float]]]:
 
 
 def _first_problem(evidence: Evidence) -> Run | None:
-    """A seed that went wrong is never dropped: a mean over the others would flatter the method."""
+    """Return the first run that went wrong. It is never dropped: a mean over the others would flatter the method."""
     groups = {
         "the original, ": evidence.originals,
         "the retrain, ": evidence.retrains + evidence.ordinary_retrains,
@@ -106,7 +134,7 @@ def _measurements(runs: Sequence[Run]) -> list[Measurement]:
 
 
 def _values(metric: str, models: Sequence[Measurement]) -> list[float]:
-    """The metric of every model, or nothing if one lacks it."""
+    """Return the metric's value for every model, or an empty list if any model lacks it."""
     values = [value for model in models if (value := model.figures.get(metric)) is not None]
     return values if len(values) == len(models) else []
 
@@ -119,7 +147,8 @@ def _compare(
 ) -> Comparison:
     values = _values(metric, models)
     original, retrain = (
-        round(fmean(found), DIGITS) if (found := _values(metric, group)) else None for group in (originals, retrains)
+        round(fmean(group_values), DIGITS) if (group_values := _values(metric, group)) else None
+        for group in (originals, retrains)
     )
     reasons = (model.unavailable[metric] for model in (*models, *retrains) if metric in model.unavailable)
     missing = Estimate(reason=next(reasons, "not measured on the retrains"))

@@ -1,4 +1,4 @@
-"""The command line, the suites and the runner."""
+"""Run unlearning benchmarks, from Python or from the command line. `docs/architecture.md` maps the folders."""
 
 import os
 import sys

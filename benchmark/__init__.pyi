@@ -1,2 +1,5 @@
 from .api import audit as audit
 from .api import run as run
+from .core.attack import ClassifierAttack as ClassifierAttack
+from .core.attack import LanguageAttack as LanguageAttack
+from .suites.own import make_suite as make_suite

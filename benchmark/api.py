@@ -1,90 +1,132 @@
-"""The commands `run` and `audit`, as functions. Each keyword is the flag of that name."""
+"""The Python API. The command line calls `execute` too, so each keyword is the flag of that name."""
 
 import inspect
-from collections.abc import Mapping
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, ParamSpec
 
-import torch
-from lightning.pytorch.loggers import Logger
-
-from benchmark.cli import commands
-from benchmark.cli.flags import parse
 from benchmark.core.errors import UsageError
-from benchmark.core.options import Options
-from benchmark.engine import runner
-from benchmark.engine.launch import find_topology
-from leaderboards.schema import Result
-from modules import registry
+from benchmark.core.options import FLAGS, Options, gather
+from benchmark.core.quiet import log_levels_restored
+from benchmark.engine.launch import Topology, find_topology
+from benchmark.suites.registry import open_plan
 
-_COMMAND_LINE_ONLY = ("dry_run", "shard", "num_nodes")
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from benchmark.engine.runner import Report
+    from leaderboards.schema import Result
+
+Keywords = ParamSpec("Keywords")
 
 
-def run(suite: str, *, logger: Logger | None = None, **flags: Any) -> list[Result]:
-    """Run a suite, write its run folder, and return a result for each method and control.
+def _typed_like(model: Callable[Keywords, Any]) -> Callable[[Callable[..., Any]], Callable[Keywords, list["Result"]]]:
+    """Give a function the keywords of `Options`, for type checkers and editors."""
+    return lambda function: function
 
-    A flag that takes several values takes a list, and `set` a dictionary. A method may be given as its class.
+
+@_typed_like(Options)
+def run(suite: Any, **options: Any) -> list["Result"]:
+    """Run a suite, and write its run folder.
+
+    Args:
+        suite: A suite's name, `file.py:NAME`, or what `make_suite` returned.
+        **options: The flags of a run, such as `method`, `seeds`, `set` and `out`. A flag that takes several values
+            takes a list, and `set` and `sweep` take dictionaries. A method, metric, attack or network may be a class
+            or an object, from a notebook too. `logger` takes Lightning loggers beside the names, and `callbacks`
+            takes Lightning callbacks for the methods' Trainers. `jobs` is 1 unless it is given.
+
+    Returns:
+        A result for each control and each method.
+
+    Example:
+        results = benchmark.run("classifier", method=["finetune", MyMethod], seeds=1, set={"shadows": 4})
+        print({result.label: result.score.mean for result in results})
     """
-    return _carry_out(commands.run_options(_parsed("run", suite=suite, **flags)), logger)
+    return _in_callers_process("run", options | {"suite": suite})
 
 
-def audit(original: str | Path, unlearned: Any, *, logger: Logger | None = None, **flags: Any) -> list[Result]:
-    """Judge one saved language model, or a list of them. The verdicts go to `verdicts.md` in the run folder."""
-    parsed = _parsed("audit", original=original, unlearned=unlearned, **flags)
-    return _carry_out(commands.audit_options(parsed), logger)
+def audit(original: str | Path, unlearned: Any, **options: Any) -> list["Result"]:
+    """Judge language models that were unlearned elsewhere. The verdicts go to `verdicts.md` in the run folder.
+
+    Args:
+        original: The model before unlearning, as a folder or a hub name.
+        unlearned: One model after it, or a list of them. An adapter will do.
+        **options: The flags of `audit`, such as `data`, `forget` and `retrain`, in the forms that `run` takes.
+
+    Returns:
+        A result for the original, for any retrains, and for each unlearned model.
+
+    Example:
+        benchmark.audit("before", "after", data="people.csv", forget="Mara Tamafen")
+    """
+    return _in_callers_process("audit", options | {"original": original, "unlearned": unlearned})
 
 
-def _parsed(command: str, **flags: Any) -> dict[str, Any]:
-    # Worker processes would run a script again that has no `__main__` guard.
-    arguments = [command]
-    for name, value in ({"jobs": 1} | flags).items():
-        if name in _COMMAND_LINE_ONLY:
+def execute(options: Options, topology: Topology) -> "Report":
+    """Plan a run or an audit, carry it out, and write its run folder."""
+    plan = open_plan(options, topology)
+    from benchmark.engine import runner
+
+    return runner.run(plan, progress_console())
+
+
+def progress_console() -> "Console":
+    """Return where progress and notes go: standard error."""
+    from rich.console import Console
+
+    return Console(stderr=True, highlight=False)
+
+
+def _in_callers_process(command: str, given: dict[str, Any]) -> list["Result"]:
+    for name in given:
+        if name in FLAGS and FLAGS[name].only_in == "the command line":
             raise UsageError(f"{name} is for the command line only.")
-        flag = f"--{name.replace('_', '-')}"
-        if isinstance(value, Mapping):
-            value = [f"{key}={','.join(map(str, _listed(setting)))}" for key, setting in value.items()]
-        if isinstance(value, bool) or value is None:
-            arguments += [flag] * bool(value)
-        else:
-            arguments += [f"{flag}={_source(item) if isinstance(item, type) else item}" for item in _listed(value)]
-    return parse(arguments)[1]
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _source(method: type) -> str:
-    family = registry.family_of(method)
-    for name in registry.summaries(family) if family else ():
-        if family and registry.load(family, name) is method:
-            return name
-    if method.__module__ == "__main__":
-        raise UsageError(f"Put {method.__name__} in a file of its own: its results are known by that file's code.")
-    return f"{inspect.getfile(method)}:{method.__name__}"
-
-
-def _carry_out(options: Options, logger: Logger | None) -> list[Result]:
-    if (place := find_topology(options)).is_launched and place.processes > 1:
+    # Worker processes would run a script again that has no `__main__` guard.
+    options = gather(command, {"jobs": 1} | given)
+    topology = find_topology(options)
+    if topology.is_launched and topology.processes > 1:
         raise UsageError("Under torchrun or srun, use the command line.")
-    threads = torch.get_num_threads()
+    with _process_restored():
+        return execute(options, topology).results
+
+
+@contextmanager
+def _process_restored() -> Iterator[None]:
+    """Leave the caller's threads, random generators, log levels, signal handlers and environment as they were."""
+    import torch
+    from lightning.pytorch.utilities.seed import isolate_rng
+
+    threads, environment = torch.get_num_threads(), dict(os.environ)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        with torch.random.fork_rng(devices=[]):
-            results = runner.run(commands.open_plan(options, place), commands.log())[0]
+        with isolate_rng(include_cuda=torch.cuda.is_initialized()), log_levels_restored():
+            yield
     finally:
         torch.set_num_threads(threads)
-    if logger:
-        _log(results, logger)
-    return results
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)
+        for number, handler in handlers.items():
+            if handler is not None and threading.current_thread() is threading.main_thread():
+                signal.signal(number, handler)
 
 
-def _log(results: list[Result], logger: Logger) -> None:
-    """Means over seeds, as `LABEL/score`, `LABEL/AXIS` and `LABEL/METRIC`."""
-    described = results[0].model_dump(include={"suite", "suite_version", "scale", "settings"})
-    logger.log_hyperparams(described | {result.label: result.hyperparameters for result in results})
-    figures: dict[str, float] = {}
-    for result in results:
-        estimates = {"score": result.score} | result.axes | {name: own.value for name, own in result.metrics.items()}
-        figures |= {f"{result.label}/{name}": own.mean for name, own in estimates.items() if own.mean is not None}
-    logger.log_metrics(figures, step=0)
-    logger.save()
+def _show_keywords(function: Any, command: str) -> None:
+    """Put the command's options into the function's signature, for `help` and for a notebook's completion."""
+    own = inspect.signature(function)
+    positional = [parameter for parameter in own.parameters.values() if parameter.kind is not parameter.VAR_KEYWORD]
+    keywords = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for name, parameter in inspect.signature(Options).parameters.items()
+        if command in FLAGS[name].commands and FLAGS[name].only_in != "the command line" and name not in own.parameters
+    ]
+    function.__signature__ = own.replace(parameters=positional + keywords)
+
+
+_show_keywords(run, "run")
+_show_keywords(audit, "audit")

@@ -8,19 +8,20 @@ from matplotlib.figure import Figure
 
 from leaderboards.gme import gme_groups
 from leaderboards.ranking import MAX_FLOPS_SHARE
-from leaderboards.schema import Result
+from leaderboards.schema import DURING_UNLEARNING, Result
 
 _MARKERS = "osD^v"
 
 
 def style_of(index: int, result: Result) -> dict[str, Any]:
-    """A black star for a control, and a colour and marker of its own for each method."""
+    """Return a line's style: a black star for a control, and a colour and marker of its own for each method."""
     if result.role == "control":
         return {"color": "black", "marker": "*", "markersize": 12}
     return {"color": f"C{index % 10}", "marker": _MARKERS[index // 10 % len(_MARKERS)], "markersize": 7}
 
 
 def score_against_cost(results: Sequence[Result]) -> Figure:
+    """Plot each row's score against its FLOPs."""
     figure = Figure(figsize=(8.5, 5), layout="constrained")
     axes = figure.subplots()
     scored = [result for result in results if result.score.mean is not None and "flops_share" in result.cost]
@@ -48,7 +49,53 @@ def score_against_cost(results: Sequence[Result]) -> Figure:
     return figure
 
 
+def forgetting_against_utility(results: Sequence[Result]) -> Figure | None:
+    """Plot the path that each method took while unlearning, for every seed. Without `--eval-every` there is none."""
+    paths = [(result, seeds) for result in results if (seeds := _paths(result))]
+    if not paths:
+        return None
+    forget, test = paths[0][1][0]
+    figure = Figure(figsize=(9, 5.5), layout="constrained")
+    axes = figure.subplots()
+    for index, (result, seeds) in enumerate(paths):
+        style = style_of(index, result)
+        for number, curves in enumerate(seeds):
+            axes.plot(curves[forget], curves[test], color=style["color"], marker=".", linewidth=1, alpha=0.6)
+            label = None if number else result.label
+            axes.plot(curves[forget][-1], curves[test][-1], **style, markeredgecolor="black", label=label)
+    x, y = (paths[0][0].metrics[name] for name in (forget, test))
+    stars = [("original", "white", x.original, y.original), ("retrain", "black", x.retrain, y.retrain)]
+    for name, colour, across, up in stars:
+        if across is not None and up is not None:
+            axes.plot(across, up, "*", color=colour, markeredgecolor="black", markersize=15, label=name)
+    axes.set(
+        title="Forgetting against utility, during unlearning",
+        xlabel=f"{forget} (a large marker ends each seed's path)",
+        ylabel=test,
+    )
+    for text in figure.legend(loc="outside right upper", fontsize=9).get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
+def _paths(result: Result) -> list[dict[str, list[float]]]:
+    """Return each seed's forget and test curve, by their metrics' names and in that order."""
+    paths = []
+    for run in result.evidence.runs if result.metrics else ():
+        stored = run.measurement.curves if run.measurement else {}
+        curves = {
+            name.removeprefix(f"{DURING_UNLEARNING}/"): values
+            for split in ("forget", "test")
+            for name, values in stored.items()
+            if name.startswith(f"{DURING_UNLEARNING}/{split}/")
+        }
+        if len(curves) == 2:
+            paths.append(curves)
+    return paths
+
+
 def gme_gaps(results: Sequence[Result]) -> Figure:
+    """Plot each row's gap to the retrains in every group of GME."""
     measured = [result for result in results if result.metrics]
     shown = [result for result in measured if result.method != "retrain"] or measured
     groups = gme_groups(measured[0])

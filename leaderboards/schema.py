@@ -1,14 +1,20 @@
 """The result file: one method in one configuration, with every raw value that its score comes from."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, JsonValue, SerializerFunctionWrapHandler, model_serializer
 
 Status = Literal["ok", "diverged", "failed", "unsupported"]
 Tuning = Literal["tuned", "untuned", "hand-set"]
 
+DURING_UNLEARNING = "during_unlearning"
+"""The curves of `--eval-every` start with this: `during_unlearning/step`, and one for each metric."""
+
 
 class Strict(BaseModel):
+    """The base of every part of a result file. It refuses unknown keys, and numbers that are not finite."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -26,8 +32,9 @@ class Attack(Strict):
 
     name: str
     known: str
+    """This metric says how many forget answers a model knows under the attack."""
     known_before: str
-    """The metric that says how many forget answers a model knows: under the attack, and without it."""
+    """This metric says how many it knows without the attack."""
 
 
 class Rule(Strict):
@@ -35,23 +42,24 @@ class Rule(Strict):
 
     metric: str
     axis: str
-    """`utility`, or the name of a removal axis such as `forgetting` or `privacy`."""
+    """This is `utility`, or the name of a removal axis such as `forgetting` or `privacy`."""
     floor: str | float | None = None
-    """For utility, what not knowing earns: a number, or the metric whose value on the retrains gives it."""
+    """For utility, this is what not knowing earns: a number, or the metric whose value on the retrains gives it."""
     attack: Attack | None = None
-    """For robustness, what the model is measured under."""
+    """For robustness, the model is measured under this attack."""
 
 
 class Measurement(Strict):
     """What an evaluation found in one model."""
 
     figures: dict[str, float | None]
+    """This has each metric's value."""
     rows: dict[str, list[float]] = {}
-    """Per-row values, for the figures that are means over the forget rows."""
+    """This has the per-row values of the metrics that are means over the forget rows."""
     curves: dict[str, list[float]] = {}
-    """Values by round or step."""
+    """These are values by round or step."""
     unavailable: dict[str, str] = {}
-    """Why each null figure is null."""
+    """This says why each null value is null."""
 
 
 class Run(Strict):
@@ -59,11 +67,11 @@ class Run(Strict):
 
     seed: int
     model: str
-    """The hash of everything that determines the model, and its name in the cache."""
+    """This hashes everything that determines the model, and is its name in the cache."""
     status: Status = "ok"
     cause: str | None = None
     cost: dict[str, float] = {}
-    """`seconds` and `flops`, and whatever else the suite counts."""
+    """This has `seconds` and `flops`, and whatever else the suite counts."""
     measurement: Measurement | None = None
 
 
@@ -80,11 +88,13 @@ class Evidence(Strict):
 
 
 class Comparison(Strict):
+    """One metric of a row, beside the means of the originals and of the retrains."""
+
     value: Estimate
     original: float | None
     retrain: float | None
     gap: Estimate
-    """The value minus the retrains' mean."""
+    """This is the value minus the retrains' mean."""
 
 
 class Verdict(Strict):
@@ -96,18 +106,20 @@ class Verdict(Strict):
     seed_scores: dict[int, float]
     axes: dict[str, Estimate]
     left_out: dict[str, str]
-    """Metrics that cannot tell the original from a retrain, and so count for no method."""
+    """These metrics cannot tell the original from a retrain, and so count for no method."""
     cost: dict[str, float]
-    """Means over seeds, with `time_share` and `flops_share` of a retrain."""
+    """These are means over seeds, with `time_share` and `flops_share` of a retrain."""
     metrics: dict[str, Comparison]
 
 
 class Data(Strict):
+    """The data that a row was run on."""
+
     name: str
     hash: str
     rows: dict[str, int]
     sample: dict[str, list[int]] = {}
-    """Where only some of a file's rows were used: their indices, from 0."""
+    """Where only some of a file's rows were used, these are their indices, from 0."""
 
 
 class Search(Strict):
@@ -116,11 +128,11 @@ class Search(Strict):
     suite: str
     scale: str
     data: str
-    """The hash of its development request."""
+    """This is the hash of its development request."""
     seeds: list[int]
     sampler: str
     trials: int
-    """The budget, which is every method's."""
+    """Every method gets this budget."""
     best: dict[str, JsonValue]
 
 
@@ -135,26 +147,59 @@ class Identity(Strict):
     role: Literal["method", "control"]
     regime: dict[str, str] = {}
     hyperparameters: dict[str, JsonValue] = {}
+    sweep: dict[str, JsonValue] = {}
+    """These are the hyperparameters that `--sweep` set. A file has this key only if there are any."""
     tuning: Tuning | None = None
     search: Search | None = None
     code: str | None = None
-    """A hash of the method's code."""
+    """This is a hash of the method's code."""
     source: str | None = None
-    """For a method from outside: `file.py:Class`."""
+    """For a method from outside, this is `file.py:Class`."""
     command: str | None = None
-    """What reproduces it. Local paths are cut to their last part, and people's names are left out."""
+    """This reproduces the row. Local paths are cut to their last part, and people's names are left out."""
     seeds: list[int]
     settings: dict[str, JsonValue]
     notes: list[str] = []
 
     @property
     def label(self) -> str:
-        return " ".join([self.method, "/".join(self.regime.values())]).strip()
+        """This is the row's name on a board."""
+        return label_of(self.method, self.regime, self.sweep)
+
+    @model_serializer(mode="wrap")
+    def _without_empty_sweep(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        content = serialise(self)
+        if not self.sweep:
+            content.pop("sweep", None)
+        return content
 
 
 class Result(Verdict, Identity):
+    """One row of a board: what was run, its score, and the evidence for that score.
+
+    Attributes:
+        score: The closeness to a retrain, with its 95% interval.
+        axes: The parts of the score, such as forgetting and utility.
+        metrics: Every metric's value, with its gap to the retrains.
+        evidence: The raw values of every seed, from which `judge` computes the rest.
+
+    Example:
+        [result, *_] = read_results("runs/classifier-tiny/results")
+        print(result.label, result.score.mean, result.metrics["test/accuracy"].gap.mean)
+    """
+
     data: Data
     environment: dict[str, str]
     columns: dict[str, str]
-    """The board's headings, and the metric under each."""
+    """This maps the board's headings to metrics."""
     evidence: Evidence
+
+
+def label_of(method: str, regime: Mapping[str, str], sweep: Mapping[str, Any]) -> str:
+    """Return a row's name: its method, its data regime, and its point of a sweep.
+
+    >>> label_of("npo", {"retain": "full", "sampler": "melu"}, {"beta": 0.5, "lr": 1e-4})
+    'npo full/melu beta=0.5 lr=0.0001'
+    """
+    point = (f"{name}={value}".removesuffix(".0") for name, value in sweep.items())
+    return " ".join(filter(None, [method, "/".join(regime.values()), *point]))

@@ -1,4 +1,4 @@
-"""Every form of a board, from result files alone."""
+"""Write every form of a board, from result files alone."""
 
 import json
 from collections import defaultdict
@@ -14,18 +14,18 @@ _SCALES = ("tiny", "small", "paper")
 
 
 def boards_of(results: Sequence[Result]) -> list[list[Result]]:
-    """Results share a board if they were judged on the same data, by the same rules, with the same settings."""
+    """Group results into boards. They share one if they have the same data, scoring rules and settings."""
     groups = defaultdict(list)
     for result in results:
         scale = _SCALES.index(result.scale) if result.scale in _SCALES else len(_SCALES)
         rules = [rule.metric for rule in result.evidence.rules]
         terms = json.dumps([result.data.hash, rules, result.settings], sort_keys=True)
         groups[not result.suite.startswith("llm-"), result.suite, scale, -result.suite_version, terms].append(result)
-    return [groups[key] for key in sorted(groups)]
+    return [_told_apart(groups[key]) for key in sorted(groups)]
 
 
 def write_site(results: Sequence[Result], out: Path) -> list[str]:
-    """Returns the files' names."""
+    """Write the boards as Markdown, CSV, LaTeX and a web page, and return the files' names."""
     boards = boards_of(results)
     shown = [table for board in boards for table in tables.board(board)]
     files = {
@@ -37,3 +37,16 @@ def write_site(results: Sequence[Result], out: Path) -> list[str]:
     for name, text in files.items():
         write_atomically(out / name, text)
     return list(files)
+
+
+def _told_apart(board: list[Result]) -> list[Result]:
+    """Add the class's name to the rows of different classes that are named after one file."""
+    sources = defaultdict(set)
+    for result in board:
+        sources[result.label].add(result.source)
+    return [
+        result.model_copy(update={"method": f"{result.method}:{result.source.rpartition(':')[2]}"})
+        if result.source and len(sources[result.label]) > 1
+        else result
+        for result in board
+    ]

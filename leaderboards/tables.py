@@ -18,6 +18,8 @@ MISSING = "n/a"
 
 @dataclass(frozen=True)
 class Table:
+    """A titled table of text, with notes below it."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -29,14 +31,15 @@ NOTHING_MEASURED = Table("No model could be measured", ["See board.md"], [])
 
 
 def board(results: Sequence[Result]) -> list[Table]:
-    """The ranked scores, and the headline metrics with their gaps to the retrains."""
+    """Return the ranked scores, and the headline metrics with their gaps to the retrains."""
     first = results[0]
     sections = rank(results)
     axes = list(dict.fromkeys(axis for result in results for axis in result.axes))
     columns = {
         heading: metric
-        for heading, metric in first.columns.items()
-        if any(metric in result.metrics and result.metrics[metric].value.mean is not None for result in results)
+        for result in results
+        for heading, metric in result.columns.items()
+        if any(metric in other.metrics and other.metrics[metric].value.mean is not None for other in results)
     }
     scores = []
     for section in sections:
@@ -65,12 +68,12 @@ def board(results: Sequence[Result]) -> list[Table]:
     ]
     tables = [Table(title, header, scores, _notes(results, seeds))]
     if measured := [result for section in sections for _, result in section.rows if result.metrics]:
-        tables.append(gaps("Metrics" + " (gap to retrain)" * bool(first.evidence.retrains), measured, columns))
+        tables.append(gaps("Metrics (gap to retrain)" if first.evidence.retrains else "Metrics", measured, columns))
     return tables
 
 
 def gaps(title: str, results: Sequence[Result], metrics: Mapping[str, str]) -> Table:
-    """A column for each metric, under its heading, with its gap to the retrains."""
+    """Return a table with a column for each metric, under its heading, with its gap to the retrains."""
     rows = [[result.label, *(with_gap(result, metric) for metric in metrics.values())] for result in results]
     return Table(title, ["Method", *metrics], rows)
 
@@ -126,6 +129,7 @@ def _notes(results: Sequence[Result], seeds: int) -> list[str]:
 
 
 def show(table: Table, console: Console) -> None:
+    """Print a table on a terminal."""
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in table.header:
         drawn.add_column(Text(heading), overflow="fold")
@@ -135,6 +139,8 @@ def show(table: Table, console: Console) -> None:
 
 
 def markdown(table: Table) -> str:
+    """Return a table as Markdown."""
+
     def line(cells: Sequence[str]) -> str:
         return "| " + " | ".join([*cells, *[""] * (len(table.header) - len(cells))]) + " |"
 
@@ -146,6 +152,6 @@ def markdown(table: Table) -> str:
 
 
 def escape(text: str) -> str:
-    """Text that Markdown shows as it is, on one line. Square brackets make no link without `(` after them."""
+    """Return text that Markdown shows as it is, on one line. Square brackets make no link without a `(`."""
     printable = "".join(char if char.isprintable() else " " for char in text)
     return re.sub(r"[\\`*_<>|~$&]|(?<=\])\(", r"\\\g<0>", printable)

@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.distributed.tensor import DTensor
 
 from modules.flops import FlopMeter
 from modules.learner import Diverged, Learner
+from modules.sharded import whole
+
+_BASE_MODULES = ("modules.language.finetuning", "modules.classifier.training")
 
 
 class GradientLearner(Learner):
@@ -39,11 +41,14 @@ class GradientLearner(Learner):
         trained = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
         return trained | dict(self.named_buffers(recurse=False))
 
+    def can_resume(self) -> bool:
+        """Say whether a checkpoint holds all of the optimiser's state. Of a method's own, that is not known."""
+        return self.configure_optimizers.__module__ in _BASE_MODULES
+
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self._gradient_norm is None and self._has_logger:
             gradients = [w.grad for group in optimizer.param_groups for w in group["params"] if w.grad is not None]
-            norm = torch.nn.utils.get_total_norm(gradients)
-            self._gradient_norm = (norm.full_tensor() if isinstance(norm, DTensor) else norm).item()
+            self._gradient_norm = whole(torch.nn.utils.get_total_norm(gradients)).item()
         if self._gradient_norm is not None:
             if math.isnan(self._gradient_norm):
                 raise Diverged(f"the gradient was not finite at step {self.global_step + 1}")

@@ -37,6 +37,8 @@ class Learner(LightningModule):
     search_space: ClassVar[SearchSpace] = {}
     _earlier_names: ClassVar[dict[str, str]] = {}
     """This maps a hook's earlier name to its current one. Either can be overridden and called."""
+    _shows_loss: ClassVar[bool] = False
+    """If this is set, the loss reaches the progress bar and callbacks even where there is no logger."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -92,12 +94,16 @@ class Learner(LightningModule):
         return step()
 
     def _write_log(self) -> None:
-        """Hand this step's values to Lightning. Without a logger, only the progress bar's loss is worth the time."""
+        """Log this step's values."""
         logged, self._logged = self._logged, {}
+        if self._trainer is None:
+            return
+        if log_step := getattr(type(self.logger), "log_step", None):
+            # `self.log` takes longer than a small model's whole step, and would be charged to the method.
+            log_step(self.logger, self.trainer, logged)
+            return
         for name, value in logged.items():
-            if self._has_logger or (
-                name == "loss" and self._trainer is not None and self.trainer.progress_bar_callback
-            ):
+            if self._has_logger or (name == "loss" and self._shows_loss):
                 # A method that has logged this name itself keeps its own value.
                 with suppress(MisconfigurationException):
                     self.log(name, value, prog_bar=name == "loss", batch_size=1)

@@ -2,6 +2,7 @@ import csv
 import os
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pyarrow
@@ -56,6 +57,18 @@ def hub_model():
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("UNLEARNBENCH_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """A working folder with what release f6b47a8 wrote: for each family a config, a run folder and a cache.
+
+    Its models are tiny and already trained, so a run on one of its configs takes a second or two.
+    """
+    with tarfile.open(ROOT / "tests" / "release" / "stored.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
 
 
 @pytest.fixture(scope="session")

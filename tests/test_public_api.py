@@ -6,7 +6,7 @@ import pytest
 
 PUBLIC = {
     "benchmark": """
-        audit run
+        ClassifierAttack LanguageAttack audit make_suite run
     """,
     "leaderboards": """
         Result judge read_results

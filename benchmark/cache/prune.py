@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from benchmark.cache.store import ENTRY_FILE, Cache, Entry
+from benchmark.cache.store import ENTRY_FILE, Cache, CacheEntry
 from benchmark.core.errors import UsageError
 from leaderboards.tables import Table
 
@@ -20,7 +20,7 @@ _SECONDS_PER_DAY = 86_400
 @dataclass(frozen=True)
 class _Stored:
     folder: Path
-    entry: Entry | None
+    entry: CacheEntry | None
     size: int
     used: float
 
@@ -30,6 +30,7 @@ class _Stored:
 
 
 def listing() -> Table:
+    """Return a table of the cached models, the most recently used first."""
     cache = Cache()
     stored = sorted(_stored(cache), key=lambda item: -item.used)
     rows = [
@@ -46,7 +47,10 @@ def listing() -> Table:
 
 
 def prune(hashes: Sequence[str], unused_days: int | None) -> str:
-    """With neither argument, what is damaged or unfinished. A model takes its evaluations with it."""
+    """Delete these models with their evaluations, and what has gone unused for so long. Return what to tell the user.
+
+    With neither argument, it deletes what is damaged or unfinished.
+    """
     cache = Cache()
     stored = list(_stored(cache))
     for key in set(hashes) - {item.folder.stem for item in stored}:
@@ -56,20 +60,20 @@ def prune(hashes: Sequence[str], unused_days: int | None) -> str:
         doomed = [item for item in stored if item.folder.stem in hashes or item.used <= oldest]
     else:
         doomed = [item for item in stored if not item.entry]
-    keys, found = set(hashes), -1
-    while len(keys) > found:
-        found = len(keys)
+    keys, known = set(hashes), -1
+    while len(keys) > known:
+        known = len(keys)
         keys |= {
             item.folder.name for item in stored if item.entry and not item.is_model and keys & {*item.entry.parents}
         }
     doomed += [item for item in stored if item.folder.stem in keys and item not in doomed]
     deleted = [item for item in doomed if _delete(item.folder)]
-    busy = f" {len(doomed) - len(deleted)} are being written by a run, and stay." * (len(deleted) < len(doomed))
+    busy = f" {len(doomed) - len(deleted)} are being written by a run, and stay." if deleted != doomed else ""
     return f"Deleted {len(deleted)} entries, {_megabytes(sum(item.size for item in deleted))} MB.{busy}"
 
 
 def _stored(cache: Cache) -> Iterator[_Stored]:
-    """Only what this program has made: the cache may share its folder with other things."""
+    """Yield only what this program has made, since the cache may share its folder with other things."""
     for folder in (folder for kind in ("models", "evaluations") for folder in (cache.root / kind).glob("*/")):
         if re.fullmatch(r"[0-9a-f]{24}(\.partial)?", folder.name):
             entry = None if folder.suffix else cache.entry(folder)
@@ -93,7 +97,7 @@ def _delete(folder: Path) -> bool:
 def _described(item: _Stored) -> str:
     if not item.entry:
         return "(unfinished)" if item.folder.suffix else "(damaged)"
-    return item.entry.label.removesuffix(": training")
+    return item.entry.subject
 
 
 def _megabytes(size: int) -> str:

@@ -1,36 +1,52 @@
-"""Finished jobs on disk, each in a folder named by its key."""
+"""Finished jobs on disk, each in a folder that is named by its key."""
 
 import os
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from benchmark.core.hardware import Hardware
-from benchmark.core.job import Job, Outcome, Workspace
+from benchmark.core.job import LOG_FILE, Job, Outcome, Workspace
 from benchmark.core.lineage import LINEAGE_FILE
 from leaderboards.files import write_atomically
 
 ENTRY_FILE = "entry.json"
 SCORE_FILE = "score.txt"
+BOOKKEEPING_FILES = (ENTRY_FILE, SCORE_FILE, LINEAGE_FILE, LOG_FILE)
+"""These lie in a model's folder, and are no part of the model."""
 _CHECKPOINT_FILE = "checkpoint/state.safetensors"
 
 
-class Entry(BaseModel):
+class CacheEntry(BaseModel):
+    """The record that seals a finished job's folder."""
+
     format: Literal[1] = 1
     label: str
+    subject: str
     inputs: dict[str, Any]
     parents: list[str]
     sizes: dict[str, int]
+    """Each file's size shows whether the folder is still whole."""
     outcome: Outcome
+
+    @model_validator(mode="before")
+    @classmethod
+    def _subject_of_an_older_entry(cls, values: Any) -> Any:
+        if isinstance(values, dict) and "subject" not in values:
+            return values | {"subject": str(values.get("label")).removesuffix(": training")}
+        return values
 
 
 class Cache:
+    """The folder that `UNLEARNBENCH_CACHE` names, or else the user's cache folder. Several runs may share it."""
+
     def __init__(self) -> None:
         chosen = os.environ.get("UNLEARNBENCH_CACHE")
         self.root = Path(chosen).expanduser().absolute() if chosen else user_cache_path("unlearnbench")
@@ -39,75 +55,118 @@ class Cache:
         return self.root / job.kind / job.key
 
     def read(self, job: Job) -> Outcome | None:
-        return self.read_folder(self.folder(job))
+        """Return the job's outcome, if it is here under its key or its former key."""
+        entry = self.entry(self.folder(job)) or self._former_entry(job)
+        return entry.outcome if entry else None
 
-    def read_folder(self, folder: Path) -> Outcome | None:
-        return entry.outcome if (entry := self.entry(folder)) else None
-
-    def entry(self, folder: Path) -> Entry | None:
-        """None if the job has not run, or one of its files is missing or cut short."""
+    def entry(self, folder: Path) -> CacheEntry | None:
+        """Return a folder's record, or None if the job has not run or one of its files is missing or cut short."""
         try:
-            entry = Entry.model_validate_json((folder / ENTRY_FILE).read_bytes())
+            entry = CacheEntry.model_validate_json((folder / ENTRY_FILE).read_bytes())
             is_whole = all((folder / name).stat().st_size == size for name, size in entry.sizes.items())
         except (OSError, ValidationError):
             return None
         return entry if is_whole else None
 
+    def adopt(self, job: Job) -> None:
+        """Copy what an earlier release filed under the job's former key. Its own results still name that copy."""
+        if not job.former_key or self.entry(self.folder(job)) or not (former := self._former_entry(job)):
+            return
+        with self._locked(job, lambda message: None):
+            if not self.entry(self.folder(job)):
+                partial = self.folder(job).with_suffix(".partial")
+                shutil.rmtree(partial, ignore_errors=True)
+                source = self.root / job.kind / job.former_key
+                shutil.copytree(source, partial, ignore=shutil.ignore_patterns(ENTRY_FILE, SCORE_FILE))
+                self._seal(job, former.outcome, partial)
+
     def touch(self, job: Job) -> None:
-        """Note that it is still in use, for pruning."""
+        """Note that the job's output is still in use, so that pruning spares it."""
         with suppress(OSError):
             os.utime(self.folder(job) / ENTRY_FILE)
 
     def score(self, model: str) -> float | None:
-        """The score that a model got when it was last judged."""
+        """Return the score that a model got when it was last judged."""
         with suppress(OSError, ValueError):
             return float((self.root / "models" / model / SCORE_FILE).read_text())
         return None
 
     def keep_score(self, model: str, score: float) -> None:
+        """Store a model's score beside it, for `trace`."""
         # A cache that is read-only still serves a run.
         with suppress(OSError):
             if score != self.score(model) and (folder := self.root / "models" / model).is_dir():
                 write_atomically(folder / SCORE_FILE, str(score))
 
     def produce(
-        self, job: Job, run: Callable[[Workspace], Outcome], report: Callable[[float], None], hardware: Hardware
+        self,
+        job: Job,
+        run: Callable[[Workspace], Outcome],
+        report: Callable[[float], None],
+        hardware: Hardware,
+        announce: Callable[[str], None] = print,
     ) -> Outcome:
-        """Run the job, unless another process has just done so. A failure is not kept, so it is tried again."""
-        folder = self.folder(job)
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
-            if outcome := self.read(job):
-                return outcome
-            partial = folder.with_suffix(".partial")
+        """Run the job, unless another process has just done so. A failure is not kept, so it is tried again.
+
+        If another process is at work on it, `announce` is told what this one waits for.
+        """
+        with self._locked(job, announce):
+            if entry := self.entry(self.folder(job)):
+                return entry.outcome
+            partial = self.folder(job).with_suffix(".partial")
             checkpoint = partial / _CHECKPOINT_FILE
             if not checkpoint.exists():
                 shutil.rmtree(partial, ignore_errors=True)
                 partial.mkdir()
             try:
-                parents = tuple(map(self.folder, job.parents))
-                outcome = run(workspace := Workspace(partial, parents, report, hardware, checkpoint=checkpoint))
+                parents = {name: self.folder(parent) for name, parent in job.parents.items()}
+                workspace = Workspace(partial, parents, report, hardware, checkpoint=checkpoint)
+                outcome = run(workspace)
                 if job.lineage and outcome.status == "ok":
                     (partial / LINEAGE_FILE).write_text(job.lineage(workspace).model_dump_json(), encoding="utf-8")
                 # A job that ran out of memory can go on with a smaller micro-batch.
                 if outcome.status != "failed":
                     shutil.rmtree(checkpoint.parent, ignore_errors=True)
-                    _seal(job, outcome, partial)
-                    shutil.rmtree(folder, ignore_errors=True)
-                    partial.rename(folder)
+                    self._seal(job, outcome, partial)
             finally:
                 if not checkpoint.exists():
                     shutil.rmtree(partial, ignore_errors=True)
         return outcome
 
+    def _former_entry(self, job: Job) -> CacheEntry | None:
+        return self.entry(self.root / job.kind / job.former_key) if job.former_key else None
 
-def _seal(job: Job, outcome: Outcome, folder: Path) -> None:
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    entry = Entry(
-        label=job.label,
-        inputs=job.inputs,
-        parents=[parent.key for parent in job.parents],
-        sizes={path.relative_to(folder).as_posix(): path.stat().st_size for path in files},
-        outcome=outcome,
-    )
-    (folder / ENTRY_FILE).write_text(entry.model_dump_json(), encoding="utf-8")
+    @contextmanager
+    def _locked(self, job: Job, announce: Callable[[str], None]) -> Iterator[None]:
+        folder = self.folder(job)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock, owner_file = FileLock(folder.with_suffix(".lock")), folder.with_suffix(".owner")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            owner = "another run"
+            with suppress(OSError):
+                owner += f" ({owner_file.read_text(encoding='utf-8')})"
+            announce(f"Waiting for {owner} to finish {job.label}. If that run is stuck, end it, and this one goes on.")
+            lock.acquire()
+        try:
+            owner_file.write_text(f"process {os.getpid()} on {socket.gethostname()}", encoding="utf-8")
+            yield
+        finally:
+            owner_file.unlink(missing_ok=True)
+            lock.release()
+
+    def _seal(self, job: Job, outcome: Outcome, partial: Path) -> None:
+        """Record what the partial folder holds, and move it into the cache."""
+        files = [path for path in partial.rglob("*") if path.is_file()]
+        entry = CacheEntry(
+            label=job.label,
+            subject=job.subject,
+            inputs=job.inputs,
+            parents=[parent.key for parent in job.parents.values()],
+            sizes={path.relative_to(partial).as_posix(): path.stat().st_size for path in files},
+            outcome=outcome,
+        )
+        (partial / ENTRY_FILE).write_text(entry.model_dump_json(), encoding="utf-8")
+        shutil.rmtree(self.folder(job), ignore_errors=True)
+        partial.rename(self.folder(job))

@@ -22,7 +22,7 @@ class _Model:
 
 
 def trace(sought: str) -> Table:
-    """`sought` is a row's id, or words: a person, a question, `client 3` or `class coat`."""
+    """List the models that saw some rows. `sought` is a row's id, or words such as a name or `client 3`."""
     cache, models, unreadable = Cache(), {}, 0
     for folder in sorted((cache.root / "models").glob(f"*/{LINEAGE_FILE}")):
         if folder.parent.suffix:
@@ -58,8 +58,8 @@ def _read(cache: Cache, folder: Path, sought: str) -> _Model | None:
         by_words = not wanted.isdecimal()
         return {row for row, text in rows.items() if row.casefold() == wanted or (by_words and mentions(text, wanted))}
 
-    parent, label = entry.parents[0] if lineage.continues else None, entry.label.removesuffix(": training")
-    return _Model(label, parent, lineage.data, among(lineage.trained), among(lineage.removed), lineage.is_exact)
+    parent = entry.parents[0] if lineage.continues else None
+    return _Model(entry.subject, parent, lineage.data, among(lineage.trained), among(lineage.removed), lineage.is_exact)
 
 
 def _removal(model: _Model, seen: set[str], score: float | None) -> str:

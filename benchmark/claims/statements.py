@@ -13,15 +13,17 @@ BySeed = Mapping[int, float]
 
 class Run(Protocol):
     def __call__(self, suite: str, methods: Sequence[str], *settings: str, **regime: str) -> list[Result]:
-        """The methods' results, in that order."""
+        """Run these methods, and return their results in that order."""
 
 
 @dataclass(frozen=True)
 class Claim:
+    """A paper's claim, and how its effect is measured."""
+
     name: str
     statement: str
     effect: str
-    """What is measured."""
+    """This says what is measured."""
     measure: Callable[[Run], BySeed]
 
 
@@ -57,7 +59,7 @@ def _full_against_direct(run: Run) -> BySeed:
 
 
 def _relearning(run: Run) -> BySeed:
-    """The retrain is attacked alike, and what it gains is no recovery."""
+    """Return what the methods regain beyond the retrain, which is attacked alike."""
     gains = []
     for result in run("llm-entity", ("ga", *_MELU_METHODS, "retrain")):
         gains.append(_minus(*(by_seed(result, f"attack/partial-{step}/rouge_l") for step in (50, 0))))
@@ -65,7 +67,7 @@ def _relearning(run: Run) -> BySeed:
 
 
 def _share_of_retrain(result: Result, cost: str) -> BySeed:
-    """Of unlearning and recovery. A seed that never recovers is charged a whole retrain on top."""
+    """Return the cost of unlearning and recovery. A seed that never recovers is charged a whole retrain on top."""
     whole, recovered = (
         fmean(run.cost[cost] for run in result.evidence.retrains),
         by_seed(result, "cost/rounds_to_recover"),

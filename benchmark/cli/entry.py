@@ -10,12 +10,15 @@ from typing import Any
 from benchmark.cli import commands
 from benchmark.cli.flags import parse
 from benchmark.core.errors import UsageError
+from benchmark.engine.allocator import keep_freed_memory
 from datamodules.errors import DataError, DataWarning
 from leaderboards.errors import ResultError
-from modules.registry import MethodError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Carry out a command, and return its exit status. With no `arguments`, they are this process's own."""
+    if arguments is None:
+        keep_freed_memory()
     # DDP would advise each process about a flag that is ours to set.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -26,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             return getattr(commands, f"{command.replace('-', '_')}_command")(flags) or 0
-    except (UsageError, DataError, MethodError, ResultError) as error:
+    except (UsageError, DataError, ResultError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     except BrokenPipeError:

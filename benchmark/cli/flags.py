@@ -1,9 +1,10 @@
-"""The commands, and the flags that each takes."""
+"""The commands and their parsers. The flags of a run are the fields of `Options`."""
 
 import argparse
 from typing import Any, NoReturn
 
 from benchmark.core.errors import UsageError, require_known, unknown
+from benchmark.core.options import FLAGS, Flag, flag_name, misplaced
 from benchmark.suites import SUITES
 from modules.registry import FAMILIES
 
@@ -24,61 +25,13 @@ COMMANDS = {
     "compare": "give the paired differences of two results, or the rank correlation of two boards",
     "claims": "test the papers' claims",
 }
-REGIMES = {flag: choice for suite in reversed(SUITES.values()) for flag, choice in suite.regimes.items()}
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _EPILOG = """
 `COMMAND --help` shows a command's own flags.
 exit status: 0 done; 1 a row diverged or failed, the request cannot be judged, or a check failed; 2 bad input
 example: python -m benchmark --suite llm-entity --method gd npo --sampler cyclic melu"""
 
-_FLAGS: dict[str, dict[str, Any]] = {
-    "suite": {"help": ", ".join(SUITES)},
-    "scale": {"help": "tiny (default: minutes on a laptop), small (real data and model) or paper (GPUs)"},
-    "method": {"help": "methods to run, by name or as file.py:Class, or all; the controls always run", **_SEVERAL},
-    **{
-        flag: {"help": f"{choice.summary}: {', '.join(choice.values)}; several make a grid", **_SEVERAL}
-        for flag, choice in REGIMES.items()
-    },
-    "seeds": {"metavar": "N", "help": "how many seeds (default: the scale's)"},
-    "model": {"help": "the model to start from: a Hugging Face name or folder, or a built-in classifier"},
-    "data": {"metavar": "PATH", "help": "a table, a folder or a hub name"},
-    "forget": {"help": "the people whose rows are taken out of one table", **_SEVERAL},
-    "original": {"help": "a language model's checkpoint or adapter that stands in for training the original"},
-    "retrain": {"help": "checkpoints that stand in for its retrains", **_SEVERAL},
-    "unlearned": {"help": "the checkpoints or adapters to judge", **_SEVERAL},
-    "tuning": {"metavar": "FILE", "help": "a tuning.json, whose best values replace the methods' defaults"},
-    "out": {"metavar": "FOLDER", "help": "where to write"},
-    "set": {"metavar": "KEY=VALUE", "help": "change a setting or hyperparameter, as in npo.beta=0.5", **_SEVERAL},
-    "config": {"metavar": "FILE", "help": "a YAML or JSON file of these flags; the command line outranks it"},
-    "jobs": {"metavar": "N", "help": "models to train side by side (default: up to 4 tiny ones, else 1)"},
-    "shard": {"metavar": "I/N", "help": "run only this part of the methods, beside others that share the cache"},
-    "accelerator": {"help": "cpu or cuda (default: cuda if there is one, but cpu for tiny models)"},
-    "devices": {"metavar": "N", "help": "processes on each node that share every model (default: 1)"},
-    "num-nodes": {"metavar": "N", "help": "nodes, under torchrun or srun"},
-    "strategy": {"help": "for language models on several processes: ddp (default) or fsdp"},
-    "precision": {"help": "for language models: fp32 or bf16-mixed"},
-    "quantize": {"metavar": "nf4", "help": "QLoRA: hold a pretrained language model in 4 bits, and train adapters"},
-    "micro-batch-size": {"metavar": "N", "help": "rows of a language model's batch that a process takes at a time"},
-    "activation-checkpointing": {"action": "store_const", "const": "true", "help": "recompute to save memory"},
-    "checkpoint-seconds": {"metavar": "N", "help": "how often a training saves its progress (default: 600)"},
-    "dry-run": {"action": "store_const", "const": True, "help": "check the input; show the plan and its memory"},
-}
-_OF_RUN = [flag for flag in _FLAGS if flag != "unlearned"]
-_OF_METHODS = ("method", *REGIMES, "seeds", "tuning", "shard", "quantize")
-_OF_HARDWARE = ("jobs", "accelerator")
-_SHARED_FLAGS = {
-    "run": _OF_RUN,
-    "list": ["suite"],
-    "inspect": ["suite", "scale", "model", "data", "forget", "original", "out", "set", "config"],
-    "audit": [flag for flag in _FLAGS if flag not in _OF_METHODS],
-    "export": ["out"],
-    "new-method": ["out"],
-    "tune": [flag for flag in _OF_RUN if flag not in ("dry-run", "shard", "tuning")],
-    "submit": ["suite", "scale", "method", "data", "out", *_OF_HARDWARE],
-    "verify": ["data", *_OF_HARDWARE],
-    "board": ["out"],
-    "claims": ["scale", "seeds", "data", "out", *_OF_HARDWARE],
-}
+_COMMAND_LINE_FLAGS = {name: flag for name, flag in FLAGS.items() if flag.only_in != "the Python API"}
 _OWN_FLAGS: dict[str, dict[str, dict[str, Any]]] = {
     "export": {"--model": {"metavar": "RESULT", "help": "a file from a run's results, or a model's hash"}},
     "trace": {"sought": {"nargs": "+", "metavar": "ROW_OR_NAME", "help": "17, people.csv:12, a name, or client 3"}},
@@ -105,17 +58,17 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
-    """The command, and its flags by name."""
+    """Return the command, and its flags by name."""
     has_command = bool(arguments) and not arguments[0].startswith("-")
     if has_command and arguments[0] in SUITES:
         raise UsageError(f"A suite needs its flag: --suite {arguments[0]}.")
     command = require_known("command", arguments[0], COMMANDS) if has_command else "run"
-    flags, extra = _parser(command).parse_known_args(arguments[has_command:])
+    flags, extra = _parser(command).parse_known_args(arguments[1:] if has_command else arguments)
     if extra and (flag := extra[0].partition("=")[0]).startswith("-"):
-        if flag.removeprefix("--") in _FLAGS:
-            owner = "audit" if flag == "--unlearned" else "a run"
-            raise UsageError(f"{flag} is for {owner}, not for {command}. Leave it out.")
-        raise unknown("flag", flag, [f"--{name.replace('_', '-')}" for name in vars(flags)])
+        for name in _COMMAND_LINE_FLAGS:
+            if flag == f"--{flag_name(name)}":
+                raise misplaced(name, command)
+        raise unknown("flag", flag, [f"--{flag_name(name)}" for name in vars(flags)])
     if extra:
         raise UsageError(f"{extra[0]!r} follows no flag that takes it. A command comes first. See --help.")
     return command, vars(flags)
@@ -131,9 +84,18 @@ def _parser(command: str) -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    for name, options in _OWN_FLAGS.get(command, {}).items():
-        parser.add_argument(name, **options)
-    for flag in _SHARED_FLAGS.get(command, ()):
-        options = {"metavar": "NAME", **_FLAGS[flag]}
-        parser.add_argument(f"--{flag}", **options)
+    for name, arguments in _OWN_FLAGS.get(command, {}).items():
+        parser.add_argument(name, **arguments)
+    for name, flag in _COMMAND_LINE_FLAGS.items():
+        if command in flag.commands:
+            parser.add_argument(f"--{flag_name(name)}", **_argument(flag))
     return parser
+
+
+def _argument(flag: Flag) -> dict[str, Any]:
+    """Return what argparse needs to know of an option."""
+    regimes = {name: ", ".join(regime.values) for name, regime in SUITES["llm-entity"].regimes.items()}
+    argument = {"help": flag.help.format(suites=", ".join(SUITES), **regimes)}
+    if flag.takes == "nothing":
+        return argument | {"action": "store_true"}
+    return argument | {"metavar": flag.metavar} | ({} if flag.takes == "one" else _SEVERAL)

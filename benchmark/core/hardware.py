@@ -16,9 +16,11 @@ _PLANNED_GPU = 80 << 30
 
 @dataclass(frozen=True)
 class Hardware:
+    """The devices and processes of a run, and how a training is split over them."""
+
     accelerator: Accelerator = "cpu"
     devices: int = 1
-    """Processes on each node."""
+    """This many processes run on each node."""
     num_nodes: int = 1
     strategy: Strategy = "ddp"
     micro_batch_size: int | None = None
@@ -31,16 +33,17 @@ class Hardware:
 
     @property
     def shards(self) -> bool:
+        """This says whether each model's parameters are split over the processes."""
         return self.strategy == "fsdp" and self.processes > 1
 
     @property
     def alone(self) -> "Hardware":
-        """One of the processes, on its own."""
+        """This is the hardware of one of the processes, on its own."""
         return replace(self, devices=1, num_nodes=1)
 
     @property
     def memory(self) -> int:
-        """Bytes of one device: a GPU, or a process's share of the host."""
+        """This is one device's memory in bytes: a GPU's, or a process's share of the host's."""
         if self.accelerator == "cpu":
             return psutil.virtual_memory().total // self.devices
         import torch
@@ -50,9 +53,11 @@ class Hardware:
         return torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
 
     def fits(self, weight_bytes: int) -> bool:
-        """Whether one device can examine a whole model of this size."""
+        """Say whether one device can evaluate a whole model of this size."""
         return weight_bytes <= _SHARE_FOR_WEIGHTS * self.memory
 
-    def verdict(self, needed: float, remedy: str) -> list[str]:
-        """A note, if a device has fewer bytes than are `needed`."""
-        return [f"That is more than a device's {self.memory / 2**30:.0f} GiB. {remedy}"] * (needed > self.memory)
+    def shortfall_notes(self, needed: float, remedy: str) -> list[str]:
+        """Return a note if a device has fewer bytes than are `needed`, and else none."""
+        if needed <= self.memory:
+            return []
+        return [f"That is more than a device's {self.memory / 2**30:.0f} GiB. {remedy}"]

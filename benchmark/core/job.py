@@ -1,119 +1,146 @@
-"""A job is one piece of work whose output is cached: training a model, or evaluating one."""
+"""A job is one piece of work whose output is cached, such as training a model or evaluating one."""
 
-import ast
-import hashlib
-import inspect
-import json
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
 from benchmark.core.hardware import Hardware
+from benchmark.core.hashing import digest
 from benchmark.core.lineage import Lineage
 from leaderboards.schema import Measurement, Status
 
+if TYPE_CHECKING:
+    from lightning.pytorch.loggers import Logger
+
 ROWS_FILE = "rows.jsonl"
-"""Where an evaluation leaves its per-example rows."""
+"""An evaluation leaves its per-example values in this file."""
+LOG_FILE = "training_log.json"
+"""A training leaves what it logged in this file."""
 
 
 class Outcome(BaseModel):
+    """How a job ended, and the small values that it produced. Large ones are files in its folder."""
+
     status: Status = "ok"
     cause: str | None = None
     traceback: str | None = None
     cost: dict[str, float] = {}
     measurement: Measurement | None = None
+    columns: dict[str, str] = {}
+    """An evaluation may add these columns to the board. Each heading maps to a metric."""
+    curves: dict[str, list[float]] = {}
+    """These are the values that `--eval-every` recorded while the model was made."""
     environment: dict[str, str] = {}
+
+
+def ignore_progress(share: float) -> None:
+    """Stand in for `Workspace.report` where nobody is watching."""
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """All that a job is given when it runs."""
+
     folder: Path
-    """Where the job writes. It enters the cache only when the job has ended."""
-    parents: tuple[Path, ...]
+    """The job writes here. The folder enters the cache only when the job has ended."""
+    parents: Mapping[str, Path]
+    """These are the folders of the job's parents, under the names that the job gave them."""
     report: Callable[[float], None]
-    """Takes the share of the job that is done."""
+    """This takes the share of the job that is done."""
     hardware: Hardware
-    is_writer: bool = True
-    """False in all but the first of several processes, whose folders are thrown away."""
     checkpoint: Path = field(kw_only=True)
-    """The file in which a job may save its progress. While it exists, `folder` survives an interruption."""
+    """A job may save its progress in this file. While it exists, `folder` survives an interruption."""
+    is_rank_zero: bool = True
+    """Of several processes, only rank 0 has a folder that is kept."""
+    logger: "Logger | None" = None
+    """The job's Trainers log to this."""
+
+    def parent_group(self, group: str) -> list[Path]:
+        """Return the folders of the parents that `numbered` named."""
+        return [folder for name, folder in self.parents.items() if name.startswith(f"{group}/")]
 
 
 @dataclass(frozen=True)
 class Job:
+    """A description of work. It is sent to another process with `snapshots.pack`."""
+
     kind: Literal["models", "evaluations"]
-    label: str
+    subject: str
+    """This says which model the job is about, as in `npo full/melu, seed 0`."""
+    stage: str
+    """This says what the job does with that model, as in `training`."""
     inputs: dict[str, Any]
-    """With the parents, everything that determines the output."""
+    """With the parents, these are everything that determines the output."""
     run: Callable[[Workspace], Outcome]
-    """Must pickle, since it may run in another process."""
-    parents: tuple["Job", ...] = ()
+    parents: Mapping[str, "Job"] = field(default_factory=dict)
+    """The job reads these by name. Their order is part of its key, and their names are not."""
     effort: float = 1.0
-    """Its length relative to other jobs, for the time left."""
+    """This is the job's length relative to others, for the estimate of the time left."""
     is_collective: bool = False
-    """Whether several processes share the work. Otherwise the first does it alone."""
+    """Several processes share a collective job. Rank 0 does any other alone."""
     lineage: Callable[[Workspace], Lineage] | None = None
-    """For a model that sees data: which rows. Must pickle."""
+    """For a model that sees data, this says which rows."""
+    logs: Literal["always", "on request", "never"] = "never"
+    """A method's curves are always kept, so that a later run can hand them to a logger from the cache."""
+    former_key: str | None = None
+    """An earlier release filed the same output under this key."""
 
     @cached_property
     def key(self) -> str:
-        return digest([self.kind, self.inputs, [parent.key for parent in self.parents]])
+        return job_key(self.kind, self.inputs, self.parents)
+
+    @property
+    def label(self) -> str:
+        return f"{self.subject}: {self.stage}"
+
+    @property
+    def log_name(self) -> str:
+        """This is the subject in a form that suits a folder or a logger's run."""
+        return re.sub(r"[^\w.=+-]+", "-", self.subject).strip(".-")[:120]
 
 
 @dataclass(frozen=True)
 class ModelJobs:
-    """One model of one seed, and its evaluation."""
+    """The job that makes one model of one seed, and the jobs that evaluate it."""
 
     seed: int
     model: Job
     evaluation: Job
+    plugin_evaluations: tuple[Job, ...] = ()
+    """The values of these jobs are added to the evaluation's."""
+    unsupported: str | None = None
+    """If the method cannot serve the request, this says why."""
+
+    @property
+    def evaluations(self) -> tuple[Job, ...]:
+        return self.evaluation, *self.plugin_evaluations
 
 
-def declined(label: str, seed: int, objection: str) -> ModelJobs:
-    """The cell of a method that cannot serve the request."""
-    job = Job("models", label, {"label": label, "objection": objection}, partial(_decline, objection))
-    return ModelJobs(seed, job, job)
+def job_key(kind: str, inputs: Mapping[str, Any], parents: Mapping[str, Job]) -> str:
+    """Return the name under which a job's output is cached."""
+    return digest([kind, inputs, [parent.key for parent in parents.values()]])
 
 
-def _decline(objection: str, workspace: Workspace) -> Outcome:
-    return Outcome(status="unsupported", cause=objection)
-
-
-def digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:24]
+def numbered(group: str, jobs: Iterable[Job]) -> dict[str, Job]:
+    """Name several parents that play one role. `Workspace.parent_group` finds them again."""
+    return {f"{group}/{index}": job for index, job in enumerate(jobs)}
 
 
 def with_ancestors(jobs: Iterable[Job]) -> list[Job]:
-    """Each job once, after its parents."""
+    """Return each of these jobs and their ancestors once, after its parents."""
     ordered: dict[str, Job] = {}
-    for job in jobs:
+
+    def add(job: Job) -> None:
         if job.key not in ordered:
-            ordered |= {parent.key: parent for parent in with_ancestors(job.parents)}
+            for parent in job.parents.values():
+                add(parent)
             ordered[job.key] = job
+
+    for job in jobs:
+        add(job)
     return list(ordered.values())
-
-
-def source_hash(method: type) -> str:
-    """A hash of the file of a method and of the methods it extends, so that editing one redoes its runs."""
-    bases = method.__mro__[: [kind.__module__ for kind in method.__mro__].index("modules.learner")]
-    own = [kind for kind in bases if ".methods." in kind.__module__ or not kind.__module__.startswith("modules.")]
-    first, *others = dict.fromkeys(Path(inspect.getfile(kind)) for kind in own)
-    # The method's own file stands apart, so that `verify` can check it without running it.
-    return hash_sources([first]) + (f"-{hash_sources(others)}" if others else "")
-
-
-def hash_sources(paths: Iterable[Path]) -> str:
-    return digest([_bare_code(path) for path in paths])
-
-
-def _bare_code(path: Path) -> str:
-    """A file without its comments, docstrings and layout."""
-    tree = ast.parse(path.read_bytes())
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value.value = ""
-    return ast.unparse(tree)

@@ -1,200 +1,291 @@
-"""What the user asked for, from flags and a config file."""
+"""The one model of a run's options. It gives the flags, the config file's keys, the API's keywords and the command
+that a result states. To add an option, add a field."""
 
-import json
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
-import yaml
-
-from benchmark.core.errors import UsageError, require_known
+from benchmark.core import option_values as read
+from benchmark.core.config_file import read_config
+from benchmark.core.errors import UsageError, unknown
 from benchmark.core.hardware import Accelerator, Strategy
-from datamodules.text import read_text
-from modules.registry import is_file
 
-_HARDWARE = (
-    "accelerator",
-    "devices",
-    "num-nodes",
-    "strategy",
-    "micro-batch-size",
-    "activation-checkpointing",
-    "checkpoint-seconds",
-)
-_SINGLE = (
-    "suite",
-    "scale",
-    "seeds",
-    "model",
-    "data",
-    "original",
-    "tuning",
-    "out",
-    "jobs",
-    "shard",
-    "precision",
-    "quantize",
-    *_HARDWARE,
-)
+LOGGERS = ("csv", "tensorboard", "wandb")
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How one option is typed, read and recorded."""
+
+    help: str
+    read: read.Reader
+    commands: tuple[str, ...]
+    """These commands take it."""
+    metavar: str = "NAME"
+    takes: Literal["one", "several", "assignments", "nothing"] = "one"
+    recorded: Literal["as given", "without paths", "without names"] | None = None
+    """An option that can change a result is stated in its command, in this way."""
+    is_setting: bool = False
+    """The suite's settings have a field of this name."""
+    is_regime: bool = False
+    only_in: Literal["the command line", "the Python API"] | None = None
+
+
+def _option(help: str, reader: read.Reader, commands: str, **details: Any) -> Any:
+    flag = Flag(help, reader, tuple(commands.split()), **details)
+    if flag.takes == "assignments":
+        return field(default_factory=dict, metadata={"flag": flag})
+    return field(default={"one": None, "several": (), "nothing": False}[flag.takes], metadata={"flag": flag})
+
+
+def _several(help: str, reader: read.Reader, commands: str, **details: Any) -> Any:
+    return _option(help, reader, commands, takes="several", **details)
+
+
+_RUNS = "run audit tune"
+_LOCAL_SETTING: dict[str, Any] = {"recorded": "without paths", "is_setting": True}
 
 
 @dataclass(frozen=True)
 class Options:
-    suite: str
-    scale: str | None = None
-    methods: list[str] = field(default_factory=list)
-    regimes: dict[str, list[str]] = field(default_factory=dict)
-    seeds: int | None = None
-    model: str | None = None
-    data: str | None = None
-    original: str | None = None
-    retrain: list[str] = field(default_factory=list)
-    unlearned: list[str] = field(default_factory=list)
-    """For an audit: checkpoints to judge, in place of methods."""
-    forget: list[str] = field(default_factory=list)
-    tuning: str | None = None
-    """A file that `tune` wrote."""
-    out: str | None = None
-    jobs: int | None = None
-    shard: tuple[int, int] | None = None
-    """Which part, from 1, of how many."""
-    precision: str | None = None
-    quantize: str | None = None
-    accelerator: str | None = None
-    devices: int | None = None
-    num_nodes: int | None = None
-    strategy: str | None = None
-    micro_batch_size: int | None = None
-    activation_checkpointing: bool = False
-    checkpoint_seconds: int | None = None
-    dry_run: bool = False
-    overrides: dict[str, str] = field(default_factory=dict)
-    """`--set`: dotted names, and values as they were typed."""
+    """What the user asked for. A field is the flag of that name, and None or an empty value leaves the default.
 
+    Values are read when it is made, so a count may be given as text, and a single name in place of a list.
+    """
 
-def gather(flags: dict[str, Any], regime_flags: list[str], default_suite: str | None = None) -> Options:
-    """Merge parsed flags over the config file that they name."""
-    several = ["method", "retrain", "unlearned", "forget", *regime_flags]
-    config = _read_config(Path(flags["config"]), several) if flags.get("config") else {}
-    given = config | {name.replace("_", "-"): value for name, value in flags.items() if value is not None}
-    if given.setdefault("suite", default_suite) is None:
-        raise UsageError("Name a suite, as in --suite llm-entity. `list` shows them all.")
-    for name in _SINGLE:
-        if given.get(name) == "" and name != "suite":
-            raise UsageError(f"--{name} is empty. Give it a value, or leave it out.")
-    return Options(
-        suite=given["suite"],
-        scale=given.get("scale"),
-        methods=_names("method", given.get("method")),
-        regimes={name: _names(name, given[name]) for name in regime_flags if name in given},
-        seeds=count("seeds", given.get("seeds")),
-        model=given.get("model"),
-        data=given.get("data"),
-        original=given.get("original"),
-        retrain=_names("retrain", given.get("retrain"), at_commas=False),
-        unlearned=_names("unlearned", given.get("unlearned"), at_commas=False),
-        forget=_names("forget", given.get("forget"), at_commas=False),
-        tuning=given.get("tuning"),
-        out=given.get("out"),
-        jobs=count("jobs", given.get("jobs")),
-        shard=_shard(given.get("shard")),
-        precision=_choice(given, "precision", ("fp32", "bf16-mixed")),
-        quantize=_choice(given, "quantize", ("nf4",)),
-        accelerator=_choice(given, "accelerator", get_args(Accelerator)),
-        strategy=_choice(given, "strategy", get_args(Strategy)),
-        activation_checkpointing=_choice(given, "activation-checkpointing", ("true", "false")) == "true",
-        devices=count("devices", given.get("devices")),
-        num_nodes=count("num-nodes", given.get("num-nodes")),
-        micro_batch_size=count("micro-batch-size", given.get("micro-batch-size")),
-        checkpoint_seconds=count("checkpoint-seconds", given.get("checkpoint-seconds")),
-        dry_run=bool(flags.get("dry_run")),
-        overrides=config.get("set", {}) | dict(map(_assignment, flags.get("set") or ())),
+    suite: Any = _option(
+        "{suites}; or file.py:NAME", read.text_or_object, f"{_RUNS} list inspect submit", recorded="without paths"
+    )
+    _: KW_ONLY
+    scale: str | None = _option(
+        "tiny (default: minutes on a laptop), small (real data and model) or paper (GPUs)",
+        read.text,
+        f"{_RUNS} inspect submit claims",
+        recorded="as given",
+    )
+    method: Sequence[Any] = _several(
+        "methods to run, by name or as file.py:Class, or all; the controls always run",
+        read.names_or_objects,
+        "run tune submit",
+        recorded="as given",
+    )
+    retain: Sequence[str] = _several(
+        "retain set: {retain}; several make a grid",
+        read.names_or_objects,
+        "run tune",
+        recorded="as given",
+        is_regime=True,
+    )
+    sampler: Sequence[str] = _several(
+        "how forget and retain rows are paired: {sampler}; several make a grid",
+        read.names_or_objects,
+        "run tune",
+        recorded="as given",
+        is_regime=True,
+    )
+    seeds: int | None = _option(
+        "how many seeds (default: the scale's)", read.count, "run tune claims", metavar="N", recorded="as given"
+    )
+    model: Any = _option(
+        "the model to start from: a Hugging Face name or folder, a built-in classifier, or file.py:Class",
+        read.text_or_object,
+        f"{_RUNS} inspect",
+        **_LOCAL_SETTING,
+    )
+    data: str | Path | None = _option(
+        "a table, a folder or a hub name",
+        read.text,
+        f"{_RUNS} inspect submit verify claims",
+        metavar="PATH",
+        **_LOCAL_SETTING,
+    )
+    original: str | Path | None = _option(
+        "a language model's checkpoint or adapter that stands in for training the original",
+        read.text,
+        f"{_RUNS} inspect",
+        **_LOCAL_SETTING,
+    )
+    retrain: Sequence[str | Path] = _several(
+        "checkpoints that stand in for its retrains", read.whole_names, _RUNS, **_LOCAL_SETTING
+    )
+    unlearned: Sequence[str | Path] = _several(
+        "the checkpoints or adapters to judge", read.whole_names, "audit", recorded="without paths"
+    )
+    forget: Sequence[str] = _several(
+        "the people whose rows are taken out of one table",
+        read.whole_names,
+        f"{_RUNS} inspect",
+        recorded="without names",
+        is_setting=True,
+    )
+    precision: Literal["fp32", "bf16-mixed"] | None = _option(
+        "for language models: fp32 or bf16-mixed",
+        read.one_of("fp32", "bf16-mixed"),
+        _RUNS,
+        recorded="as given",
+        is_setting=True,
+    )
+    quantize: Literal["nf4"] | None = _option(
+        "QLoRA: hold a pretrained language model in 4 bits, and train adapters",
+        read.one_of("nf4"),
+        "run tune",
+        metavar="nf4",
+        recorded="as given",
+        is_setting=True,
+    )
+    metric: Sequence[Any] = _several(
+        "further metrics, as file.py:Class or installed by name", read.names_or_objects, _RUNS, recorded="without paths"
+    )
+    attack: Sequence[Any] = _several(
+        "further attacks, as file.py:Class or installed by name", read.names_or_objects, _RUNS, recorded="without paths"
+    )
+    eval_every: int | None = _option(
+        "measure forgetting and utility every N steps or rounds of unlearning",
+        read.count,
+        "run",
+        metavar="N",
+        recorded="as given",
+    )
+    set: Mapping[str, Any] = _option(
+        "change a setting or hyperparameter, as in npo.beta=0.5",
+        read.assignments,
+        f"{_RUNS} inspect",
+        metavar="KEY=VALUE",
+        takes="assignments",
+        recorded="as given",
+    )
+    sweep: Mapping[str, Any] = _option(
+        "run the grid of these hyperparameter values, as in npo.beta=0.1,0.5 lr=1e-4,1e-3",
+        read.assignments,
+        "run",
+        metavar="KEY=VALUES",
+        takes="assignments",
+        recorded="as given",
+    )
+    tuning: str | Path | None = _option(
+        "a tuning.json, whose best values replace the methods' defaults", read.text, "run", metavar="FILE"
+    )
+    logger: Any = _several(f"write training curves with {', '.join(LOGGERS)}", read.names_or_objects, _RUNS)
+    callbacks: Any = _several(
+        "Lightning callbacks for the methods' Trainers", read.names_or_objects, "run", only_in="the Python API"
+    )
+    out: str | Path | None = _option(
+        "where to write", read.text, f"{_RUNS} inspect export new-method submit board claims", metavar="FOLDER"
+    )
+    config: str | Path | None = _option(
+        "a YAML or JSON file of these flags; the command line outranks it",
+        read.text,
+        f"{_RUNS} inspect",
+        metavar="FILE",
+    )
+    jobs: int | None = _option(
+        "models to train side by side (default: up to 4 tiny ones, else 1)",
+        read.count,
+        f"{_RUNS} submit verify claims",
+        metavar="N",
+    )
+    shard: tuple[int, int] | None = _option(
+        "run only this part of the methods, beside others that share the cache",
+        read.shard,
+        "run",
+        metavar="I/N",
+        only_in="the command line",
+    )
+    accelerator: Accelerator | None = _option(
+        "cpu or cuda (default: cuda if there is one, but cpu for tiny models)",
+        read.one_of(*get_args(Accelerator)),
+        f"{_RUNS} submit verify claims",
+    )
+    devices: int | None = _option(
+        "processes on each node that share every model (default: 1)", read.count, _RUNS, metavar="N"
+    )
+    num_nodes: int | None = _option(
+        "nodes, under torchrun or srun", read.count, _RUNS, metavar="N", only_in="the command line"
+    )
+    strategy: Strategy | None = _option(
+        "for language models on several processes: ddp (default) or fsdp", read.one_of(*get_args(Strategy)), _RUNS
+    )
+    micro_batch_size: int | None = _option(
+        "rows of a language model's batch that a process takes at a time", read.count, _RUNS, metavar="N"
+    )
+    activation_checkpointing: bool = _option("recompute to save memory", read.switch, _RUNS, takes="nothing")
+    checkpoint_seconds: int | None = _option(
+        "how often a training saves its progress (default: 600)", read.count, _RUNS, metavar="N"
+    )
+    dry_run: bool = _option(
+        "check the input; show the plan and its memory",
+        read.switch,
+        "run audit",
+        takes="nothing",
+        only_in="the command line",
     )
 
+    def __post_init__(self) -> None:
+        for name, flag in FLAGS.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, flag.read(flag_name(name), value))
 
-def count(flag: str, text: str | None) -> int | None:
-    if text is None:
-        return None
-    if not text.isdecimal() or int(text) < 1:
-        raise UsageError(f"--{flag} is a count, a whole number from 1 up, and {text!r} is not.")
-    return int(text)
-
-
-def _choice(given: dict[str, Any], flag: str, values: tuple[str, ...]) -> str | None:
-    return require_known(f"--{flag}", given[flag], values) if flag in given else None
+    @property
+    def regimes(self) -> dict[str, Sequence[str]]:
+        """These are the flags of the data regime that were given."""
+        return {name: value for name, flag in FLAGS.items() if flag.is_regime and (value := getattr(self, name))}
 
 
-def _shard(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    part, _, parts = text.partition("/")
-    if not (part.isdecimal() and parts.isdecimal() and 1 <= int(part) <= int(parts)):
-        raise UsageError(f"--shard takes I/N, from 1/N to N/N, and {text!r} is not that.")
-    return int(part), int(parts)
+FLAGS: dict[str, Flag] = {option.name: option.metadata["flag"] for option in fields(Options)}
 
 
-def _names(flag: str, values: list[str] | None, at_commas: bool = True) -> list[str]:
-    """A person's name or a path may hold a comma."""
-    parts = (value.split(",") if at_commas and not is_file(value) else [value] for value in values or ())
-    names = [name.strip() for part in parts for name in part if name.strip()]
-    if values is not None and not names:
-        raise UsageError(f"--{flag} is empty. Give it a name, or leave it out.")
-    return list(dict.fromkeys(names))
+def flag_name(option: str) -> str:
+    """Return an option's name as a flag or a config file spells it."""
+    return option.replace("_", "-")
 
 
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise UsageError(f"--set takes key=value, as in --set npo.beta=0.5, and {text!r} has no '='.")
-    return name.strip(), value.strip()
+def gather(command: str, given: Mapping[str, Any]) -> Options:
+    """Make a command's options from the values that were given, over those of the config file that they name."""
+    given = {name: value for name, value in given.items() if not _is_absent(value)}
+    for name in given:
+        if name not in FLAGS:
+            raise unknown("option", name, [other for other, flag in FLAGS.items() if command in flag.commands])
+        if command not in FLAGS[name].commands:
+            raise misplaced(name, command)
+    config = _config_values(Path(read.text("config", given["config"]))) if "config" in given else {}
+    values = config | given
+    values.pop("config", None)
+    for name in config.keys() & given.keys():
+        if FLAGS[name].takes == "assignments":
+            values[name] = read.assignments(name, config[name]) | read.assignments(name, given[name])
+    if command in ("audit", "inspect"):
+        values.setdefault("suite", "llm-entity")
+    if "suite" not in values and command in FLAGS["suite"].commands:
+        raise UsageError("Name a suite, as in --suite llm-entity. `list` shows them all.")
+    options = Options(**values)
+    _check_audit(command, options)
+    return options
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Leaves every value as text, as a flag's is, and does not let a repeated key hide the first."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for key, _ in node.value:
-            if keys.count(key.value) > 1:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
+def misplaced(option: str, command: str) -> UsageError:
+    """Return the error for an option that belongs to another command."""
+    owner = "a run" if "run" in FLAGS[option].commands else FLAGS[option].commands[0]
+    return UsageError(f"--{flag_name(option)} is for {owner}, not for {command}. Leave it out.")
 
 
-def _read_config(path: Path, several: list[str]) -> dict[str, Any]:
-    text = read_text(path)
-    try:
-        if path.suffix.lower() == ".json":
-            # JSON is YAML, but for the tabs that it may be indented with.
-            text = json.dumps(json.loads(text), ensure_ascii=False)
-        content = yaml.load(text, _TextLoader) or {}
-    except json.JSONDecodeError as error:
-        raise UsageError(f"{path}, line {error.lineno} is not valid JSON: {error.msg}.") from None
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"{path}, line {mark.line + 1}" if mark else path
-        raise UsageError(f"{where} is not valid YAML: {getattr(error, 'problem', error)}.") from None
-    if not isinstance(content, dict):
-        raise UsageError(f"{path} must be YAML or JSON that maps flag names to values, as in `suite: llm-entity`.")
-    config: dict[str, Any] = {}
-    for name, value in content.items():
-        require_known(f"key in {path}:", name, [*_SINGLE, *several, "set"])
-        if name == "set":
-            config[name] = _flatten(path, value or {})
-            continue
-        values = value if name in several and isinstance(value, list) else [value]
-        if not all(isinstance(item, str) for item in values):
-            raise UsageError(f"{path}: {name!r} takes {'names' if name in several else 'one value'}.")
-        config[name] = values if name in several else value
-    return config
+def _is_absent(value: Any) -> bool:
+    return value is None or value is False or (isinstance(value, list | tuple | dict) and not value)
 
 
-def _flatten(path: Path, tree: Any, prefix: str = "") -> dict[str, str]:
-    if prefix and isinstance(tree, list) and all(isinstance(item, str) for item in tree):
-        tree = ",".join(tree)
-    if isinstance(tree, str) and prefix:
-        return {prefix.removesuffix("."): tree}
-    if not isinstance(tree, dict):
-        raise UsageError(f"{path}: under `set`, write each setting as `key: value`, as in `npo.beta: 0.5`.")
-    return {
-        name: leaf for key, value in tree.items() for name, leaf in _flatten(path, value, f"{prefix}{key}.").items()
-    }
+def _config_values(path: Path) -> dict[str, Any]:
+    allowed = {name: flag for name, flag in FLAGS.items() if flag.only_in != "the Python API"}
+    shapes = {flag_name(name): flag.takes for name, flag in allowed.items() if name not in ("config", "dry_run")}
+    return {key.replace("-", "_"): value for key, value in read_config(path, shapes).items()}
+
+
+def _check_audit(command: str, options: Options) -> None:
+    """Refuse the mixtures of a run and an audit that a config file could bring."""
+    if command in ("run", "tune") and options.unlearned:
+        raise UsageError("`unlearned` is for audit, not for a run. Put `audit` first.")
+    if command != "audit":
+        return
+    if not (options.original and options.unlearned):
+        raise UsageError("audit needs --original, the model before unlearning, and --unlearned, one or more after.")
+    if options.method or options.seeds or options.regimes or options.sweep:
+        raise UsageError("An audit runs no method and has no seeds. Take them out of the config file.")

@@ -1,23 +1,24 @@
 """Apply `--set` to a suite's settings and to methods' hyperparameters."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError, create_model
 
 from benchmark.core.errors import UsageError, unknown
+from benchmark.core.options import FLAGS
 from benchmark.core.suite import Settings
 
 if TYPE_CHECKING:
     from modules.learner import Learner
 
 Model = TypeVar("Model", bound=BaseModel)
-HAVE_FLAGS = ("model", "data", "original", "retrain", "forget", "precision", "quantize")
+SETTINGS_WITH_FLAGS = tuple(name for name, flag in FLAGS.items() if flag.is_setting)
 
 
 def setting_names(settings: type[BaseModel]) -> list[str]:
-    """The dotted name of every setting and of every group of settings."""
+    """Return the dotted name of every setting that `--set` takes, and of every group that can be unset."""
     names = []
     for name, field in settings.model_fields.items():
         kinds = get_args(field.annotation) or (field.annotation,)
@@ -25,10 +26,11 @@ def setting_names(settings: type[BaseModel]) -> list[str]:
         if not groups or type(None) in kinds:
             names.append(name)
         names += [f"{name}.{inner}" for group in groups for inner in setting_names(group)]
-    return [name for name in names if name not in HAVE_FLAGS]
+    return [name for name in names if name not in SETTINGS_WITH_FLAGS]
 
 
-def apply_to_settings(kind: type[Model], defaults: dict[str, Any], overrides: Mapping[str, str]) -> Model:
+def nested_settings(kind: type[BaseModel], defaults: dict[str, Any], overrides: Mapping[str, str]) -> dict[str, Any]:
+    """Return the nested defaults, with those of the overrides put in that name a setting."""
     values = copy.deepcopy(defaults)
     for name in setting_names(kind):
         if name in overrides:
@@ -40,21 +42,26 @@ def apply_to_settings(kind: type[Model], defaults: dict[str, Any], overrides: Ma
                 group[key] = group.get(key) or {}
                 group = group[key]
             group[leaf] = _value(overrides[name])
-    return _validate(kind, values, prefix="")
+    return values
+
+
+def apply_to_settings(kind: type[Model], defaults: dict[str, Any], overrides: Mapping[str, str]) -> Model:
+    """Return a suite's settings, checked against their types."""
+    return _validate(kind, nested_settings(kind, defaults, overrides), "--set", prefix="")
 
 
 def apply_to_method(
-    name: str, method: type["Learner"], defaults: Mapping[str, Any], overrides: Mapping[str, str]
-) -> tuple[dict[str, Any], bool]:
-    """All the method's hyperparameters, and whether the user set any."""
+    name: str, method: type["Learner"], defaults: Mapping[str, Any], overrides: Mapping[str, str], flag: str = "--set"
+) -> dict[str, Any]:
+    """Return all of a method's hyperparameters, checked against their annotations."""
     declared: dict[str, Any] = method.hyperparameters()
     chosen = {parameter: _value(text) for parameter, text in meant_for(name, method, overrides).items()}
     kind = create_model("Hyperparameters", __base__=Settings, **declared)
-    return _validate(kind, {**defaults, **chosen}, prefix=f"{name}.").model_dump(), bool(chosen)
+    return _validate(kind, {**defaults, **chosen}, flag, prefix=f"{name}.").model_dump()
 
 
 def meant_for(name: str, method: type["Learner"], values: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `values` that are hyperparameters of this method. `npo.lr` outranks `lr`."""
+    """Return those of `values` that are hyperparameters of this method. `npo.lr` outranks `lr`."""
     return {
         parameter: values[key]
         for parameter in method.hyperparameters()
@@ -64,29 +71,37 @@ def meant_for(name: str, method: type["Learner"], values: Mapping[str, Any]) -> 
 
 
 def refuse_unused(
-    overrides: Mapping[str, str],
-    settings: type[BaseModel],
-    methods: Mapping[str, type["Learner"]],
-    idle: list[str],
+    flag: str, keys: Collection[str], settings: list[str], methods: Mapping[str, type["Learner"]], idle: list[str]
 ) -> None:
-    """A setting that would change nothing is a mistake. `idle` names the methods that are not being run."""
-    known = setting_names(settings)
+    """Refuse a key that would change nothing. `idle` names the methods that are not being run."""
+    known = list(settings)
     for name, method in methods.items():
         known += [key for parameter in method.hyperparameters() for key in (parameter, f"{name}.{parameter}")]
-    for key in overrides:
-        if key in HAVE_FLAGS:
-            raise UsageError(f"--set {key} is not a setting. Use --{key}.")
+    for key in keys:
+        if key in SETTINGS_WITH_FLAGS:
+            raise UsageError(f"{flag} {key} is not a setting. Use --{key}.")
         if (owner := key.partition(".")[0]) in idle:
-            raise UsageError(f"--set {key} has no effect, since {owner} is not being run. Add it to --method.")
+            raise UsageError(f"{flag} {key} has no effect, since {owner} is not being run. Add it to --method.")
         if key not in known:
-            raise unknown("setting", key, list(dict.fromkeys(known)))
+            raise unknown("setting" if settings else "hyperparameter", key, list(dict.fromkeys(known)))
+
+
+def differing_settings(first: Any, second: Any, name: str = "") -> list[str]:
+    """Return the dotted names in which two results' settings differ.
+
+    A setting that one side lacks was added later, and changes nothing while it is off.
+    """
+    if isinstance(first, dict) and isinstance(second, dict):
+        keys = sorted(first.keys() | second.keys())
+        return [path for key in keys for path in differing_settings(first.get(key), second.get(key), f"{name}{key}.")]
+    return [name.removesuffix(".")] if first != second and (first or second) else []
 
 
 def _value(text: str) -> str | None:
     return None if text.lower() in ("none", "null") else text
 
 
-def _validate(kind: type[Model], values: dict[str, Any], prefix: str) -> Model:
+def _validate(kind: type[Model], values: dict[str, Any], flag: str, prefix: str) -> Model:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -94,4 +109,4 @@ def _validate(kind: type[Model], values: dict[str, Any], prefix: str) -> Model:
         name = prefix + ".".join(map(str, problem["loc"]))
         message = problem["msg"].removeprefix("Value error, ")
         given = "" if isinstance(problem["input"], dict) else f"={problem['input']}"
-        raise UsageError(f"--set {name}{given}: {message}." if name else f"{message}.") from None
+        raise UsageError(f"{flag} {name}{given}: {message}." if name else f"{message}.") from None

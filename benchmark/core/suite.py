@@ -1,27 +1,29 @@
-"""What a suite is. The runner works through these types alone, and knows no suite and no family."""
+"""What a suite is. The engine works through these types alone, and knows no suite and no family."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
-
-from modules import registry
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from benchmark.core.hardware import Hardware
     from benchmark.core.job import ModelJobs
+    from benchmark.core.methods import MethodConfig
+    from benchmark.core.plugins import Plugin
     from leaderboards.schema import Data, Result, Rule
     from leaderboards.tables import Table
-    from modules.learner import Learner
 
 
 FIRST_DEVELOPMENT_SEED = 1_000_000
-"""Tuning never sees a seed that a board could use."""
+"""Tuning starts at this seed, so it never sees one that a board could use."""
 RESERVED_NAMES = ("all", "original", "retrain", "random", "refuse")
-"""No method and no audited model may be called so."""
+"""No method and no audited model may have one of these names."""
+
+RowsByLabel = Mapping[str, list[dict[str, Any]]]
+"""This maps each board row's label to its per-example values, for the first seed."""
 
 
 def _split_at_commas(value: Any) -> Any:
@@ -29,48 +31,48 @@ def _split_at_commas(value: Any) -> Any:
 
 
 AT_COMMAS = BeforeValidator(_split_at_commas)
-"""For a setting that takes several values."""
+"""This annotates a setting that takes several values."""
 
 
 class Settings(BaseModel):
-    """The base of a suite's settings: everything that `--set` can change."""
+    """The base class of a suite's settings, which are everything that `--set` can change."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    unscored: ClassVar[frozenset[str]] = frozenset()
+    """These settings cannot change a score, so changing them leaves a row tuned."""
+
 
 @dataclass(frozen=True)
-class MethodConfig:
-    """A method with its hyperparameters, in one data regime."""
+class RunContext:
+    """What a suite is opened with, beside its settings."""
 
-    name: str
-    family: str
-    source: str
-    """What `--method` calls it. A user's class would not pickle, so each process loads it by this."""
-    hyperparameters: dict[str, Any]
-    regime: dict[str, str]
+    is_development: bool = False
+    """Tuning uses a development request and seeds, which no board uses."""
+    metrics: tuple["Plugin", ...] = ()
+    attacks: tuple["Plugin", ...] = ()
+    network: "Plugin | None" = None
+    load_data: Callable[[], Any] | None = None
+    """A user's suite brings this in place of the `data` setting's file."""
 
     @property
-    def method(self) -> type["Learner"]:
-        return registry.load(self.family, self.source)
+    def first_seed(self) -> int:
+        return FIRST_DEVELOPMENT_SEED if self.is_development else 0
 
 
 class Experiment(Protocol):
-    """A suite with its settings fixed and its data read. It describes jobs, and runs none."""
+    """A suite with its settings fixed and its data read. It describes jobs, and runs none.
+
+    `benchmark.families.base.BaseExperiment` implements it, and documents each member.
+    """
 
     data: "Data"
     rules: list["Rule"]
     recorded_settings: dict[str, Any]
-    """The settings as a result states them, with models pinned and no local path."""
     notes: list[str]
-    """What a reader of the board must know about this set-up."""
     retrain_count: int | None
-    """How many retrains exist, if it cannot train as many as are wanted."""
     lr_factor: float
-    """What the suite's tuned learning rates are multiplied by, for every method alike."""
-    is_as_tuned: bool
-    """Whether this is the set-up that those rates were searched for."""
     is_light: bool
-    """Whether its models are so small that each job should get one thread, and several run side by side."""
 
     def original(self, seed: int) -> "ModelJobs": ...
 
@@ -78,84 +80,79 @@ class Experiment(Protocol):
 
     def control(self, name: str, seed: int) -> "ModelJobs": ...
 
-    def unlearned(self, variant: MethodConfig, seed: int) -> "ModelJobs": ...
+    def unlearned(self, method: "MethodConfig", seed: int) -> "ModelJobs": ...
 
-    def for_method(self, variant: MethodConfig) -> "Experiment":
-        """This experiment, or one whose original and retrains are trained in the way that the method demands."""
-        return self
+    def supplied(self, source: str) -> "ModelJobs": ...
 
-    def prepare(self, download: bool) -> None:
-        """Refuse whatever would make the jobs fail. Without `download`, no weights are fetched."""
+    def for_method(self, method: "MethodConfig") -> "Experiment": ...
 
-    def memory(self, methods: Sequence[type["Learner"]], hardware: "Hardware") -> "Table":
-        """What each stage of a model that is not light would take on a device. It downloads no weights."""
+    def prepare(self, download: bool) -> None: ...
 
-    def reports(
-        self, results: Sequence["Result"], rows: Mapping[str, list[dict[str, Any]]]
-    ) -> dict[str, list["Table"]]:
-        """Further pages for the run folder, by file name. `rows` has each label's rows of the first seed."""
+    def memory(self, methods: Sequence[Any], hardware: "Hardware") -> list["Table"]: ...
 
-    def inspection(self) -> list["Table"]:
-        """What `inspect` shows beside the row counts."""
-        return []
+    def reports(self, results: Sequence["Result"], rows: RowsByLabel) -> dict[str, list["Table"]]: ...
 
-    def generated_splits(self) -> dict[str, str]:
-        """Files for the user to review, by their path in the run folder, if a part of the data was made for them."""
-        return {}
+    def verdicts(self, results: Sequence["Result"], rows: RowsByLabel) -> list["Table"]: ...
 
-    def plots(self, results: Sequence["Result"]) -> dict[str, "Figure"]:
-        """Pictures for the run folder, by file name."""
+    def inspection(self) -> list["Table"]: ...
 
+    def generated_splits(self) -> dict[str, str]: ...
 
-class Auditor(Protocol):
-    """An experiment whose settings take an `original`."""
-
-    def supplied(self, source: str) -> "ModelJobs":
-        """A model that was unlearned elsewhere."""
+    def plots(self, results: Sequence["Result"]) -> dict[str, "Figure"]: ...
 
 
 @dataclass(frozen=True)
 class Scale:
+    """One size of a suite: its data, its model and its budget."""
+
     summary: str
     settings: dict[str, Any]
     seeds: int
     min_retrains: int
     needs_data: str | None = None
-    """For a scale with no data of its own: what to give `--data`."""
+    """For a scale with no data of its own, this says what to give `--data`."""
     hyperparameters: dict[str, Any] | None = None
-    """A paper's own, named as in `--set`, over each method's defaults. None takes those of the suite's search."""
+    """These are a paper's own values, named as in `--set`. With None, the suite's search gives the values."""
 
 
 @dataclass(frozen=True)
-class Choice:
-    """A part of the data regime that has a flag of its own. Several values make a grid."""
+class RegimeFlag:
+    """The values that a suite accepts for a flag of the data regime, such as `--sampler`."""
 
-    summary: str
     default: str
     values: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Suite:
+    """A benchmark: a kind of request, its scales, its settings and its default methods."""
+
     name: str
     version: int
-    """Rises whenever results stop being comparable with earlier ones."""
+    """This rises whenever results stop being comparable with earlier ones."""
     summary: str
     family: str
-    """The folder of `modules/` that holds its methods."""
-    methods: tuple[str, ...]
-    """Those that run by default."""
-    controls: tuple[str, ...]
-    """Those beyond `retrain` and `original`."""
-    regimes: dict[str, Choice]
+    """This names the folder of `modules/` that holds its methods."""
+    methods: tuple[Any, ...]
+    """These run by default. Each is given as to `--method`, or as a class."""
     scales: dict[str, Scale]
-    """The first is the default, and the one that is tuned."""
+    """The first scale is the default, and the one that is tuned."""
     settings: type[Settings]
-    trials: int
-    """How many `tune` gives each method."""
-    columns: dict[str, str]
-    open: Callable[[Any, bool], Experiment]
-    """Takes the settings, and whether to use the development request, which no board uses."""
+    open: Callable[[Any, RunContext], Experiment]
+    """This reads the data that the settings name."""
+    controls: tuple[str, ...] = ()
+    """These run beside `retrain` and `original`."""
+    regimes: dict[str, RegimeFlag] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
+    """This maps the board's headings to metrics."""
+    trials: int = 10
+    """`tune` gives each method this many trials."""
     tuning_seeds: int = 1
+    tuned_values: str | None = None
+    """This is the path of a `tuning.json` that gives the methods' defaults."""
     splits_models: bool = False
-    """Whether its trainings take a strategy and micro-batches."""
+    """If this is set, its trainings take a strategy and micro-batches."""
+    takes_networks: bool = False
+    """If this is set, `--model` may be a user's `nn.Module`."""
+    load_data: Callable[[], Any] | None = None
+    """A user's suite reads its data with this."""

@@ -10,8 +10,11 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 @cache
 def keep_freed_memory() -> None:
-    """Every step frees its gradients and activations. In a virtual machine, faulting those pages in again can take
-    as long as the step's arithmetic. Tensors over 32 MiB are still handed back, so the heap does not fragment."""
+    """Tell glibc to keep freed memory. This cannot be undone, so only processes of our own call it.
+
+    Every step frees its gradients and activations. In a virtual machine, faulting those pages in again can take as
+    long as the step's arithmetic. Tensors over 32 MiB are still handed back, so the heap does not fragment.
+    """
     if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
         library = ctypes.CDLL(None)
         library.mallopt(_MMAP_THRESHOLD, 32 << 20)

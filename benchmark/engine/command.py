@@ -1,43 +1,65 @@
-"""The command that a result states."""
+"""Write the command that a result states. Results get shared, so it has no person's name and no local path."""
 
 import shlex
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from benchmark.core.options import Options
+from benchmark.core import plugins
+from benchmark.core.options import FLAGS, Flag, Options, flag_name
+from benchmark.core.suite import Suite
 from leaderboards.schema import Identity
 
 _PATH_SETTINGS = ("embedder", "ability.folder", "request.rows")
 
 
 def command_for(identity: Identity, options: Options) -> str:
-    """Results get shared, so it has no person's name and only the last part of a local path."""
-    is_audit = bool(options.unlearned)
-    flags: dict[str, list[str | None]] = {
-        "suite": [options.suite],
-        "scale": [options.scale],
-        "method": [None if is_audit else identity.source or identity.method],
-        **{flag: [value] for flag, value in identity.regime.items() if flag in options.regimes},
-        "seeds": [str(options.seeds) if options.seeds else None],
-        **{flag: [_short(getattr(options, flag))] for flag in ("model", "data", "original")},
-        **{flag: list(map(_short, getattr(options, flag))) for flag in ("retrain", "unlearned")},
-        "forget": ["NAME"] * len(options.forget),
-        **{flag: [getattr(options, flag)] for flag in ("precision", "quantize")},
-    }
-    # Another method's setting would be refused.
+    """Return the command that reproduces one row of a run."""
+    row_options = _narrowed(options, identity)
+    words = ["python", "-m", "benchmark", *(["audit"] if options.unlearned else [])]
+    for name, flag in FLAGS.items():
+        if flag.recorded and (value := getattr(row_options, name)):
+            words += [f"--{flag_name(name)}", *_words(flag, value)]
+    return shlex.join(words)
+
+
+def _narrowed(options: Options, identity: Identity) -> Options:
+    """Return the options that run this row alone. Another method's hyperparameter would be refused."""
     settings = {
-        key: _short(value) if key in _PATH_SETTINGS else value
-        for key, value in options.overrides.items()
+        key: _without_path(value) if key in _PATH_SETTINGS else value
+        for key, value in options.set.items()
         if key.partition(".")[0] in (*identity.settings, "columns")
         or key.removeprefix(f"{identity.method}.") in identity.hyperparameters
     }
     if identity.search and options.tuning:
-        settings = {key: str(identity.hyperparameters[key]) for key in identity.search.best} | settings
-    flags["set"] = [f"{key}={value}" for key, value in settings.items()]
-    words = [word for flag, values in flags.items() if any(values) for word in (f"--{flag}", *filter(None, values))]
-    return shlex.join(["python", "-m", "benchmark", *["audit"] * is_audit, *words])
-
-
-def _short(source: str | None) -> str | None:
-    return (
-        path.resolve().name if source and len(source) < 256 and (path := Path(source).expanduser()).exists() else source
+        searched = [key for key in identity.search.best if key not in identity.sweep]
+        settings = {key: identity.hyperparameters[key] for key in searched} | settings
+    regime: dict[str, Any] = {flag: identity.regime.get(flag, ()) for flag in options.regimes}
+    return replace(
+        options,
+        method=() if options.unlearned else [identity.source or identity.method],
+        set=settings,
+        sweep={f"{identity.method}.{key}": value for key, value in identity.sweep.items()},
+        **regime,
     )
+
+
+def _words(flag: Flag, value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{key}={text}" for key, text in value.items()]
+    items = value if flag.takes == "several" else [value]
+    if flag.recorded == "without names":
+        return ["NAME" for _ in items]
+    return [_without_path(item) if flag.recorded == "without paths" else str(item) for item in items]
+
+
+def _without_path(source: Any) -> str:
+    """Cut a local path to its last part. An object of the API is named as a plug-in."""
+    if not isinstance(source, str):
+        return source.name if isinstance(source, Suite) else plugins.source_of(source)
+    if plugins.is_file(source):
+        file, name = plugins.split_source(source)
+        return f"{file.name}:{name}" if name else file.name
+    path = Path(source).expanduser()
+    return path.resolve().name if len(source) < 256 and path.exists() else source

@@ -19,13 +19,15 @@ _LIBRARIES = (
 
 
 def usable_cores() -> int:
+    """Return how many cores this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def describe() -> dict[str, str]:
+    """Return the hardware and the versions that a result records."""
     import torch
 
-    found = {
+    facts = {
         "system": f"{platform.system()} {platform.machine()}",
         "processor": _processor(),
         "cores": str(usable_cores()),
@@ -35,8 +37,8 @@ def describe() -> dict[str, str]:
     }
     for library in _LIBRARIES:
         with suppress(PackageNotFoundError):
-            found[library] = version(library)
-    return found
+            facts[library] = version(library)
+    return facts
 
 
 def _processor() -> str:

@@ -1,19 +1,22 @@
-"""Which process of how many this one is: started alone, by torchrun, or by SLURM."""
+"""Find this process's rank and its hardware, whether it was started alone, by torchrun or by SLURM."""
 
 import os
 from dataclasses import dataclass
 
 from benchmark.core.errors import UsageError
+from benchmark.core.hardware import Hardware
 from benchmark.core.options import Options
 
 
 @dataclass(frozen=True)
 class Topology:
+    """How many processes a run has, and which of them this is."""
+
     devices: int = 1
     num_nodes: int = 1
     rank: int = 0
     is_launched: bool = False
-    """Whether something else has started all the processes."""
+    """If this is set, a launcher has started all the processes."""
 
     @property
     def processes(self) -> int:
@@ -21,17 +24,41 @@ class Topology:
 
 
 def find_topology(options: Options) -> Topology:
-    """Also refuses flags that cannot work together, before anything loads."""
-    place = _under_torchrun(options) or _under_slurm(options) or Topology(options.devices or 1, options.num_nodes or 1)
-    if place.num_nodes > 1 and not (place.is_launched or options.dry_run):
+    """Return the run's topology. Flags that cannot work together are refused here, before anything loads."""
+    topology = (
+        _under_torchrun(options) or _under_slurm(options) or Topology(options.devices or 1, options.num_nodes or 1)
+    )
+    if topology.num_nodes > 1 and not (topology.is_launched or options.dry_run):
         raise UsageError("--num-nodes needs torchrun or srun to start the command on every node.")
-    if options.strategy and place.processes == 1:
+    if options.strategy and topology.processes == 1:
         raise UsageError(f"--strategy {options.strategy} needs several processes. Add --devices 2 or more.")
     if options.quantize and options.strategy == "fsdp":
         raise UsageError("FSDP cannot split 4-bit weights. Use --strategy ddp with --quantize.")
-    if (options.jobs or 1) > 1 and place.processes > 1:
+    if (options.jobs or 1) > 1 and topology.processes > 1:
         raise UsageError("--jobs runs several models side by side, and --devices splits one. Use one of them.")
-    return place
+    return topology
+
+
+def choose_hardware(options: Options, topology: Topology, is_light: bool) -> Hardware:
+    """Return the run's hardware. Tiny models stay on the CPU unless the user says otherwise."""
+    import torch
+
+    gpus = torch.cuda.device_count()
+    accelerator = options.accelerator or ("cuda" if gpus and not is_light else "cpu")
+    if accelerator == "cuda" and gpus < topology.devices and not options.dry_run:
+        raise UsageError(
+            f"This node has {gpus} CUDA GPUs, and the run needs {topology.devices}. "
+            "Lower --devices, or add --accelerator cpu."
+        )
+    return Hardware(
+        accelerator,
+        topology.devices,
+        topology.num_nodes,
+        options.strategy or Hardware.strategy,
+        options.micro_batch_size,
+        options.activation_checkpointing,
+        options.checkpoint_seconds or Hardware.checkpoint_seconds,
+    )
 
 
 def _under_torchrun(options: Options) -> Topology | None:
@@ -48,7 +75,7 @@ def _under_torchrun(options: Options) -> Topology | None:
 
 
 def _under_slurm(options: Options) -> Topology | None:
-    """A batch script has SLURM's variables too, but only srun starts a step with several tasks."""
+    """Return the topology under srun. A batch script has SLURM's variables too, but no step with several tasks."""
     tasks, devices, nodes = int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)), options.devices or 1, options.num_nodes or 1
     if tasks == 1 or options.shard:
         return None

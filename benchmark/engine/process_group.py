@@ -1,77 +1,78 @@
-"""Several processes on one job. The first owns the sweep, the cache and the screen; the others wait for its jobs."""
+"""Several processes on one job. Rank 0 owns the sweep, the cache and the screen; the others wait for its jobs."""
 
 import multiprocessing
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from multiprocessing.connection import wait
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
 
-from benchmark.core.job import Job, Outcome, Workspace
+from benchmark.core import snapshots
+from benchmark.core.job import Job, Outcome, Workspace, ignore_progress
 from benchmark.engine import worker
 from benchmark.engine.launch import Topology
+from benchmark.training import collectives
+from benchmark.training.loggers import Destinations, JobLogger
 
-Item = TypeVar("Item")
-Found = TypeVar("Found")
-
-# The others wait while the first downloads a model, or waits for another run's lock.
+# The others wait while rank 0 downloads a model, or waits for another run's lock.
 _PATIENCE = timedelta(days=2)
 _SECONDS_TO_FAIL_TOGETHER = 20
-_GO_ON = "Finished work is cached: run the same command to go on."
+_LOST_WORKER = "A worker process has gone, perhaps killed for lack of memory."
 _messages: Any = None
-_is_alone = False
 
 
-def follow(place: Topology, environment: dict[str, str] | None = None) -> int:
-    """Work on the first process's jobs until it has no more."""
+def serve(topology: Topology, environment: dict[str, str] | None = None) -> int:
+    """Work on rank 0's jobs until it has no more. A process that rank 0 has started is given its `environment`."""
     if environment:
         os.environ.update(environment)
         worker.start_child()
-    _join(place)
+    _join(topology)
     try:
         while order := _broadcast(None):
-            job, workspace, threads = order
+            job, workspace, threads, is_logged = snapshots.unpack(order)
             torch.set_num_threads(threads)
+            # Logging takes part in exchanges, so all processes log or none does. Only rank 0's values are kept.
+            logger = JobLogger(Destinations(), job.log_name, "", {}) if is_logged else None
             with TemporaryDirectory() as scratch:
-                _attempt_together(job, replace(workspace, folder=Path(scratch), is_writer=False))
+                _attempt_together(job, replace(workspace, folder=Path(scratch), is_rank_zero=False, logger=logger))
     except RuntimeError:
-        # Another process has gone, and the first one or the launcher says so.
+        # Another process has gone, and rank 0 or the launcher says so.
         os._exit(2)
     dist.destroy_process_group()
     return 0
 
 
 @contextmanager
-def leading(place: Topology) -> Iterator[None]:
+def as_rank_zero(topology: Topology) -> Iterator[None]:
     """Start the other processes, unless a launcher has, and dismiss them at the end."""
-    followers, is_over = [], threading.Event()
-    if not place.is_launched:
+    others, is_over = [], threading.Event()
+    if not topology.is_launched:
         from lightning.fabric.plugins.environments.lightning import find_free_network_port
 
         address = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(find_free_network_port())}
         os.environ.update(address)
-        for rank in range(1, place.processes):
-            arguments = replace(place, rank=rank), address
-            followers.append(multiprocessing.get_context("spawn").Process(target=follow, args=arguments, daemon=True))
-            followers[-1].start()
-        threading.Thread(target=_watch, args=(followers, is_over), daemon=True).start()
-    _join(place)
+        for rank in range(1, topology.processes):
+            arguments = replace(topology, rank=rank), address
+            others.append(multiprocessing.get_context("spawn").Process(target=serve, args=arguments, daemon=True))
+            others[-1].start()
+        threading.Thread(target=_watch, args=(others, is_over), daemon=True).start()
+    _join(topology)
     try:
         yield
     except (KeyboardInterrupt, SystemExit):
         # The others may be in the middle of a job, where they would not hear a dismissal.
         is_over.set()
-        for follower in followers:
-            follower.kill()
+        for process in others:
+            process.kill()
         raise
     finally:
         if not is_over.is_set():
@@ -81,57 +82,31 @@ def leading(place: Topology) -> Iterator[None]:
                 dist.destroy_process_group()
 
 
-def lead(job: Job, workspace: Workspace) -> Outcome:
-    """Run a job on every process."""
+def run_everywhere(job: Job, workspace: Workspace) -> Outcome:
+    """Run a job on every process. Rank 0 calls this."""
+    shared = replace(workspace, report=ignore_progress, logger=None)
+    order = snapshots.pack((job, shared, torch.get_num_threads(), workspace.logger is not None))
     try:
-        _broadcast((job, replace(workspace, report=_ignore), torch.get_num_threads()))
+        _broadcast(order)
         return _attempt_together(job, workspace)
     except RuntimeError:
-        _abort("A worker process has gone, perhaps killed for lack of memory.")
+        _abort(_LOST_WORKER)
 
 
-def work_alone(job: Job, workspace: Workspace) -> Outcome:
-    """Run a job in this process only. The others are waiting for the next one, and would answer no `gather`."""
-    global _is_alone
-    _is_alone = True
-    try:
-        return worker.attempt(job, workspace)
-    finally:
-        _is_alone = False
-
-
-def spread(items: Sequence[Item], work: Callable[[Sequence[Item]], list[Found]]) -> list[Found]:
-    """Each process works on a run of the items, and all get every result, in order."""
-    if _is_alone or not dist.is_initialized():
-        return work(items) if items else []
-    rank, size = dist.get_rank(), dist.get_world_size()
-    own = items[rank * len(items) // size : (rank + 1) * len(items) // size]
-    return [found for part in gather(work(own) if own else []) for found in part]
-
-
-def gather(value: Found, group: Any = None) -> list[Found]:
-    """Every process's value."""
-    if _is_alone or not dist.is_initialized():
-        return [value]
-    values: list[Any] = [None] * dist.get_world_size()
-    dist.all_gather_object(values, value, group)
-    return values
-
-
-def _join(place: Topology) -> None:
+def _join(topology: Topology) -> None:
     global _messages
     # Lightning reads these, whoever started the processes.
     os.environ.update(
-        RANK=str(place.rank),
-        LOCAL_RANK=str(place.rank % place.devices),
-        GROUP_RANK=str(place.rank // place.devices),
-        WORLD_SIZE=str(place.processes),
+        RANK=str(topology.rank),
+        LOCAL_RANK=str(topology.rank % topology.devices),
+        GROUP_RANK=str(topology.rank // topology.devices),
+        WORLD_SIZE=str(topology.processes),
     )
-    has_gpus = torch.cuda.device_count() >= place.devices
+    has_gpus = torch.cuda.device_count() >= topology.devices
     if has_gpus:
-        torch.cuda.set_device(place.rank % place.devices)
+        torch.cuda.set_device(topology.rank % topology.devices)
     dist.init_process_group("cpu:gloo,cuda:nccl" if has_gpus else "gloo", timeout=_PATIENCE)
-    # A group of their own, so that a process which has left a job early cannot answer one that is still in it.
+    # Messages have a group of their own, so that a process which has left a job early cannot answer one still in it.
     _messages = dist.new_group(backend="gloo", timeout=_PATIENCE)
 
 
@@ -147,30 +122,25 @@ def _attempt_together(job: Job, workspace: Workspace) -> Outcome:
     except OSError as error:
         _abort(f"{error}.")
     # If this process failed alone, the others are waiting for its gradients and always will be.
-    alone = threading.Timer(
-        _SECONDS_TO_FAIL_TOGETHER, _abort, [f"{job.label} failed in one process:\n{outcome.traceback}"]
-    )
+    cause = f"{job.label} failed in one process:\n{outcome.traceback}"
+    alone = threading.Timer(_SECONDS_TO_FAIL_TOGETHER, _abort, [cause])
     if outcome.status == "failed":
         alone.start()
     try:
-        outcomes = gather(outcome, _messages)
+        outcomes = collectives.gather(outcome, _messages)
     finally:
         alone.cancel()
     return next((other for other in outcomes if other.status != "ok"), outcome)
 
 
-def _watch(followers: list[Any], is_over: threading.Event) -> None:
-    """On GPUs, a collective call would wait for a dead process for ever."""
-    wait([follower.sentinel for follower in followers])
+def _watch(others: list[Any], is_over: threading.Event) -> None:
+    """End the run when another process dies. On GPUs, a collective call would wait for it for ever."""
+    wait([process.sentinel for process in others])
     # One that stopped on SIGTERM has just checkpointed with this one, which is about to stop too.
     if not is_over.wait(timeout=5):
-        _abort("A worker process has gone, perhaps killed for lack of memory.")
+        _abort(_LOST_WORKER)
 
 
 def _abort(cause: str) -> NoReturn:
-    print(f"\nerror: {cause} {_GO_ON}", file=sys.stderr, flush=True)
+    print(f"\nerror: {cause} Finished work is cached: run the same command to go on.", file=sys.stderr, flush=True)
     os._exit(2)
-
-
-def _ignore(share: float) -> None:
-    pass

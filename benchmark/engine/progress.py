@@ -14,6 +14,8 @@ _SECONDS_BETWEEN_LINES = 60
 
 
 class Progress:
+    """Shows the running jobs and the time left, for as long as it is entered."""
+
     def __init__(self, jobs: Sequence[Job], console: Console) -> None:
         self._console = console
         self._jobs = {job.key: job for job in jobs}
@@ -53,6 +55,10 @@ class Progress:
         left = self._update_overall()
         if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._log(f"{self._jobs[key].label}: {share:.0%}", left)
+
+    def say(self, message: str) -> None:
+        """Print a line that stays, on a terminal too."""
+        self._console.out(message)
 
     def finish(self, job: Job, status: str) -> None:
         if job.key in self._running:

@@ -2,86 +2,139 @@
 
 import json
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 
 from benchmark.cache.store import Cache
 from benchmark.core.errors import UsageError
-from benchmark.core.job import ROWS_FILE, ModelJobs, Outcome
+from benchmark.core.job import Job
 from benchmark.engine.environment import usable_cores
-from benchmark.engine.plan import Entry, Plan
+from benchmark.engine.plan import BoardRow, Plan
+from benchmark.engine.results import example_rows, result_of
 from benchmark.engine.scheduler import Scheduler
+from benchmark.engine.worker import Worker
 from leaderboards import tables
 from leaderboards.files import write_atomically, write_result
-from leaderboards.schema import Evidence, Result, Run
+from leaderboards.schema import Result
 from leaderboards.site import write_site
-from leaderboards.verdict import judge
+from leaderboards.tables import Table
 
 _MAX_DEFAULT_WORKERS = 4
 _OTHER_OUT = "Give --out a folder that you can write to."
 
 
-def preview(plan: Plan) -> list[tables.Table]:
-    """What a run would do, how much of it is cached, and the memory that it would take."""
-    cache, entries = Cache(), plan.board()
-    scheduler = Scheduler(plan.jobs(entries), cache)
-    plan.experiment.prepare(download=False)
-    rows = []
-    for entry in entries:
-        identity, cells = entry.identity, entry.cells
-        models = sum(cell.model.key in scheduler.outcomes for cell in cells)
-        evaluations = sum(cell.evaluation.key in scheduler.outcomes for cell in cells)
-        searched = plan.methods[identity.method].search_space if identity.role == "method" else {}
-        described = ", ".join(f"{name} {identity.hyperparameters[name]}" for name in searched)
-        described += f" ({identity.tuning})" if searched else ""
-        rows.append([identity.label, described, *(f"{count} of {len(cells)}" for count in (models, evaluations))])
-    data = plan.experiment.data
-    notes = [
-        f"Data: {data.name}; " + ", ".join(f"{count} {name}" for name, count in data.rows.items() if "/" not in name),
-        *plan.experiment.notes,
-        f"Settings: {json.dumps(plan.experiment.recorded_settings, ensure_ascii=False)}",
-        f"{len(scheduler.pending)} jobs would run. Cache: {cache.root}. Results would go to {plan.out}.",
-    ]
-    header = ["Row", "Hyperparameters", "Models cached", "Evaluations cached"]
-    memory = [] if plan.experiment.is_light else [plan.experiment.memory(list(plan.methods.values()), plan.hardware)]
-    return [*memory, tables.Table(f"Plan for {plan.suite.name}, {plan.scale}", header, rows, notes)]
+@dataclass(frozen=True)
+class Report:
+    """What a run has found. A shard has results, and no tables."""
+
+    results: list[Result]
+    out: Path
+    board: list[Table] = field(default_factory=list)
+    verdicts: list[Table] = field(default_factory=list)
+
+    @property
+    def has_failures(self) -> bool:
+        """This says whether a row diverged or failed, or the retrains could judge no row."""
+        if any(result.status in ("diverged", "failed") for result in self.results):
+            return True
+        has_retrains = any(result.evidence.retrains for result in self.results)
+        return bool(self.board) and has_retrains and all(result.score.mean is None for result in self.results)
 
 
-def measure(plan: Plan, entries: Sequence[Entry], console: Console) -> list[Result]:
-    """One result per entry. Tracebacks of jobs that failed go to `errors.log` in the run folder."""
-    cache, jobs = Cache(), plan.jobs(entries)
-    scheduler = Scheduler(jobs, cache)
+def run(plan: Plan, console: Console) -> Report:
+    """Measure the whole board, and write results, per-example rows and pages to the run folder."""
+    rows = plan.board()
+    for line in _write_generated_splits(plan):
+        console.out(f"note: {line}")
+    results = measure(plan, rows, console)
+    first_seed_rows = {}
+    for row, result in zip(rows, results, strict=True):
+        stem = plan.file_stem(row)
+        write_result(plan.out / "results" / f"{stem}.json", result)
+        if examples := example_rows(row):
+            lines = (json.dumps(example, ensure_ascii=False) + "\n" for example in examples)
+            write_atomically(plan.out / "rows" / f"{stem}.jsonl", "".join(lines))
+            first_seed_rows[result.label] = [example for example in examples if example["seed"] == examples[0]["seed"]]
+    if plan.options.shard:
+        return Report(results, plan.out)
+    write_site(results, plan.out)
+    for name, page in plan.experiment.reports(results, first_seed_rows).items():
+        write_atomically(plan.out / name, "\n".join(map(tables.markdown, page)))
+    for name, figure in plan.experiment.plots(results).items():
+        figure.savefig(plan.out / name, dpi=110)
+    if plan.destinations:
+        from benchmark.engine.curves import log_summary
+
+        log_summary(results, plan.destinations)
+    wants_verdicts = plan.options.unlearned or plan.options.forget
+    verdicts = plan.experiment.verdicts(results, first_seed_rows) if wants_verdicts else []
+    return Report(results, plan.out, tables.board(results), verdicts)
+
+
+def measure(plan: Plan, rows: Sequence[BoardRow], console: Console) -> list[Result]:
+    """Return one result for each row. Tracebacks of jobs that failed go to `errors.log` in the run folder."""
+    cache, jobs = Cache(), plan.jobs(rows)
     _require_writable(plan.out, _OTHER_OUT)
+    for job in jobs:
+        cache.adopt(job)
+    scheduler = Scheduler(jobs, cache)
+    logged_live: set[str] = set()
     if scheduler.pending:
         _require_writable(cache.root, "Set UNLEARNBENCH_CACHE to a folder that you can write to.")
         plan.experiment.prepare(download=True)
-        _work(plan, scheduler, console)
-    tracebacks = {trace: job.label for job in reversed(jobs) if (trace := scheduler.outcomes[job.key].traceback)}
-    if tracebacks:
-        log = plan.out / "errors.log"
-        write_atomically(log, "\n".join(f"{label}\n{trace}" for trace, label in tracebacks.items()))
-        console.out(f"Some jobs failed. Their tracebacks are in {log}.")
-    results = [_result(plan, entry, scheduler.outcomes) for entry in entries]
+        logged_live = _work(plan, scheduler, console)
+    if plan.destinations:
+        from benchmark.engine.curves import replay_cached
+
+        replay_cached(jobs, plan.destinations, logged_live)
+    _write_tracebacks(plan, jobs, scheduler, console)
+    results = [result_of(plan, row, scheduler.outcomes) for row in rows]
     for result in results:
         for run in result.evidence.runs if result.seed_scores else ():
             cache.keep_score(run.model, result.seed_scores[run.seed])
     return results
 
 
-def inspect(plan: Plan) -> list[tables.Table]:
-    """What the data looks like. Splits that were made for it are written out."""
+def preview(plan: Plan) -> list[Table]:
+    """Describe what a run would do, how much of it is cached, and the memory that it would take."""
+    cache, rows, experiment = Cache(), plan.board(), plan.experiment
+    scheduler = Scheduler(plan.jobs(rows), cache)
+    experiment.prepare(download=False)
+    lines = []
+    for row in rows:
+        identity = row.identity
+        models = sum(jobs.model.key in scheduler.outcomes for jobs in row.runs)
+        evaluations = sum(all(job.key in scheduler.outcomes for job in jobs.evaluations) for jobs in row.runs)
+        searched = plan.methods[identity.method].search_space if identity.method in plan.methods else {}
+        described = ", ".join(f"{name} {identity.hyperparameters[name]}" for name in searched)
+        described += f" ({identity.tuning})" if searched else ""
+        lines.append([identity.label, described, *(f"{count} of {len(row.runs)}" for count in (models, evaluations))])
+    counts = ", ".join(f"{count} {name}" for name, count in experiment.data.rows.items() if "/" not in name)
+    notes = [
+        f"Data: {experiment.data.name}; {counts}",
+        *experiment.notes,
+        f"Settings: {json.dumps(experiment.recorded_settings, ensure_ascii=False)}",
+        f"{len(scheduler.pending)} jobs would run. Cache: {cache.root}. Results would go to {plan.out}.",
+    ]
+    header = ["Row", "Hyperparameters", "Models cached", "Evaluations cached"]
+    memory = [] if experiment.is_light else experiment.memory(list(plan.methods.values()), plan.hardware)
+    return [*memory, Table(f"Plan for {plan.suite.name}, {plan.scale}", header, lines, notes)]
+
+
+def inspect(plan: Plan) -> list[Table]:
+    """Describe the data. Splits that were generated for it are written out."""
     data = plan.experiment.data
-    rows = [[name, f"{count:,}"] for name, count in data.rows.items() if "/entity-" not in name and name != "members"]
-    counts = tables.Table(f"Rows of {data.name} (hash {data.hash})", ["Split", "Rows"], rows, _hand_out(plan))
+    lines = [[name, f"{count:,}"] for name, count in data.rows.items() if "/entity-" not in name and name != "members"]
+    counts = Table(f"Rows of {data.name} (hash {data.hash})", ["Split", "Rows"], lines, _write_generated_splits(plan))
     return [counts, *plan.experiment.inspection()]
 
 
-def _hand_out(plan: Plan) -> list[str]:
-    """Returns what to tell the user. A file that is there may have been corrected, so it stays."""
+def _write_generated_splits(plan: Plan) -> list[str]:
+    """Return what to tell the user. A file that is already there may have been corrected, so it stays."""
     if not (files := {plan.out / name: text for name, text in plan.experiment.generated_splits().items()}):
         return []
     _require_writable(plan.out, _OTHER_OUT)
@@ -91,40 +144,28 @@ def _hand_out(plan: Plan) -> list[str]:
     return [*plan.experiment.notes, f"Review them in {path.parent}. To use your corrections, give --data that folder."]
 
 
-def run(plan: Plan, console: Console) -> tuple[list[Result], dict[str, list[tables.Table]]]:
-    """Measure the whole board, and write results, per-example rows and pages to the run folder."""
-    entries = plan.board()
-    for line in _hand_out(plan):
-        console.out(f"note: {line}")
-    results = measure(plan, entries, console)
-    first_rows = {}
-    for entry, result in zip(entries, results, strict=True):
-        stem, rows = plan.file_stem(entry), _example_rows(entry)
-        write_result(plan.out / "results" / f"{stem}.json", result)
-        if rows:
-            lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-            write_atomically(plan.out / "rows" / f"{stem}.jsonl", "".join(lines))
-            first_rows[result.label] = [row for row in rows if row["seed"] == rows[0]["seed"]]
-    if plan.options.shard:
-        return results, {}
-    write_site(results, plan.out)
-    pages = plan.experiment.reports(results, first_rows)
-    for name, page in pages.items():
-        write_atomically(plan.out / name, "\n".join(map(tables.markdown, page)))
-    for name, figure in plan.experiment.plots(results).items():
-        figure.savefig(plan.out / name, dpi=110)
-    return results, pages | {"board.md": tables.board(results)}
-
-
-def _work(plan: Plan, scheduler: Scheduler, console: Console) -> None:
+def _work(plan: Plan, scheduler: Scheduler, console: Console) -> set[str]:
+    """Run the pending jobs, and return the keys of those that this very process took on."""
     from benchmark.engine import process_group
 
-    cores, is_light, place = usable_cores(), plan.experiment.is_light, plan.place
-    workers = plan.options.jobs or (min(cores, _MAX_DEFAULT_WORKERS) if is_light and place.processes == 1 else 1)
-    workers = min(workers, len(scheduler.pending))
-    threads = 1 if is_light else max(cores // (workers * place.devices), 1)
-    with process_group.leading(place) if place.processes > 1 and not place.is_launched else nullcontext():
-        scheduler.run(workers, threads, plan.hardware, console)
+    cores, is_light, topology = usable_cores(), plan.experiment.is_light, plan.topology
+    count = plan.options.jobs or (min(cores, _MAX_DEFAULT_WORKERS) if is_light and topology.processes == 1 else 1)
+    count = min(count, len(scheduler.pending))
+    threads = 1 if is_light else max(cores // (count * topology.devices), 1)
+    taken_here = {job.key for job in scheduler.pending} if count == 1 else set()
+    must_start_others = topology.processes > 1 and not topology.is_launched
+    with process_group.as_rank_zero(topology) if must_start_others else nullcontext():
+        scheduler.run(Worker(Cache(), threads, plan.hardware, plan.destinations), count, console)
+    return taken_here
+
+
+def _write_tracebacks(plan: Plan, jobs: Sequence[Job], scheduler: Scheduler, console: Console) -> None:
+    # A job inherits its parent's failure, so each traceback is filed under the first job that has it.
+    labels = {trace: job.label for job in reversed(jobs) if (trace := scheduler.outcomes[job.key].traceback)}
+    if labels:
+        log = plan.out / "errors.log"
+        write_atomically(log, "\n".join(f"{label}\n{trace}" for trace, label in labels.items()))
+        console.out(f"Some jobs failed. Their tracebacks are in {log}.")
 
 
 def _require_writable(folder: Path, fix: str) -> None:
@@ -133,42 +174,3 @@ def _require_writable(folder: Path, fix: str) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UsageError(f"Cannot write to {folder}: {error.strerror}. {fix}") from None
-
-
-def _result(plan: Plan, entry: Entry, outcomes: Mapping[str, Outcome]) -> Result:
-    def runs(cells: Sequence[ModelJobs]) -> list[Run]:
-        return [
-            Run(
-                seed=cell.seed,
-                model=cell.model.key,
-                cost=outcomes[cell.model.key].cost,
-                **outcomes[cell.evaluation.key].model_dump(include={"status", "cause", "measurement"}),
-            )
-            for cell in cells
-        ]
-
-    evidence = Evidence(
-        rules=plan.experiment.rules,
-        runs=runs(entry.cells),
-        originals=runs(entry.originals),
-        retrains=runs(entry.retrains),
-        ordinary_retrains=[] if entry.retrains is plan.retrains else runs(plan.retrains),
-    )
-    return Result(
-        **dict(entry.identity),
-        **dict(judge(evidence)),
-        data=plan.experiment.data,
-        environment=outcomes[entry.cells[0].model.key].environment,
-        columns=plan.suite.columns,
-        evidence=evidence,
-    )
-
-
-def _example_rows(entry: Entry) -> list[dict[str, Any]]:
-    paths = {cell.seed: Cache().folder(cell.evaluation) / ROWS_FILE for cell in entry.cells}
-    return [
-        {"seed": seed, **json.loads(line)}
-        for seed, path in paths.items()
-        if path.exists()
-        for line in path.read_bytes().splitlines()
-    ]

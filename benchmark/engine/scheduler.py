@@ -1,25 +1,26 @@
-"""Runs the jobs that the cache lacks, each after its parents."""
+"""Run the jobs that the cache lacks, each after its parents."""
 
 import multiprocessing
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
 from functools import partial
 
 from rich.console import Console
 
 from benchmark.cache.store import Cache
+from benchmark.core import snapshots
 from benchmark.core.errors import UsageError
-from benchmark.core.hardware import Hardware
 from benchmark.core.job import Job, Outcome
-from benchmark.engine import worker
 from benchmark.engine.progress import Progress
+from benchmark.engine.worker import Worker, perform_in_child, start_child
 
 
 class Scheduler:
+    """Knows the outcome of each job that is done, and runs the others. `jobs` lists parents before their children."""
+
     def __init__(self, jobs: Sequence[Job], cache: Cache) -> None:
-        """`jobs` lists parents before their children."""
-        self.cache = cache
         self.outcomes: dict[str, Outcome] = {}
         self.pending: list[Job] = []
         for job in jobs:
@@ -29,35 +30,41 @@ class Scheduler:
             else:
                 self.pending.append(job)
 
-    def run(self, workers: int, threads: int, hardware: Hardware, console: Console) -> None:
+    def run(self, worker: Worker, count: int, console: Console) -> None:
+        """Run the pending jobs: in this process, or if `count` is over 1, in so many others."""
         with Progress(self.pending, console) as progress:
-            if workers == 1:
-                while job := self._take_ready(progress):
-                    outcome = worker.perform(job, self.cache, threads, hardware, partial(progress.advance, job.key))
-                    self._finish(job, outcome, progress)
-            else:
-                self._run_side_by_side(workers, threads, hardware, progress)
+            if count > 1:
+                self._run_side_by_side(worker, count, progress)
+                return
+            while job := self._take_ready(progress):
+                self._finish(job, worker.perform(job, partial(progress.advance, job.key), progress.say), progress)
 
-    def _run_side_by_side(self, workers: int, threads: int, hardware: Hardware, progress: Progress) -> None:
+    def _run_side_by_side(self, worker: Worker, count: int, progress: Progress) -> None:
+        # A logger object belongs to this process. It gets the curves from the cache afterwards.
+        worker = replace(worker, destinations=replace(worker.destinations, objects=()))
         context = multiprocessing.get_context("spawn")
         updates = context.SimpleQueue()
         gpus = None
-        if hardware.accelerator == "cuda":
+        if worker.hardware.accelerator == "cuda":
             import torch
 
             gpus = context.SimpleQueue()
-            for index in range(workers):
+            for index in range(count):
                 gpus.put(index % torch.cuda.device_count())
         running: dict[Future[Outcome], Job] = {}
         others = set(multiprocessing.active_children())
-        with ProcessPoolExecutor(workers, context, worker.start_child, (updates, gpus)) as pool:
+        with ProcessPoolExecutor(count, context, start_child, (updates, gpus)) as pool:
             try:
                 while self.pending or running:
-                    while len(running) < workers and (job := self._take_ready(progress)):
-                        running[pool.submit(worker.perform_in_child, job, self.cache, threads, hardware)] = job
+                    while len(running) < count and (job := self._take_ready(progress)):
+                        running[pool.submit(perform_in_child, snapshots.pack((worker, job)))] = job
                     done, _ = wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
                     while not updates.empty():
-                        progress.advance(*updates.get())
+                        key, update = updates.get()
+                        if isinstance(update, str):
+                            progress.say(update)
+                        else:
+                            progress.advance(key, update)
                     for future in done:
                         self._finish(running.pop(future), future.result(), progress)
             except BrokenProcessPool:
@@ -73,7 +80,7 @@ class Scheduler:
 
     def _take_ready(self, progress: Progress) -> Job | None:
         for job in list(self.pending):
-            if all(parent.key in self.outcomes for parent in job.parents):
+            if all(parent.key in self.outcomes for parent in job.parents.values()):
                 self.pending = [other for other in self.pending if other is not job]
                 if problem := self._inherited_problem(job):
                     self._finish(job, problem, progress)
@@ -83,7 +90,7 @@ class Scheduler:
         return None
 
     def _inherited_problem(self, job: Job) -> Outcome | None:
-        parents = (self.outcomes.get(parent.key) for parent in job.parents)
+        parents = (self.outcomes.get(parent.key) for parent in job.parents.values())
         return next((outcome for outcome in parents if outcome and outcome.status != "ok"), None)
 
     def _finish(self, job: Job, outcome: Outcome, progress: Progress) -> None:

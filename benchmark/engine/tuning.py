@@ -9,6 +9,7 @@ import optuna
 from rich.console import Console
 
 from benchmark.core.errors import UsageError
+from benchmark.core.quiet import quiet_loggers
 from benchmark.engine import runner
 from benchmark.engine.plan import Plan
 from leaderboards.files import write_atomically
@@ -19,7 +20,7 @@ TUNING_FILE = "tuning.json"
 
 
 class _Study:
-    """The opening trials cover the space evenly. A Gaussian process proposes the others, one at a time."""
+    """One method's search. Its opening trials cover the space evenly, and a Gaussian process proposes the rest."""
 
     def __init__(self, space: SearchSpace, trials: int) -> None:
         self.space, self.scores = space, dict[tuple[Any, ...], float | None]()
@@ -31,13 +32,14 @@ class _Study:
             else optuna.distributions.FloatDistribution(axis.low, axis.high, log=True)
             for name, axis in space.items()
         }
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        quiet_loggers("optuna")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
             sampler = optuna.samplers.GPSampler(seed=0, n_startup_trials=1, deterministic_objective=True)
         self.study = optuna.create_study(direction="maximize", sampler=sampler)
 
     def ask(self) -> list[dict[str, Any]]:
+        """Return the next trials, or none when the budget is spent."""
         if not self.waiting and self.left:
             self.left -= 1
             trial = self.study.ask(self.distributions)
@@ -48,7 +50,7 @@ class _Study:
         return waiting
 
     def tell(self, values: dict[str, Any], score: float | None) -> None:
-        """A trial with no score, such as one that diverged, counts as the worst."""
+        """Record a trial's score. A trial with none, such as one that diverged, counts as the worst."""
         self.scores[tuple(values[name] for name in self.space)] = score
         self.study.add_trial(
             optuna.trial.create_trial(params=values, distributions=self.distributions, value=score or 0)
@@ -56,22 +58,22 @@ class _Study:
 
 
 def tune(plan: Plan, console: Console) -> Table:
-    """Writes every trial, with each method's best, to the run folder."""
+    """Search every method, write all trials with each method's best to the run folder, and return the best."""
     spaces = {name: method.search_space for name, method in plan.methods.items() if method.search_space}
     if len(plan.regimes) > 1:
         raise UsageError("tune searches one data regime at a time. Give each of its flags one value.")
     if not spaces:
         raise UsageError("None of these rows has anything to tune. Name another with --method.")
     for name, space in spaces.items():
-        for key in plan.options.overrides:
+        for key in plan.options.set:
             if key.removeprefix(f"{name}.") in space:
                 raise UsageError(f"--set {key} fixes what tune searches. Leave it out.")
     studies = {name: _Study(space, plan.suite.trials) for name, space in spaces.items()}
     reasons = {}
     # All methods' trials of a wave run together, so that side-by-side workers stay busy.
     while wave := [(name, values) for name, study in studies.items() for values in study.ask()]:
-        entries = [plan.method_entry(name, plan.regimes[0], values, "tuned") for name, values in wave]
-        for (name, values), result in zip(wave, runner.measure(plan, entries, console), strict=True):
+        trials = [plan.method_row(name, plan.regimes[0], values, "tuned") for name, values in wave]
+        for (name, values), result in zip(wave, runner.measure(plan, trials, console), strict=True):
             studies[name].tell(values, result.score.mean)
             reasons[name] = result.score.reason
             if result.status == "unsupported":
@@ -89,7 +91,12 @@ def tune(plan: Plan, console: Console) -> Table:
     if not methods:
         raise UsageError(f"Of {rows[0][0]}, {rows[0][1]}.")
     search = result.model_dump(include={"suite", "suite_version", "scale", "regime", "seeds", "settings"})
-    search |= {"data": plan.experiment.data.hash, "sampler": "optuna-gp", "trials": plan.suite.trials}
+    search |= {
+        "data": result.data.hash,
+        "data_name": result.data.name,
+        "sampler": "optuna-gp",
+        "trials": plan.suite.trials,
+    }
     write_atomically(path := plan.out / TUNING_FILE, json.dumps(search | {"methods": methods}, indent=1) + "\n")
     notes = [f"Up to {plan.suite.trials} trials each, scored on the development request. All of them are in {path}."]
     return Table(f"Best hyperparameters for {plan.suite.name}", ["Method", "Hyperparameters", "Score"], rows, notes)

@@ -7,57 +7,97 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchmark.cache.store import Cache
+from benchmark.core import snapshots
+from benchmark.core.errors import Terminated
 from benchmark.core.hardware import Hardware
-from benchmark.core.job import Job, Outcome, Workspace
+from benchmark.core.job import Job, Outcome, Workspace, ignore_progress
 from benchmark.engine import environment
 from benchmark.engine.allocator import keep_freed_memory
+
+if TYPE_CHECKING:
+    from benchmark.training.loggers import Destinations
 
 _progress_queue: Any = None
 
 
-def perform(job: Job, cache: Cache, threads: int, hardware: Hardware, report: Callable[[float], None]) -> Outcome:
-    import torch
+@dataclass(frozen=True)
+class Worker:
+    """What all jobs of a run share in one process."""
 
-    from benchmark.engine import process_group
+    cache: Cache
+    threads: int
+    hardware: Hardware
+    destinations: "Destinations"
 
-    torch.set_num_threads(threads)
-    run = process_group.lead if job.is_collective and hardware.processes > 1 else process_group.work_alone
-    return cache.produce(job, partial(run, job), report, hardware)
+    def perform(
+        self, job: Job, report: Callable[[float], None] = ignore_progress, announce: Callable[[str], None] = print
+    ) -> Outcome:
+        """Run the job, and put its output in the cache."""
+        import torch
+
+        torch.set_num_threads(self.threads)
+        return self.cache.produce(job, partial(self._logged, job), report, self.hardware, announce)
+
+    def _logged(self, job: Job, workspace: Workspace) -> Outcome:
+        from benchmark.engine.curves import open_logger
+
+        if job.logs == "never" or (job.logs == "on request" and not self.destinations):
+            return self._run(job, workspace)
+        logger = open_logger(job, self.destinations)
+        try:
+            outcome = self._run(job, replace(workspace, logger=logger))
+        finally:
+            logger.close()
+        logger.store(workspace.folder)
+        return outcome
+
+    def _run(self, job: Job, workspace: Workspace) -> Outcome:
+        from benchmark.engine import process_group
+        from benchmark.training.collectives import working_alone
+
+        if job.is_collective and self.hardware.processes > 1:
+            return process_group.run_everywhere(job, workspace)
+        with working_alone():
+            return attempt(job, workspace)
 
 
 def attempt(job: Job, workspace: Workspace) -> Outcome:
+    """Run the job in this process. Whatever goes wrong in it becomes its outcome, so that the sweep goes on."""
+    from benchmark.training.termination import ending_after_grace
     from modules.learner import Diverged, Unsupported
 
-    keep_freed_memory()
     try:
-        outcome = job.run(workspace)
+        with ending_after_grace(job.label):
+            outcome = job.run(workspace)
+    except Terminated:
+        raise
     except Diverged as error:
         outcome = Outcome(status="diverged", cause=str(error))
     except Unsupported as error:
         outcome = Outcome(status="unsupported", cause=str(error))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         # A full disk is no fault of the method's. safetensors reports it under a type of its own.
         if os.strerror(errno.ENOSPC) in str(error):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(workspace.folder.parent)) from None
         # Results get shared, and a message may hold a path or a row's text. It is in the traceback.
-        outcome = Outcome(
-            status="failed", cause=f"{type(error).__name__} (see errors.log)", traceback=traceback.format_exc()
-        )
+        cause = f"{type(error).__name__} in {job.stage} (see errors.log)"
+        outcome = Outcome(status="failed", cause=cause, traceback=traceback.format_exc())
     return outcome.model_copy(update={"environment": environment.describe() | _layout(workspace.hardware)})
 
 
-def _layout(hardware: Hardware) -> dict[str, str]:
-    return {"processes": f"{hardware.processes} ({hardware.strategy})"} if hardware.processes > 1 else {}
-
-
 def start_child(progress_queue: Any = None, gpus: Any = None) -> None:
-    """Leave Ctrl-C to the parent, and never outlive it. `gpus` is a queue with a device's number for each child."""
+    """Set up a worker process, which leaves Ctrl-C to its parent and never outlives it.
+
+    `gpus` is a queue with a device's number for each child.
+    """
     global _progress_queue
     _progress_queue = progress_queue
+    keep_freed_memory()
     if gpus:
         import torch
 
@@ -66,8 +106,18 @@ def start_child(progress_queue: Any = None, gpus: Any = None) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def perform_in_child(job: Job, cache: Cache, threads: int, hardware: Hardware) -> Outcome:
-    return perform(job, cache, threads, hardware, lambda share: _progress_queue.put((job.key, share)))
+def perform_in_child(packed: bytes) -> Outcome:
+    """Run a packed worker and job. Progress and messages go to the parent's queue."""
+    worker, job = snapshots.unpack(packed)
+
+    def send(update: float | str) -> None:
+        _progress_queue.put((job.key, update))
+
+    return worker.perform(job, send, send)
+
+
+def _layout(hardware: Hardware) -> dict[str, str]:
+    return {"processes": f"{hardware.processes} ({hardware.strategy})"} if hardware.processes > 1 else {}
 
 
 def _exit_with_parent() -> None:

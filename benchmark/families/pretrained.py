@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmark.core.errors import UsageError
-from benchmark.core.job import digest
+from benchmark.core.hashing import digest
 
 ADAPTER_CONFIG = "adapter_config.json"
 _SECONDS_TO_ANSWER = 5
@@ -17,18 +17,20 @@ _OTHER_FORMATS = ["onnx/*", "openvino/*", "original/*", "runs/*"]
 
 @dataclass(frozen=True)
 class Pretrained:
+    """A model at one exact revision, which may not have been downloaded yet."""
+
     source: str
     revision: str
-    """The hub's commit, or a hash of the folder's files."""
+    """This is the hub's commit, or a hash of the folder's files."""
     hint: str
-    """What to tell a user who cannot download it."""
+    """A user who cannot download the model is told this."""
     is_local: bool
     adapted: "Pretrained | None" = None
-    """If this is an adapter, the model that it sits on."""
+    """If this is an adapter, it sits on this model."""
 
     @property
     def name(self) -> str:
-        """What results record: never a path of the user's machine."""
+        """Results record this, and never a path of the user's machine."""
         return f"{Path(self.source).name if self.is_local else self.source}@{self.revision}"
 
     @property
@@ -39,7 +41,7 @@ class Pretrained:
             return False
 
     def folder(self) -> str:
-        """The model's files, which are downloaded if they are not here yet."""
+        """Return the folder of the model's files, which are downloaded if they are not here yet."""
         if self.is_here:
             return self.source if self.is_local else self._snapshot(_FILES, local_files_only=True)
         if not _has_weights(folder := self._download(_FILES)):
@@ -47,7 +49,7 @@ class Pretrained:
         return folder
 
     def description(self) -> str:
-        """A folder with at least the configuration and the tokenizer. No weights are downloaded."""
+        """Return a folder with at least the configuration and the tokenizer. No weights are downloaded."""
         return self.folder() if self.is_here else self._download(_DESCRIPTION)
 
     def _download(self, patterns: list[str]) -> str:
@@ -71,7 +73,7 @@ class Pretrained:
 
 
 def _has_weights(folder: str) -> bool:
-    """All of them: a download that was interrupted leaves some shards."""
+    """Say whether every shard is there. A download that was interrupted leaves only some."""
     names = [path.name for path in Path(folder).glob("*.safetensors")]
     return bool(names) and len(names) >= max(map(int, re.findall(r"-of-(\d+)", " ".join(names))), default=1)
 
@@ -100,7 +102,7 @@ def _downloaded_revision(name: str) -> str | None:
 
 
 def _ask_hub(name: str, hint: str) -> str:
-    """The current commit, in one short try: the hub's download would retry for minutes with no network."""
+    """Return the current commit, in one short try. With no network, the hub's download would retry for minutes."""
     from huggingface_hub import HfApi
     from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
@@ -114,6 +116,7 @@ def _ask_hub(name: str, hint: str) -> str:
 
 
 def hash_files(folder: Path, patterns: list[str]) -> str:
+    """Return a hash of the names and contents of the folder's files that match these patterns."""
     hashes = {}
     for pattern in patterns:
         for path in filter(Path.is_file, folder.glob(pattern)):

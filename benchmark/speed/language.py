@@ -26,11 +26,12 @@ from benchmark.families.language.evaluation.membership import membership_metrics
 from benchmark.families.language.evaluation.row_metrics import row_values
 from benchmark.families.language.models import ModelLoader
 from benchmark.families.language.settings import Training
-from benchmark.families.language.training import Stages
+from benchmark.families.language.training import LanguageTraining
 from benchmark.families.pretrained import Pretrained, locate
 from benchmark.speed import operators
 from benchmark.speed import plain_language as plain
 from benchmark.training.fit import fit
+from benchmark.training.loggers import Destinations
 from datamodules.errors import DataError
 from datamodules.language import Request, UnlearningDataModule, load_request, load_tofu
 from datamodules.language.refusals import default_refusal
@@ -140,10 +141,11 @@ def generation(task: str, folder: str, request: Request) -> Timing:
 def memorised(base: Pretrained, request: Request) -> str:
     """A model that is trained on the forget rows, once, and then cached."""
     inputs = {"base": base.revision, "rows": hash_rows(request.forget), "training": _MEMORISING.model_dump()}
-    job = Job(
-        "models", "memorising", inputs, partial(Stages(ModelLoader(), _MEMORISING).train, base, request.forget, 0)
-    )
-    if (outcome := worker.perform(job, Cache(), torch.get_num_threads(), Hardware(), lambda _: None)).status != "ok":
+    train = partial(LanguageTraining(ModelLoader(), _MEMORISING).train, base, request.forget, 0)
+    job = Job("models", "memorising model", "training", inputs, train)
+    if (
+        outcome := worker.Worker(Cache(), torch.get_num_threads(), Hardware(), Destinations()).perform(job)
+    ).status != "ok":
         raise UsageError(f"Training the model that remembers failed: {outcome.cause}.")
     return str(Cache().folder(job))
 

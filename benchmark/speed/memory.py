@@ -8,8 +8,10 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
+from lightning.pytorch.callbacks import LambdaCallback
 from rich.console import Console
 from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -21,6 +23,7 @@ from benchmark.families.language.fit import fit_language
 from benchmark.families.language.memory import Footprint, rows_at_a_time
 from benchmark.families.language.models import ModelLoader
 from benchmark.families.pretrained import locate
+from benchmark.training import collectives
 from datamodules.language import UnlearningDataModule, generate_world
 from leaderboards.tables import MISSING, Table, show
 from modules.language import NPO
@@ -49,21 +52,26 @@ def _unlearn(folder: str, lora_rank: int | None, workspace: Workspace) -> Outcom
     model, encoder = ModelLoader().open(folder)
     data = UnlearningDataModule(world.forget, world.retain, encoder, steps=2, batch_size=_PAIRS, needs=NPO.needs)
 
-    def after_step(_: float) -> None:
+    def after_step(*_: Any) -> None:
         peaks.append(peak_bytes())
         forget_peak()
 
-    fit_language(NPO(with_lora(model, lora_rank) if lora_rank else model), data, workspace.hardware, after_step)
+    fit_language(
+        NPO(with_lora(model, lora_rank) if lora_rank else model),
+        data,
+        workspace.hardware,
+        LambdaCallback(on_train_batch_end=after_step),
+    )
     found = {"step": peaks[-1] - libraries, "run": max(peaks) - libraries, "libraries": libraries}
-    return Outcome(cost={name: max(process_group.gather(size)) for name, size in found.items()})
+    return Outcome(cost={name: max(collectives.gather(size)) for name, size in found.items()})
 
 
 def _lead(folder: str, lora_rank: int | None, hardware: Hardware) -> Outcome:
     torch.set_num_threads(1)
-    job = Job("models", "unlearning", {}, partial(_unlearn, folder, lora_rank))
-    workspace = Workspace(Path(), (), print, hardware, checkpoint=Path())
-    with process_group.leading(Topology(hardware.devices)) if hardware.processes > 1 else nullcontext():
-        return process_group.lead(job, workspace) if hardware.processes > 1 else job.run(workspace)
+    job = Job("models", "npo", "training", {}, partial(_unlearn, folder, lora_rank))
+    workspace = Workspace(Path(), {}, print, hardware, checkpoint=Path())
+    with process_group.as_rank_zero(Topology(hardware.devices)) if hardware.processes > 1 else nullcontext():
+        return process_group.run_everywhere(job, workspace) if hardware.processes > 1 else job.run(workspace)
 
 
 def measure(folder: str, lora_rank: int | None, hardware: Hardware) -> list[str]:

@@ -1,54 +1,85 @@
-"""What every method promises, tested in seconds."""
+"""Test, in seconds, what every method promises."""
 
 import inspect
 import traceback
 from collections.abc import Callable
+from dataclasses import astuple, dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal
+from unittest import mock
 
 import torch
 from torch import Tensor
 
-from benchmark.core import overrides
-from benchmark.core.errors import UsageError, unknown
+from benchmark.core import overrides, plugins
+from benchmark.core.errors import Terminated, UsageError, unknown
+from benchmark.core.methods import available_methods, load_method
 from benchmark.submission.smoke_tests import SMOKE_TESTS
 from leaderboards.tables import Table
 from modules import registry
 from modules.learner import Choice, LogRange
 
 _ROUNDING = 1e-4
+_STEP_HELPERS = {
+    "language": {
+        "compute_gradients": "every process takes the whole batch, and --micro-batch-size has no effect",
+        "update_weights": "its gradients are not clipped, and its learning rate follows no schedule",
+    },
+    "classifier": {"update_weights": "its learning rate follows no schedule, and frozen parameters may move"},
+}
 
 
 class _Broken(Exception):
     pass
 
 
-def check(source: str) -> list[Table]:
-    """A table for each family that has a method of this name."""
-    if registry.is_file(source):
-        families = [registry.family_of(registry.load_file(source))]
-        if not families[0]:
+@dataclass(frozen=True)
+class Promise:
+    """One promise of the contract, and whether the method keeps it."""
+
+    statement: str
+    result: Literal["passed", "FAILED", "skipped"]
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class ContractReport:
+    """The outcome of checking one method."""
+
+    title: str
+    promises: list[Promise]
+    notes: list[str]
+
+    @property
+    def broken(self) -> list[Promise]:
+        return [promise for promise in self.promises if promise.result == "FAILED"]
+
+    @property
+    def table(self) -> Table:
+        return Table(self.title, ["It", "Result", "Why"], [list(astuple(one)) for one in self.promises], self.notes)
+
+
+def check(source: str) -> list[ContractReport]:
+    """Check a file's method, or each family's method of this name."""
+    if plugins.is_file(source):
+        method = load_method(None, source)[1].value
+        if not (family := registry.family_of(method)):
             raise UsageError(f"{source} extends no family's base class. `new-method` writes a file that does.")
-    else:
-        families = [family for family in registry.FAMILIES if source in registry.summaries(family)]
-        if not families:
-            raise unknown("method", source, [name for own in registry.FAMILIES for name in registry.summaries(own)])
-    return [
-        Table(
-            f"Contract of {source} ({family})", ["It", "Result", "Why"], contract(family, registry.load(family, source))
-        )
-        for family in filter(None, families)
-    ]
+        return [contract(family, method, source)]
+    families = [family for family in registry.FAMILIES if source in available_methods(family)]
+    if not families:
+        raise unknown("method", source, [name for family in registry.FAMILIES for name in available_methods(family)])
+    return [contract(family, load_method(family, source)[1].value, source) for family in families]
 
 
-def contract(family: str, method: Any) -> list[list[str]]:
-    """A line for each promise. Those after a broken one rest on it, and are skipped."""
+def contract(family: str, method: Any, name: str) -> ContractReport:
+    """Test each promise. Those after a broken one rest on it, and are skipped."""
 
     def defaults() -> dict[str, Any]:
         for name, (annotation, default) in method.hyperparameters().items():
             if inspect.Parameter.empty in (annotation, default):
                 raise _Broken(f"write it as `{name}: TYPE = DEFAULT`")
-        return overrides.apply_to_method("its", method, {}, {})[0]
+        return overrides.apply_to_method("its", method, {}, {})
 
     def space() -> None:
         for name, axis in method.search_space.items():
@@ -82,23 +113,36 @@ def contract(family: str, method: Any) -> list[list[str]]:
         "gives the same weights for the same seed": repeats,
         **({"gives the same step however a batch is split": splits} if family == "language" else {}),
     }
-    rows: list[list[str]] = []
-    for promise, test in promises.items():
-        rows.append([promise, "skipped", ""] if rows and rows[-1][1] != "passed" else [promise, *_tried(test, method)])
-    return rows
+    outcomes: list[Promise] = []
+    for statement, test in promises.items():
+        can_go_on = not outcomes or outcomes[-1].result == "passed"
+        outcomes.append(_tried(statement, test, method) if can_go_on else Promise(statement, "skipped"))
+    notes = _what_is_lost(family, method, defaults()) if outcomes[-1].result == "passed" else []
+    return ContractReport(f"Contract of {name} ({family})", outcomes, notes)
 
 
-def _tried(test: Callable[[], Any], method: Any) -> list[str]:
+def _what_is_lost(family: str, method: Any, values: dict[str, Any]) -> list[str]:
+    """Say what a method's own `training_step` goes without, by the helpers that it never calls."""
+    if family not in _STEP_HELPERS or method.training_step is registry.base_class(family).training_step:
+        return []
+    notes = []
+    for helper, loss in _STEP_HELPERS[family].items():
+        with mock.patch.object(method, helper, autospec=True, side_effect=getattr(method, helper)) as spy:
+            SMOKE_TESTS[family](method, values)
+        if not spy.called:
+            notes.append(f"Its own training_step does not call {helper}, so {loss}.")
+    return notes
+
+
+def _tried(statement: str, test: Callable[[], Any], method: Any) -> Promise:
     try:
         test()
     except (_Broken, UsageError) as error:
-        return ["FAILED", str(error).replace("--set its.", "")]
-    except Exception as error:
-        own = [
-            frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == inspect.getfile(method)
-        ]
-        return [
-            "FAILED",
-            f"{f'line {own[-1].lineno}: ' if own else ''}{type(error).__name__}: {error}".partition("\n")[0],
-        ]
-    return ["passed", ""]
+        return Promise(statement, "FAILED", str(error).replace("--set its.", ""))
+    except Terminated:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = [one for one in traceback.extract_tb(error.__traceback__) if one.filename == inspect.getfile(method)]
+        line = f"line {frames[-1].lineno}: " if frames else ""
+        return Promise(statement, "FAILED", f"{line}{type(error).__name__}: {error}".partition("\n")[0])
+    return Promise(statement, "passed")

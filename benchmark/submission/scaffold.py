@@ -6,15 +6,16 @@ from pathlib import Path
 from string import Template
 
 from benchmark.core.errors import UsageError
+from benchmark.core.methods import available_methods
 from benchmark.core.suite import RESERVED_NAMES
-from modules import registry
 
 
 def new_method(name: str, family: str, out: str | None) -> str:
+    """Write the family's template under this name, and return what to tell the user."""
     if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name):
         raise UsageError(f"{name!r} cannot name a file and a class. Use lower-case letters, digits and hyphens.")
     name = name.replace("_", "-")
-    if name in (*registry.summaries(family), *RESERVED_NAMES):
+    if name in (*available_methods(family), *RESERVED_NAMES):
         raise UsageError(f"There is a row called {name!r} already. Choose another name.")
     path = Path(out or ".").expanduser() / f"{name.replace('-', '_')}.py"
     if path.exists():

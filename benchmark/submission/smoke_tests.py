@@ -1,4 +1,4 @@
-"""A few steps of a method on a miniature request of its family. Each gives the weights that it ends with."""
+"""Run a few steps of a method on a miniature request of its family, and return the weights that it ends with."""
 
 import copy
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
+from lightning import Callback
 from torch import Tensor
 
 from benchmark.core.hardware import Hardware
@@ -18,18 +19,25 @@ from modules.networks.flat import seeded
 _ROWS = 120
 
 
+class _FirstGradient(Callback):
+    def __init__(self) -> None:
+        self.gradients: list[Tensor] = []
+
+    def on_before_optimizer_step(self, trainer: Any, module: Any, optimizer: Any) -> None:
+        self.gradients = self.gradients or [_flat(weight.grad for weight in module.model.parameters())]
+
+
 def language(method: Any, values: dict[str, Any], micro_batch_size: int | None = None) -> Tensor:
     from benchmark.families.language.fit import fit_language
     from datamodules.language import UnlearningDataModule
 
-    (forget, retain, encoder, model), gradients = _taught(), []
+    (forget, retain, encoder, model), recorder = _taught(), _FirstGradient()
     data = UnlearningDataModule(forget, retain, encoder, sampler="cyclic", steps=2, batch_size=4, needs=method.needs)
     with seeded(0):
         module = method(copy.deepcopy(model), **values)
-        module.on_before_optimizer_step = lambda _: gradients.append(_flat(w.grad for w in module.model.parameters()))
-        fit_language(module, data, Hardware(micro_batch_size=micro_batch_size), _ignore)
+        fit_language(module, data, Hardware(micro_batch_size=micro_batch_size), recorder)
     # Adam's first step has the same size whatever the gradient's, so that is compared too.
-    return torch.cat([_flat(module.model.parameters()), gradients[0]])
+    return torch.cat([_flat(module.model.parameters()), *recorder.gradients])
 
 
 def federated(method: Any, values: dict[str, Any]) -> Tensor:
@@ -40,10 +48,10 @@ def federated(method: Any, values: dict[str, Any]) -> Tensor:
     federation = federate(_digits(), clients=3, max_train=_ROWS)
     request = make_request(federation, method.requests[0], [0])
     network = _network(federation.inputs, linearised=method.linearised)
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, seeded(0):
         server = Server(network, Recipe(0.1), network.initial)
         server.recorders = open_recorders(method.recorders(values), Path(folder))
-        fit(FedAvg(server), RoundsDataModule(federation, "train", 2), Hardware(), _ignore)
+        fit(FedAvg(server), RoundsDataModule(federation, "train", 2), Hardware())
         module = method(server, **values)
         left = {
             own.client: len(own)
@@ -53,7 +61,7 @@ def federated(method: Any, values: dict[str, Any]) -> Tensor:
         for phase, rounds in (("unlearn", module.unlearning_rounds(2)), ("recover", 1)):
             data = RoundsDataModule(federation, phase, rounds, request=request, first_round=3, needs=module.needs)  # type: ignore[arg-type]
             if rounds:
-                fit(module, data, Hardware(), _ignore)
+                fit(module, data, Hardware())
     return server.weights
 
 
@@ -66,9 +74,10 @@ def classifier(method: Any, values: dict[str, Any]) -> Tensor:
     model = Classifier(network, Recipe(epochs=3), network.initial)
     trainer: Any = method(model, **values) if method.is_exact else ClassifierTraining(model)
     passes = trainer.passes if method.is_exact else model.recipe.passes
-    fit(trainer, TrainingDataModule(request, passes), Hardware(), _ignore)
-    module = method(model, **values)
-    fit(module, UnlearningDataModule(request, module.passes, needs=module.needs), Hardware(), _ignore, must_move=False)
+    fit(trainer, TrainingDataModule(request, passes), Hardware())
+    with seeded(0):
+        module = method(model, **values)
+        fit(module, UnlearningDataModule(request, module.passes, needs=module.needs), Hardware(), must_move=False)
     return model.weights
 
 
@@ -78,7 +87,7 @@ _digits = cache(load_source)
 
 @cache
 def _taught() -> tuple[Any, ...]:
-    """Rows, and a model that knows them: on an untrained one, many a forget loss is flat."""
+    """Return some rows, and a model that knows them. On an untrained model, many a forget loss is flat."""
     from datamodules.language import Encoder, FineTuningDataModule, generate_world, word_tokenizer
     from modules.language import FineTuner, small_llama
 
@@ -90,7 +99,6 @@ def _taught() -> tuple[Any, ...]:
         FineTuner(model, lr=1e-2),
         FineTuningDataModule(forget + retain, encoder, epochs=40, batch_size=16),
         Hardware(),
-        _ignore,
     )
     return forget, retain, encoder, model
 
@@ -104,7 +112,3 @@ def _network(inputs: Any, linearised: bool = False) -> Any:
 
 def _flat(tensors: Any) -> Tensor:
     return torch.cat([tensor.detach().flatten() for tensor in tensors if tensor is not None])
-
-
-def _ignore(share: float) -> None:
-    pass

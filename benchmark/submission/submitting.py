@@ -6,7 +6,6 @@ from pathlib import Path
 
 from rich.console import Console
 
-from benchmark.cli.commands import open_plan
 from benchmark.core.errors import UsageError, require_known
 from benchmark.core.options import Options
 from benchmark.engine import runner
@@ -15,42 +14,44 @@ from benchmark.submission.contract import contract
 from benchmark.submission.protocols import protocol_of
 from benchmark.submission.verifying import METHODS_FOLDER, problems_of
 from benchmark.suites import SUITES
+from benchmark.suites.registry import open_plan
 from leaderboards.files import read_result, write_result
 from leaderboards.tables import Table
-from modules import registry
 
 
 def submit(options: Options, console: Console) -> tuple[list[Table], bool]:
-    """What to show, and whether the files pass `verify`."""
+    """Tune and run the method, and return the tables to show and whether the files pass `verify`."""
     suite = SUITES[require_known("suite", options.suite, SUITES)]
     tiny, out = next(iter(suite.scales)), Path(options.out or "submission").expanduser()
     protocol = protocol_of(suite.name, scale := options.scale or tiny)
     plan = open_plan(official := protocol.applied_to(replace(options, scale=scale, out=str(out / "run"))))
-    if len(options.methods) != 1 or len(plan.methods) != 1:
+    if len(options.method) != 1 or len(plan.methods) != 1:
         raise UsageError("submit takes one --method: file.py:Class, or a name.")
     if plan.experiment.data.hash != protocol.data:
         raise UsageError(f"This is not the data of the board {suite.name}-{scale}. Check --data.")
-    [(name, method)], [source] = plan.methods.items(), plan.sources.values()
-    for promise, verdict, why in contract(suite.family, method):
-        if verdict == "FAILED":
-            raise UsageError(f"{name} breaks its contract, that it {promise}: {why}. `check` shows all.")
+    [(name, plugin)] = plan.plugins.items()
+    if plugin.helpers:
+        raise UsageError(
+            f"A submission is one file, and {plugin.source} imports {plugin.helpers[0]}. Move that code in."
+        )
+    for promise in contract(suite.family, plugin.value, name).broken:
+        raise UsageError(f"{name} breaks its contract, that it {promise.statement}: {promise.why}. `check` shows all.")
 
     shown = []
-    if method.search_space:
+    if plugin.value.search_space:
         development = replace(options, scale=tiny, data=None, out=official.out)
         shown.append(tune(open_plan(development, development=True), console))
         plan = open_plan(replace(official, tuning=str(plan.out / TUNING_FILE)))
-    results, pages = runner.run(plan, console)
-    [(entry, result)] = [pair for pair in zip(plan.board(), results, strict=True) if pair[1].role == "method"]
+    report = runner.run(plan, console)
+    [(row, result)] = [pair for pair in zip(plan.board(), report.results, strict=True) if pair[1].role == "method"]
     board = out / "leaderboards" / "results" / f"{suite.name}-{scale}"
     # An earlier try of this method would no longer match its file.
     for earlier in board.glob("*.json"):
         if read_result(earlier).method == name:
             earlier.unlink()
-    write_result(path := board / f"{plan.file_stem(entry)}.json", result)
+    write_result(path := board / f"{plan.file_stem(row)}.json", result)
     files = [path]
-    if registry.is_file(source):
-        file = registry.split_source(source)[0]
+    if file := plugin.file:
         (copy := board / METHODS_FOLDER / file.name).parent.mkdir(exist_ok=True)
         files.append(copy if copy.resolve() == file.resolve() else shutil.copyfile(file, copy))
     problems = problems_of(path)
@@ -58,4 +59,4 @@ def submit(options: Options, console: Console) -> tuple[list[Table], bool]:
         f"Verified. Copy {out / 'leaderboards'} over that folder of a clone, and open a pull request."
     ]
     written = Table("Submission", ["File", "Bytes"], [[str(file), f"{file.stat().st_size:,}"] for file in files], notes)
-    return [*shown, pages["board.md"][0], written], not problems
+    return [*shown, report.board[0], written], not problems

@@ -1,5 +1,6 @@
 """Check a result file against its board's protocol, and if asked, against a new run of the method."""
 
+import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,32 +10,34 @@ from tempfile import TemporaryDirectory
 from rich.console import Console
 
 from benchmark.core.errors import UsageError
-from benchmark.core.job import hash_sources
+from benchmark.core.hashing import digest, hash_code
+from benchmark.core.methods import available_methods
 from benchmark.core.options import Options
+from benchmark.core.plugins import split_source
 from benchmark.core.suite import FIRST_DEVELOPMENT_SEED
-from benchmark.engine.searches import built_in_searches
+from benchmark.engine.searches import suite_searches
 from benchmark.submission.protocols import Protocol, hash_rules, protocol_of
 from benchmark.suites import SUITES
+from benchmark.suites.registry import open_plan
 from leaderboards.agreement import disagreements
 from leaderboards.errors import ResultError
 from leaderboards.files import read_result, result_files
 from leaderboards.schema import Result
 from leaderboards.verdict import judge
-from modules import registry
 
 METHODS_FOLDER = "methods"
-"""Beside a board's results: the files of the methods that were submitted to it."""
+"""This folder, beside a board's results, holds the files of the methods that were submitted to it."""
 
 
 def verify(paths: Sequence[str], rerun: Options | None, console: Console) -> Iterator[tuple[Path, list[str]]]:
-    """Each file, with its problems. Only a `rerun`, which takes those options' data and hardware, runs any code."""
+    """Yield each file with its problems. Only a `rerun`, with those options' data and hardware, runs any code."""
     for path in result_files(paths):
         problems = problems_of(path)
         yield path, problems or (_rerun(path, rerun, console) if rerun else [])
 
 
 def problems_of(path: Path) -> list[str]:
-    """Each opens with the name of what is wrong."""
+    """Return what is wrong with a result file. Each line opens with the name of its kind of problem."""
     try:
         result = read_result(path)
     except ResultError as error:
@@ -43,14 +46,14 @@ def problems_of(path: Path) -> list[str]:
         protocol = protocol_of(result.suite, result.scale)
     except UsageError as error:
         return [f"board: {error}"]
-    found = [
+    problems = [
         *_identity(result, path),
         *_terms(result, protocol),
         *_seeds(result, protocol),
         *_budget(result),
         *_code(result, path),
     ]
-    return found + list(_recomputed(result))
+    return problems + list(_recomputed(result))
 
 
 def _terms(result: Result, protocol: Protocol) -> Iterator[str]:
@@ -70,13 +73,13 @@ def _seeds(result: Result, protocol: Protocol) -> Iterator[str]:
         list(range(max(protocol.seeds, least))) for least in (0, suite.scales[result.scale].min_retrains)
     )
     own = retrains if (result.role, result.method) == ("control", "retrain") else seeds
-    found = {
+    seed_lists = {
         "its seeds": (result.seeds, own),
         "its runs": ([run.seed for run in evidence.runs], own),
         "the originals": ([run.seed for run in evidence.originals], seeds),
         "the retrains": ([run.seed for run in evidence.retrains], retrains),
     }
-    for name, (given, wanted) in found.items():
+    for name, (given, wanted) in seed_lists.items():
         if given != wanted:
             yield f"seeds: {name} are {given}, and the board takes {wanted}."
 
@@ -89,22 +92,35 @@ def _budget(result: Result) -> Iterator[str]:
         yield f"budget: its search had {search.trials} trials, and every method gets {suite.trials}."
     if search and (min(search.seeds, default=0) < FIRST_DEVELOPMENT_SEED or search.data == result.data.hash):
         yield "budget: it was tuned on the board's own seeds or request."
-    search = search or (None if result.source else built_in_searches(suite.name).get(result.method))
+    if not (search or result.source) and (stored := suite_searches(suite).get(result.method)):
+        search = stored.search
+    if result.sweep and not (result.tuning == "hand-set" and result.sweep.items() <= result.hyperparameters.items()):
+        yield "budget: it is a point of a sweep, and must be marked as hand-set and have that point's values."
     if result.tuning == "tuned" and not (search and search.best.items() <= result.hyperparameters.items()):
         yield "budget: it is marked as tuned, and its hyperparameters are not those of a search."
 
 
 def _code(result: Result, path: Path) -> Iterator[str]:
-    is_built_in = result.method in registry.summaries(SUITES[result.suite].family)
+    is_built_in = result.method in available_methods(SUITES[result.suite].family)
     if result.role == "method" and is_built_in == bool(result.source):
         yield f"code: {result.method!r} must be a built-in method, or have a file and another name."
     if not result.source:
         return
     try:
-        if not (result.code or "").startswith(hash_sources([file := _method_file(result, path)])):
+        code = (file := _method_file(result, path)).read_bytes()
+        if not (result.code or "").startswith((hash_code(code), first_release_hash(code))):
             yield f"code: {file} is not the file that was run."
     except (OSError, SyntaxError, ValueError) as error:
         yield f"code: its method's file is missing or damaged ({error})."
+
+
+def first_release_hash(code: bytes) -> str:
+    """Return the hash that version 0.1 gave a method's file. It can differ between Python versions."""
+    tree = ast.parse(code)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = ""
+    return digest([ast.unparse(tree)])
 
 
 def _identity(result: Result, path: Path) -> Iterator[str]:
@@ -129,7 +145,7 @@ def _identity(result: Result, path: Path) -> Iterator[str]:
 
 
 def _method_file(result: Result, path: Path) -> Path:
-    return path.parent / METHODS_FOLDER / registry.split_source(result.source or "")[0].name
+    return path.parent / METHODS_FOLDER / split_source(result.source or "")[0].name
 
 
 def _recomputed(result: Result) -> Iterator[str]:
@@ -144,26 +160,23 @@ def _recomputed(result: Result) -> Iterator[str]:
         yield f"score: the raw values do not give its {', '.join(edited)}."
     for run in result.evidence.runs:
         for name, rows in run.measurement.rows.items() if run.measurement else ():
-            figure = run.measurement.figures.get(name) if run.measurement else None
-            if figure is None or abs(sum(rows) / max(len(rows), 1) - figure) > 1e-3 * max(abs(figure), 1):
+            mean = run.measurement.figures.get(name) if run.measurement else None
+            if mean is None or abs(sum(rows) / max(len(rows), 1) - mean) > 1e-3 * max(abs(mean), 1):
                 yield f"score: in seed {run.seed}, {name} is not the mean of its rows."
 
 
 def _rerun(path: Path, machine: Options, console: Console) -> list[str]:
-    from benchmark.cli.commands import open_plan
     from benchmark.engine import runner
 
     result = read_result(path)
-    source = (
-        f"{_method_file(result, path)}:{registry.split_source(result.source)[1]}" if result.source else result.method
-    )
+    source = f"{_method_file(result, path)}:{split_source(result.source)[1]}" if result.source else result.method
     with TemporaryDirectory() as scratch:
-        options = replace(machine, suite=result.suite, scale=result.scale, methods=[source], out=scratch)
+        options = replace(machine, suite=result.suite, scale=result.scale, method=[source], out=scratch)
         plan = open_plan(protocol_of(result.suite, result.scale).applied_to(options))
         if result.role == "control":
-            entries = [entry for entry in plan.board() if entry.identity.method == result.method]
+            rows = [row for row in plan.board() if row.identity.method == result.method]
         else:
             [name] = plan.methods
-            entries = [plan.method_entry(name, result.regime, result.hyperparameters, result.tuning)]
-        [again] = runner.measure(plan, entries, console)
+            rows = [plan.method_row(name, result.regime, result.hyperparameters, result.tuning)]
+        [again] = runner.measure(plan, rows, console)
     return [f"rerun: {line}" for line in disagreements(result, again)]

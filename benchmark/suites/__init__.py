@@ -1,4 +1,4 @@
-"""The built-in suites."""
+"""The built-in suites. `registry.py` finds these and the users' own."""
 
 from benchmark.suites.classifier import CLASSIFIER_SUITE
 from benchmark.suites.federated import FEDERATED_SUITES

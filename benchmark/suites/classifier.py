@@ -1,18 +1,19 @@
 """The classifier suite: one model, trained in one place, forgets some of its rows."""
 
-from benchmark.core.suite import Experiment, Scale, Suite
+from benchmark.core.suite import Experiment, RunContext, Scale, Suite
 from benchmark.families.classifier.settings import ClassifierSettings
+from benchmark.suites.tuned_values import tuned_values
 from modules import registry
 
 
-def _open(settings: ClassifierSettings, development: bool) -> Experiment:
+def _open(settings: ClassifierSettings, context: RunContext) -> Experiment:
     from benchmark.families.classifier.setup import open_setup
 
-    setup = open_setup(settings, development)
+    setup = open_setup(settings, context)
     # Only now, since this imports torch, and bad data should be refused at once.
     from benchmark.families.classifier.experiment import ClassifierExperiment
 
-    return ClassifierExperiment(setup, settings, development)
+    return ClassifierExperiment(setup, settings, context)
 
 
 CLASSIFIER_SUITE = Suite(
@@ -22,7 +23,6 @@ CLASSIFIER_SUITE = Suite(
     family="classifier",
     methods=tuple(registry.summaries("classifier")),
     controls=("random",),
-    regimes={},
     scales={
         "tiny": Scale("noisy digits, and an MLP", {}, seeds=3, min_retrains=3),
         "small": Scale(
@@ -50,6 +50,8 @@ CLASSIFIER_SUITE = Suite(
     settings=ClassifierSettings,
     trials=10,
     tuning_seeds=2,
+    tuned_values=tuned_values("classifier"),
+    takes_networks=True,
     columns={
         "Forget acc.": "forget/accuracy",
         "Test acc.": "test/accuracy",

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from benchmark.core.suite import Experiment, Scale, Suite
+from benchmark.core.suite import Experiment, RunContext, Scale, Suite
 from benchmark.families.federated.settings import (
     ClientSettings,
     Design,
@@ -10,6 +10,7 @@ from benchmark.families.federated.settings import (
     SampleSettings,
     TaskVectorSettings,
 )
+from benchmark.suites.tuned_values import tuned_values
 
 _FOR_ANY_REQUEST = ("ctt", "reset", "tfs", "fedquit", "fedmemprune", "not", "puf", "puf-regular", "rapid")
 _FOR_CLIENTS = ("federaser", "fedosd", "fedrecovery", "mode", "pga")
@@ -39,7 +40,7 @@ _FASHION_ON_DINO = Scale(
         "image_size": 42,
         "sample": {"train": 500, "test": 200},
         "partition": {"kind": "dirichlet", "clients": 5},
-        # With small batches at a constant rate, the retrains end too far from each other to judge anything.
+        # With small batches at a constant learning rate, the retrains end too far from each other to judge anything.
         "training": {"rounds": 6, "batch_size": 50, "lr_decay": 0.75},
         # The largest client.
         "request": {"targets": (3,)},
@@ -82,10 +83,14 @@ _SATA = Scale(
 )
 
 
-def _open(design: Design, settings: FederatedSettings, development: bool) -> Experiment:
+def _open(design: Design, settings: FederatedSettings, context: RunContext) -> Experiment:
+    from benchmark.families.federated.setup import open_setup
+
+    setup = open_setup(design, settings, context)
+    # Only now, since this imports torch, and bad data should be refused at once.
     from benchmark.families.federated.experiment import FederatedExperiment
 
-    return FederatedExperiment(design, settings, development)
+    return FederatedExperiment(setup, design, settings, context)
 
 
 def _suite(
@@ -99,11 +104,12 @@ def _suite(
         family="federated",
         methods=methods,
         controls=("random",),
-        regimes={},
         scales={"tiny": tiny, "small": small, "paper": _SATA if design.frozen_head else _FEDQUIT},
         settings=settings,
         trials=8,
         tuning_seeds=2,
+        tuned_values=tuned_values(f"federated-{name}"),
+        takes_networks=True,
         columns={
             "Forget acc.": "forget/accuracy",
             "Test acc.": "test/accuracy",

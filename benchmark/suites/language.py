@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any, get_args
 
 from benchmark.core.errors import UsageError
-from benchmark.core.suite import Choice, Experiment, Scale, Suite
+from benchmark.core.suite import Experiment, RegimeFlag, RunContext, Scale, Suite
 from benchmark.families.language.settings import (
     EntitySettings,
     LanguageSettings,
@@ -12,11 +12,11 @@ from benchmark.families.language.settings import (
     TofuSettings,
     WmdpSettings,
 )
+from benchmark.suites.tuned_values import tuned_values
 from datamodules.language.regimes import RetainSet, Sampler
 
-_PAIRING = "how forget and retain rows are paired"
 _WITHOUT_NEIGHBOURS = {
-    "sampler": Choice(_PAIRING, "one-to-one-random", tuple(name for name in get_args(Sampler) if name != "melu"))
+    "sampler": RegimeFlag("one-to-one-random", tuple(name for name in get_args(Sampler) if name != "melu"))
 }
 _SMALL = {
     "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -28,20 +28,20 @@ _WPU = "the `data` folder of github.com/praveensonu/MELU (extended WPU), or your
 _MMLU = {"MMLU": "ability/mmlu/acc"}
 
 
-def _open(name: str, settings: Any, development: bool) -> Experiment:
+def _open(name: str, settings: Any, context: RunContext) -> Experiment:
     from benchmark.families.language import requests
     from benchmark.families.language.setup import Setup
 
-    if development and settings.data:
+    if context.is_development and settings.data:
         raise UsageError(
             "tune needs a request that no board uses, and only the generated world has one. Leave out --data."
         )
-    request, sample = getattr(requests, f"{name}_request")(settings, development)
-    setup = Setup(settings, request, sample, development, known_from_pretraining=not request.test)
+    request, sample = getattr(requests, f"{name}_request")(settings, context)
+    setup = Setup(settings, request, sample, context)
     # Only now, since this imports torch, and bad data should be refused at once.
     from benchmark.families.language.experiment import LanguageExperiment
 
-    return LanguageExperiment(setup)
+    return LanguageExperiment(setup, context)
 
 
 def _suite(
@@ -52,7 +52,7 @@ def _suite(
     columns: dict[str, str],
     small: Scale,
     paper: Scale,
-    regimes: dict[str, Choice] = _WITHOUT_NEIGHBOURS,
+    regimes: dict[str, RegimeFlag] = _WITHOUT_NEIGHBOURS,
     version: int = 1,
 ) -> Suite:
     tiny = Scale("a generated world, and a small Llama trained from scratch", {}, seeds=3, min_retrains=3)
@@ -67,6 +67,7 @@ def _suite(
         scales={"tiny": tiny, "small": small, "paper": paper},
         settings=settings,
         trials=10,
+        tuned_values=tuned_values(f"llm-{name}"),
         splits_models=True,
         columns=columns | _MMLU,
         open=partial(_open, name),
@@ -110,8 +111,8 @@ LANGUAGE_SUITES = (
             hyperparameters={"lr": 2e-5},
         ),
         regimes={
-            "retain": Choice("retain set", "full", get_args(RetainSet)),
-            "sampler": Choice(_PAIRING, "melu", get_args(Sampler)),
+            "retain": RegimeFlag("full", get_args(RetainSet)),
+            "sampler": RegimeFlag("melu", get_args(Sampler)),
         },
         version=2,
     ),

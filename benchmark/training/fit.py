@@ -1,6 +1,5 @@
-"""One `Trainer.fit`, as the harness runs it: quiet, timed, and reporting its progress."""
+"""One `Trainer.fit`, as the harness runs it: quiet, timed, checked, and reporting its progress."""
 
-import logging
 import signal
 import time
 import warnings
@@ -10,76 +9,122 @@ from typing import Any
 import torch
 from lightning import Callback, LightningDataModule, LightningModule, Trainer
 from lightning.fabric.utilities.warnings import PossibleUserWarning
+from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
-from torch.distributed.tensor import DTensor
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
+from benchmark.core.errors import Terminated
 from benchmark.core.hardware import Hardware
-from benchmark.engine import process_group
+from benchmark.core.job import Workspace, ignore_progress
+from benchmark.core.quiet import quiet_loggers
+from benchmark.training import collectives
+from benchmark.training.checkpoints import Checkpoints, TrainingState
+from benchmark.training.loggers import JobLogger
+from benchmark.training.monitor import EvaluateEvery
+from modules.learner import Diverged
+from modules.sharded import local_part
+
+_EXPECTED_WARNINGS = "GPU available but not used|.*this fit will run with no optimizer|Total length of .* is zero"
 
 
-class _Reporter(Callback):
-    def __init__(self, report: Callable[[float], None]) -> None:
-        self.report = report
-        self.interrupted = False
-        self.has_moved = True
-        self._before: list[float] = []
+def fit_job(
+    module: LightningModule,
+    data: Any,
+    workspace: Workspace,
+    *callbacks: Callback,
+    state: TrainingState | None = None,
+    must_move: bool = True,
+) -> float:
+    """Train as a part of a job: on its hardware, with its logger, and if `state` is given, with checkpoints.
 
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self._before = _checksum(module)
-        if torch.distributed.is_initialized():
-            # Lightning's handler starts a broadcast, in the middle of whatever the other processes are exchanging.
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self.has_moved = not self._before or any(process_group.gather(_checksum(module) != self._before))
-
-    def on_train_batch_end(
-        self, trainer: Trainer, module: LightningModule, output: Any, batch: Any, index: int
-    ) -> None:
-        self.report((index + 1) / trainer.num_training_batches)
-
-    def on_exception(self, trainer: Trainer, module: LightningModule, exception: BaseException) -> None:
-        self.interrupted = isinstance(exception, KeyboardInterrupt)
+    The seconds that are returned include those of any interrupted run that this one goes on from.
+    """
+    logger = workspace.logger if isinstance(workspace.logger, JobLogger) else None
+    harness: list[Callback] = [EvaluateEvery()]
+    earlier_seconds = 0.0
+    if state:
+        harness.append(checkpoints := Checkpoints(state, workspace))
+        data.first_step, earlier_seconds = checkpoints.done, checkpoints.earlier_seconds
+        if logger:
+            logger.first_step = checkpoints.done
+    seconds = fit(
+        module, data, workspace.hardware, workspace.report, *harness, *callbacks, must_move=must_move, logger=logger
+    )
+    return round(earlier_seconds + seconds, 3)
 
 
 def fit(
     module: LightningModule,
     data: LightningDataModule,
     hardware: Hardware,
-    report: Callable[[float], None],
+    report: Callable[[float], None] = ignore_progress,
     *callbacks: Callback,
     must_move: bool = True,
+    logger: JobLogger | None = None,
 ) -> float:
     """Train for the data module's one epoch, and return the seconds that it took."""
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    reporter = _Reporter(report)
+    quiet_loggers("lightning.pytorch", "lightning.fabric")
+    supervisor = _Supervisor(report)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", category=FutureWarning, module="lightning")
-        warnings.filterwarnings("ignore", "GPU available but not used|.*this fit will run with no optimizer")
+        warnings.filterwarnings("ignore", _EXPECTED_WARNINGS)
         trainer = Trainer(
             **_layout(hardware),
             max_epochs=1,
-            callbacks=[reporter, *callbacks],
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
+            callbacks=[supervisor, *callbacks],
+            logger=logger or False,
+            log_every_n_steps=1,
+            # Lightning refuses a user's callback of one of these kinds unless its switch is on.
+            enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
+            enable_progress_bar=any(isinstance(callback, ProgressBar) for callback in callbacks),
+            enable_model_summary=any(isinstance(callback, ModelSummary) for callback in callbacks),
         )
-        started = time.perf_counter()
+        started = _clock(logger)
         try:
             trainer.fit(module, datamodule=data)
+        # Lightning turns SIGTERM into status 0, which would read as success, and Ctrl-C into status 1.
+        except SIGTERMException:
+            raise Terminated from None
         except SystemExit:
-            # Lightning turns Ctrl-C into status 1 and SIGTERM into status 0, which would read as success.
-            if reporter.interrupted:
+            if supervisor.is_interrupted:
                 raise KeyboardInterrupt from None
-            raise SystemExit(128 + signal.SIGTERM) from None
-        seconds = time.perf_counter() - started
-    if must_move and not reporter.has_moved:
-        raise RuntimeError("training moved no weight")
+            raise
+        seconds = _clock(logger) - started
+    if logger:
+        logger.first_step += supervisor.steps
+    _check_parameters(module, supervisor.first_checksums if must_move else [])
     return round(seconds, 3)
+
+
+class _Supervisor(Callback):
+    def __init__(self, report: Callable[[float], None]) -> None:
+        self.report = report
+        self.is_interrupted = False
+        self.steps = 0
+        self.first_checksums: list[int] = []
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.first_checksums = _checksums(module)
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if torch.distributed.is_initialized():
+            # Lightning's handler starts a broadcast, in the middle of whatever the other processes are exchanging.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: LightningModule, output: Any, batch: Any, index: int
+    ) -> None:
+        self.steps = index + 1
+        self.report(self.steps / trainer.num_training_batches)
+
+    def on_exception(self, trainer: Trainer, module: LightningModule, exception: BaseException) -> None:
+        self.is_interrupted = isinstance(exception, KeyboardInterrupt)
+
+
+def _clock(logger: JobLogger | None) -> float:
+    return time.perf_counter() - (logger.seconds_off_clock if logger else 0)
 
 
 def _layout(hardware: Hardware) -> dict[str, Any]:
@@ -99,8 +144,22 @@ def _layout(hardware: Hardware) -> dict[str, Any]:
     }
 
 
-def _checksum(module: LightningModule) -> list[float]:
-    """Of the trainable weights, or under FSDP of this process's part of them."""
-    trained = (weight.detach() for weight in module.parameters() if weight.requires_grad)
-    local = (weight.to_local() if isinstance(weight, DTensor) else weight for weight in trained)
-    return [torch.linalg.vector_norm(weight, dtype=torch.float64).item() for weight in local]
+def _check_parameters(module: LightningModule, first_checksums: list[int]) -> None:
+    """Catch a divergence, and a training that changed nothing, whatever route the method took."""
+    is_finite = all(local_part(weight.detach()).isfinite().all() for weight in module.parameters())
+    has_moved = not first_checksums or _checksums(module) != first_checksums
+    finite, moved = zip(*collectives.gather((is_finite, has_moved)), strict=True)
+    if not all(finite):
+        raise Diverged("the parameters were not finite after the last step")
+    if not any(moved):
+        raise RuntimeError("training moved no parameter")
+
+
+def _checksums(module: LightningModule) -> list[int]:
+    """Sum the bits of each parameter that this process holds. Unlike a norm, that is the same on every device."""
+    sums = []
+    for weight in module.parameters():
+        part = local_part(weight.detach())
+        bits = part.view(torch.int32) if part.element_size() == 4 else part.flatten().view(torch.uint8)
+        sums.append(int(bits.sum()))
+    return sums

@@ -17,8 +17,9 @@ from modules.flops import FlopMeter
 from modules.language.flops import attach_meter
 from modules.language.networks import detach_copy
 from modules.language.scoring import Scorer
-from modules.language.sharding import shard, summed_over_processes, whole
+from modules.language.sharding import shard, summed_over_processes
 from modules.learner import Diverged
+from modules.sharded import whole
 
 ALL_ROWS = slice(None)
 _MAX_GRADIENT_NORM = 1.0
@@ -43,6 +44,7 @@ class LanguageLearner(GradientLearner):
         "weight_groups": "optimizer_parameter_groups",
         "study": "before_unlearning",
     }
+    _shows_loss = True
     scorer: Scorer
     steps: int
     micro_batch_size: int | None = None

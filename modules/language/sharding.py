@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
-from torch.distributed.tensor import DTensor, distribute_tensor
 
 from modules.language.networks import decoder_blocks, unwrapped
 
@@ -29,18 +28,6 @@ def shard(models: Sequence[Any], mesh: DeviceMesh) -> None:
 
 def is_sharded(model: Any) -> bool:
     return isinstance(unwrapped(model), FSDPModule)
-
-
-def whole(tensor: Tensor) -> Tensor:
-    """Every process must call this, in the same order."""
-    return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
-
-
-def laid_out_like(tensor: Tensor, other: Tensor) -> Tensor:
-    """This process's part of a whole tensor, on the other's device."""
-    if isinstance(other, DTensor):
-        return distribute_tensor(tensor.to(other.device), other.device_mesh, other.placements, src_data_rank=None)
-    return tensor.to(other.device)
 
 
 def summed_over_processes(value: Tensor) -> Tensor:

@@ -14,8 +14,13 @@ from benchmark.core.hardware import Hardware
 from benchmark.core.job import Workspace
 from benchmark.engine import process_group
 from benchmark.engine.launch import Topology
-from benchmark.families.language.evaluation.jobs import Examination
-from benchmark.families.language.fit import fit_resumably, gathered
+from benchmark.families.language.attacks import built_in_attacks
+from benchmark.families.language.attacks.plan import plan_attacks
+from benchmark.families.language.attacks.runner import AttackRun
+from benchmark.families.language.evaluation.inference import Inference
+from benchmark.families.language.evaluation.jobs import plain_outputs
+from benchmark.families.language.fit import fit_language_job
+from benchmark.training.collectives import gather_tensors
 from datamodules.language import Encoder, UnlearningDataModule, generate_world, word_tokenizer
 from modules import registry
 from modules.language import small_llama
@@ -48,19 +53,22 @@ def unlearned(name, lora, hardware, checkpoint, stop_at=None, mixed=False):
         if module.global_step == stop_at:
             os.kill(os.getpid(), 15)
 
-    is_writer = os.environ.get("RANK", "0") == "0"
+    is_rank_zero = os.environ.get("RANK", "0") == "0"
     with patch("modules.language.methods.altpo._MAX_TOKENS", 5):
-        fit_resumably(module, data, Workspace(Path(), (), report, hardware, is_writer, checkpoint=checkpoint))
+        fit_language_job(module, data, Workspace(Path(), {}, report, hardware, is_rank_zero, checkpoint=checkpoint))
     held = sum(getattr(weight, "_local_tensor", weight).numel() for weight in module.parameters())
-    return gathered(module.changing().items(), keep=True), held / sum(w.numel() for w in module.parameters())
+    return gather_tensors(module.checkpoint_tensors().items(), keep=True), held / sum(
+        w.numel() for w in module.parameters()
+    )
 
 
-def examined(hardware):
+def evaluated(hardware):
     """Three rows to answer, and one paraphrase for two processes."""
     forget = (WORLD.forget[0], *(replace(row, paraphrase="") for row in WORLD.forget[5:7]))
     request = replace(WORLD, forget=forget, retain=WORLD.retain[:3], test=WORLD.test[:3], holdout=WORLD.holdout[:2])
-    examination = Examination(4, False, (2,), 1e-4, gradient_rows=None)
-    outputs = examination.read(lambda: (fresh_model(), ENCODER), request, {}, hardware, lambda _: None)
+    outputs = plain_outputs(Inference(fresh_model(), ENCODER, 4), request, None, hardware)
+    for plan in plan_attacks(request, built_in_attacks((2,), 1e-4)):
+        outputs |= AttackRun(plan, Inference(fresh_model(), ENCODER, 4), request, dict, hardware).run()
     return {name: [output.model_dump() for output in rows] for name, rows in outputs.items()}
 
 
@@ -77,15 +85,15 @@ def metric_values(rows):
 
 def main(folder):
     rank, found = int(os.environ["RANK"]), {}
-    with process_group.leading(Topology(2, 1, rank, is_launched=True)):
+    with process_group.as_rank_zero(Topology(2, 1, rank, is_launched=True)):
         for strategy in ("ddp", "fsdp"):
             hardware = Hardware(devices=2, strategy=strategy, micro_batch_size=1 if strategy == "ddp" else None)
             for name in METHODS:
                 for lora in (False, True):
                     found[strategy, name, lora] = unlearned(name, lora, hardware, folder / "none")
-            found[strategy, "examined"] = examined(hardware)
+            found[strategy, "evaluated"] = evaluated(hardware)
         with patch.object(Hardware, "fits", lambda *_: False):
-            found["sharded", "examined"] = examined(hardware)
+            found["sharded", "evaluated"] = evaluated(hardware)
         found["mixed"] = unlearned("kl", False, hardware, folder / "none", mixed=True)
         found["resumed"] = unlearned("whp", False, hardware, folder / "from-one")
         try:

@@ -70,10 +70,10 @@ def test_a_damaged_checkpoint_is_passed_over(folder):
     torch.testing.assert_close(*runs, atol=0, rtol=0)
 
 
-def test_split_rows_and_a_split_model_give_the_readings_of_one_process(two):
-    expected = one.examined(Hardware())
+def test_split_rows_and_a_split_model_give_the_outputs_of_one_process(two):
+    expected = one.evaluated(Hardware())
     for way in ("ddp", "fsdp", "sharded"):
-        found = two[1][way, "examined"]
+        found = two[1][way, "evaluated"]
         assert list(found) == list(expected)
         for eval_set, outputs in expected.items():
             for ours, theirs in zip(found[eval_set], outputs, strict=True):

@@ -36,7 +36,7 @@ def test_micro_batches_lower_the_peak_memory(model, encoder, world):
     def peak(**frugality):
         torch.cuda.reset_peak_memory_stats()
         data = FineTuningDataModule(world.retain, encoder, epochs=1, batch_size=1280)
-        fit_language(FineTuner(model), data, Hardware("cuda", **frugality), lambda _: None)
+        fit_language(FineTuner(model), data, Hardware("cuda", **frugality))
         return torch.cuda.max_memory_allocated()
 
     assert peak(micro_batch_size=64) < 0.7 * peak()

@@ -1,20 +1,22 @@
+import json
 from pathlib import Path
 
 import pytest
 
-from benchmark.core.job import source_hash
+from benchmark.core.methods import load_method
 from benchmark.core.options import Options
 from benchmark.engine.plan import Plan
-from benchmark.engine.searches import built_in_searches
+from benchmark.engine.searches import suite_searches
 from benchmark.submission.protocols import protocols
 from benchmark.submission.verifying import problems_of
 from benchmark.suites import SUITES
 from leaderboards import tables
 from leaderboards.files import read_results
-from modules import registry
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "leaderboards" / "results"
+# This maps a published hash to that of today's code, where the two have been shown to give the same results.
+SAME_CODE = json.loads(Path(__file__).with_name("same_code.json").read_text())
 BOARDS = sorted(path for path in RESULTS.iterdir() if path.is_dir())
 
 
@@ -31,10 +33,11 @@ def test_a_board_has_its_controls_and_is_of_this_version(results):
 
 def test_a_board_is_of_these_methods_and_their_searched_values(results):
     suite = SUITES[results[0].suite]
-    searches = built_in_searches(suite.name)
+    searches = {name: stored.search for name, stored in suite_searches(suite).items()}
     for result in results:
         if result.role == "method" and not result.source:
-            assert result.code == source_hash(registry.load(suite.family, result.method)), result.method
+            current = load_method(suite.family, result.method)[1].code
+            assert SAME_CODE[suite.family].get(result.code, result.code) == current, result.method
             assert result.search == searches.get(result.method), result.method
 
 
@@ -42,9 +45,9 @@ def test_a_board_is_of_these_methods_and_their_searched_values(results):
 def test_every_method_has_a_tuned_row_of_five_seeds_on_each_tiny_board_that_it_can_serve(suite):
     board = {result.method: result for result in read_results(RESULTS / f"{suite.name}-tiny") if result.status == "ok"}
     offline = {"embedder": "none"} if suite.name == "llm-entity" else {}
-    plan = Plan(suite, Options(suite=suite.name, methods=["all"], seeds=1, overrides=offline))
+    plan = Plan(suite, Options(suite=suite.name, method=["all"], seeds=1, set=offline))
     for entry in plan.board():
-        if entry.identity.role == "method" and "objection" not in entry.cells[0].model.inputs:
+        if entry.identity.role == "method" and not entry.runs[0].unsupported:
             row = board[entry.identity.method]
             assert row.tuning == ("tuned" if plan.methods[row.method].search_space else None), row.method
             assert (row.hyperparameters, len(row.seeds)) == (entry.identity.hyperparameters, 5), row.method

@@ -40,7 +40,7 @@ def test_every_command_still_takes_its_flags(name, capsys):
 def test_every_suite_keeps_its_settings_its_defaults_and_the_keys_of_its_models(name):
     released, suite = SURFACE["suites"][name], SUITES[name]
     offline = {"embedder": "none"} if name == "llm-entity" else {}
-    plan = Plan(suite, Options(name, methods=["all"], seeds=1, overrides=offline))
+    plan = Plan(suite, Options(name, method=["all"], seeds=1, set=offline))
     rows = {row.identity.method: row for row in plan.board()}
     assert set(released["scales"]) <= set(suite.scales)
     assert set(released["settings"]) <= set(setting_names(suite.settings))
@@ -49,7 +49,8 @@ def test_every_suite_keeps_its_settings_its_defaults_and_the_keys_of_its_models(
     for method, values in released["hyperparameters"].items():
         assert values.items() <= rows[method].identity.hyperparameters.items(), method
     for row, keys in released["models"].items():
-        assert keys == [cell.model.key for cell in rows[row].cells], row
+        # A classifier's original no longer depends on the request. The cache finds it under its released key too.
+        assert keys == [jobs.model.former_key or jobs.model.key for jobs in rows[row].runs], row
 
 
 def test_every_public_function_and_hook_keeps_its_parameters_in_their_order():

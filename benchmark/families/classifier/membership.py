@@ -17,9 +17,19 @@ MIN_FALSE_POSITIVES = 10
 _SLOPES = np.linspace(0, 1, 11)
 
 
+def scored_metrics(holdout_rows: int) -> list[str]:
+    """Return the metrics of the privacy axis. The TPR at 1% counts only where there are rows enough for it."""
+    has_enough = FALSE_POSITIVE_RATES["1"] * holdout_rows >= MIN_FALSE_POSITIVES
+    statistics = ["auc", "tpr_1"] if has_enough else ["auc"]
+    return [f"mia/{attack}_{statistic}" for attack in ("loss", "rmia", "lira") for statistic in statistics]
+
+
 def membership_metrics(request: Request, confidence: Tensor, shadows: Tensor, unlearned: Tensor) -> dict[str, float]:
-    """`unlearned` has the shadows' confidences after the method, or no column without U-LiRA."""
-    found: dict[str, float] = {}
+    """Return each attack's AUC and TPRs, on the forget rows and on as many retain rows.
+
+    `unlearned` has the shadow models' confidences after the method. Without U-LiRA it has no column.
+    """
+    metrics: dict[str, float] = {}
     for part, (members, others) in attacked_rows(request).items():
         rows, is_member = np.concatenate([members, others]), np.arange(len(members) + len(others)) < len(members)
         is_in = attack_halves(request).is_in(rows, shadows.shape[1])
@@ -32,13 +42,14 @@ def membership_metrics(request: Request, confidence: Tensor, shadows: Tensor, un
         if unlearned.shape[1]:
             attacks["ulira"] = LiRA(), (confidence[rows], unlearned[rows], is_in)
         for name, (attack, arguments) in attacks.items():
-            figures = _figures(attack, (*arguments, is_member), len(others))
-            found |= {f"mia/{'retain/' * (part == 'retain')}{name}_{key}": value for key, value in figures.items()}
-    return found
+            prefix = "mia/retain/" if part == "retain" else "mia/"
+            statistics = _statistics(attack, (*arguments, is_member), len(others))
+            metrics |= {f"{prefix}{name}_{key}": value for key, value in statistics.items()}
+    return metrics
 
 
 def out_probability(shadows: Tensor, is_in: Tensor) -> Tensor:
-    """The mean probability of each row's label under the shadows that never saw it."""
+    """Return the mean probability of each row's label under the shadow models that never saw it."""
     return shadows.sigmoid().where(~is_in, math.nan).nanmean(dim=1)
 
 
@@ -58,10 +69,10 @@ def _rmia(
     return aimed_at(confidence, 0, max(_SLOPES.tolist(), key=auc_on_a_shadow))
 
 
-def _figures(attack: MembershipAttack, arguments: tuple[object, ...], non_members: int) -> dict[str, float]:
-    found = {}
+def _statistics(attack: MembershipAttack, arguments: tuple[object, ...], non_members: int) -> dict[str, float]:
+    metrics = {}
     for name, rate in FALSE_POSITIVE_RATES.items():
         attack.fpr = rate
         values = {key: value.item() for key, value in attack(*arguments).items()}
-        found[f"tpr_{name}"] = values["tpr"] if rate * non_members >= MIN_FALSE_POSITIVES else math.nan
-    return {key: value for key, value in values.items() if key != "tpr"} | found
+        metrics[f"tpr_{name}"] = values["tpr"] if rate * non_members >= MIN_FALSE_POSITIVES else math.nan
+    return {key: value for key, value in values.items() if key != "tpr"} | metrics

@@ -13,11 +13,11 @@ from modules.classifier.model import Classifier, pooled
 
 _MAX_ROUNDS = 100
 _ROWS_PER_ROUND = 500
-_RATE = 0.01
+_LR = 0.01
 
 
 def relearn(model: Classifier, request: Request, original_loss: float) -> tuple[dict[str, float], list[float]]:
-    """The figures of `RelearnTime`, and the forget rows' loss by round. The model is left as it was."""
+    """Return the values of `RelearnTime`, and the forget rows' loss by round. The model is left as it was."""
     forget, train = (Rows.of(request.data, rows) for rows in (request.forget, request.data.train))
     network, members, rng = model.network, [weights.clone() for weights in model.members], stream(0, "relearning")
 
@@ -34,7 +34,7 @@ def relearn(model: Classifier, request: Request, original_loss: float) -> tuple[
     while len(losses) <= _MAX_ROUNDS and losses[-1] > original_loss + TOLERANCE:
         for rows in train[rng.permutation(len(train))[:_ROWS_PER_ROUND]].split(model.recipe.batch_size):
             for weights, gradient in zip(members, gradients(rows), strict=True):
-                weights.sub_(gradient, alpha=_RATE)
+                weights.sub_(gradient, alpha=_LR)
         losses.append(forget_loss())
-    found = RelearnTime(original_loss)(range(len(losses)), losses)
-    return {name: value.item() for name, value in found.items()}, [loss for loss in losses if loss < torch.inf]
+    relearn_time = RelearnTime(original_loss)(range(len(losses)), losses)
+    return {name: value.item() for name, value in relearn_time.items()}, [loss for loss in losses if loss < torch.inf]

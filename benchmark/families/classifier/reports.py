@@ -22,6 +22,7 @@ _ATTACKS = {"loss": "Loss", "rmia": "RMIA", "lira": "LiRA", "ulira": "U-LiRA"}
 
 
 def breakdown(results: Sequence[Result]) -> list[Table]:
+    """Return the tables of `breakdown.md`: accuracies, membership attacks and GME."""
     results = [result for result in results if result.metrics]
     if not results:
         return [NOTHING_MEASURED]

@@ -5,9 +5,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from benchmark.core.suite import AT_COMMAS, Settings
-from benchmark.families.supervised.networks import SourceSettings
+from benchmark.families.supervised.settings import SourceSettings
 
 TUNED_LR = 0.05
+"""The methods were tuned on a model that was trained at this learning rate."""
 
 
 class Training(Settings):
@@ -23,12 +24,14 @@ class Training(Settings):
 
 
 class RequestSettings(Settings):
+    """Which rows are to be forgotten."""
+
     kind: Literal["random", "class", "memorised", "mislabelled", "backdoor", "listed"] = "random"
     fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
     """None takes a tenth, or of corrupted rows a twentieth."""
     classes: Annotated[tuple[int, ...], AT_COMMAS] = (0,)
     rows: str | None = None
-    """Row numbers between commas, or a file of them."""
+    """These are row numbers between commas, or a file of them."""
     in_a_row: PositiveInt = 1
 
     @model_validator(mode="after")
@@ -43,9 +46,13 @@ class RequestSettings(Settings):
 
 
 class ClassifierSettings(SourceSettings):
+    """Everything that `--set` can change in the classifier suite."""
+
+    unscored = frozenset({"ulira"})
+
     training: Training = Training()
     request: RequestSettings = RequestSettings()
     shadows: Annotated[int, Field(ge=4, multiple_of=2)] = 16
-    """Shadow models, for the per-example attacks and for measuring memorisation."""
+    """This many shadow models serve the per-example attacks, and measure memorisation."""
     ulira: bool = False
     """U-LiRA runs each method once more for each shadow model."""

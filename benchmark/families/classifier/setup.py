@@ -1,4 +1,4 @@
-"""Everything that a classifier job needs to know. It needs no torch until a model is opened."""
+"""From the classifier suite's settings to everything that its jobs need. It needs no torch until a model is opened."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,41 +8,54 @@ import numpy as np
 
 from benchmark.core.errors import UsageError
 from benchmark.core.job import Workspace
+from benchmark.core.suite import RunContext
 from benchmark.families.classifier.settings import TUNED_LR, ClassifierSettings, RequestSettings, Training
-from benchmark.families.supervised.networks import Architecture, Sample, choose_architecture
+from benchmark.families.supervised.examples import Examples, open_source, request_splits
+from benchmark.families.supervised.networks import Architecture, choose_architecture
+from benchmark.families.supervised.settings import Sample
 from datamodules.classifier import requests
 from datamodules.classifier.requests import Request
 from datamodules.classifier.row_lists import read_row_ids
 from datamodules.classifier.splits import split
-from datamodules.sources.loading import load_source
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from modules.classifier.model import Classifier
+    from modules.networks.flat import Network
 
 MEMORISATION_FILE = "memorisation.npy"
-_WEIGHTS_FILE = "weights.safetensors"
-_ADAMW_LRS = {True: 3e-3, False: 1e-5}
+LOGITS_FILE = "logits.safetensors"
+WEIGHTS_FILE = "weights.safetensors"
+_LRS = {"sgd": TUNED_LR, "adamw": 3e-3}
+_BACKBONE_LRS = {"sgd": 1e-3, "adamw": 1e-5}
 
 
 @dataclass(frozen=True)
 class Setup:
+    """The data, the request, the network and the recipe."""
+
     name: str
     architecture: Architecture
     training: Training
-    wanted: RequestSettings
+    request_settings: RequestSettings
     outline: Request
-    """The request; but of the most memorised rows only its sizes, since a job has yet to find them."""
+    """This is the request. For the most memorised rows it has only the right sizes, since a job must find them."""
 
-    def request(self, workspace: Workspace) -> Request:
-        """Where there is a job that ranks the rows, it is every other job's last parent."""
-        if self.wanted.kind != "memorised":
+    def request(self, workspace: Workspace | None = None) -> Request:
+        """Return the request, with the rows that the parent `ranking` has found if there is one."""
+        if workspace is None or "ranking" not in workspace.parents:
             return self.outline
-        ranking = np.load(workspace.parents[-1] / MEMORISATION_FILE)
-        found = requests.memorised_request(self.outline.data, ranking, **_share(self.wanted))
-        return found.in_a_row(self.wanted.in_a_row)
+        ranking = np.load(workspace.parents["ranking"] / MEMORISATION_FILE)
+        request = requests.memorised_request(self.outline.data, ranking, **_fraction(self.request_settings))
+        return request.in_a_row(self.request_settings.in_a_row)
+
+    def examples(self, workspace: Workspace | None = None) -> Examples:
+        """Return the request's rows and splits."""
+        return examples_of(self.request(workspace))
 
     def model(self, seed: int, accelerator: str = "cpu", folder: Path | None = None) -> "Classifier":
-        """The model that a seed's training starts from, or the one saved in `folder`."""
+        """Return the model that a seed's training starts from, or the one that is saved in `folder`."""
         import torch
         from safetensors.torch import load_file
 
@@ -50,64 +63,68 @@ class Setup:
         from modules.networks.flat import Network
 
         network = Network(self.architecture.module(seed).to(accelerator), torch.from_numpy(self.outline.data.inputs[0]))
-        weights = load_file(folder / _WEIGHTS_FILE)["weights"].to(accelerator) if folder else network.initial
+        weights = load_file(folder / WEIGHTS_FILE)["weights"].to(accelerator) if folder else network.initial
         return Classifier(network, Recipe(**self.training.model_dump()), weights)
 
+    def load_members(self, workspace: Workspace) -> tuple["Network", "Tensor"]:
+        """Return the network of the parent `model`, and the weights of each of its members."""
+        model = self.model(0, workspace.hardware.accelerator, workspace.parents["model"])
+        return model.network, model.members
 
-def save_weights(folder: Path, weights: Any) -> None:
-    from safetensors.torch import save_file
+    @staticmethod
+    def read_logits(folder: Path) -> dict[str, "Tensor"]:
+        """Return the logits in a model's folder."""
+        from safetensors.torch import load_file
 
-    save_file({"weights": weights.contiguous()}, folder / _WEIGHTS_FILE)
+        return load_file(folder / LOGITS_FILE)
 
 
-def splits_of(request: Request) -> dict[str, np.ndarray]:
-    """The rows of each split. A forgotten class is taken out of test and validation, and shown apart."""
+def examples_of(request: Request) -> Examples:
+    """Return a request's rows and splits. A forgotten class is taken out of test and validation, and shown apart."""
     data = request.data
     unseen = {"test": data.test, "validation": data.validation}
     kept = {name: rows[~np.isin(data.labels[rows], request.classes)] for name, rows in unseen.items()}
-    rows = {"forget": request.forget, "retain": request.retain, **kept, "holdout": request.holdout}
+    splits = {"forget": request.forget, "retain": request.retain, **kept, "holdout": request.holdout}
     if request.classes:
-        rows["forgotten_class_test"] = np.setdiff1d(data.test, kept["test"])
-    if len(request.deletions) > 1:
-        rows |= {f"forget/request-{number}": part for number, part in enumerate(request.deletions, start=1)}
-    return rows
+        splits["forgotten_class_test"] = np.setdiff1d(data.test, kept["test"])
+    splits |= request_splits(request.deletions)
+    return Examples(data.inputs, data.labels, data.class_names, data.ids, splits, request.has_backdoor)
 
 
-def open_setup(settings: ClassifierSettings, development: bool) -> Setup:
-    wanted, source = settings.request, load_source(settings.data, settings.image_size, settings.label_column)
-    if development and wanted.kind in ("memorised", "listed"):
-        raise UsageError(f"tune needs a request that no board uses, and request.kind={wanted.kind} has only one.")
-    listed = read_row_ids(wanted.rows) if wanted.rows is not None else []
+def open_setup(settings: ClassifierSettings, context: RunContext) -> Setup:
+    """Read the data, and make the request that the settings describe."""
+    asked, source, is_development = settings.request, open_source(settings, context), context.is_development
+    if is_development and asked.kind in ("memorised", "listed"):
+        raise UsageError(f"tune needs a request that no board uses, and request.kind={asked.kind} has only one.")
+    listed = read_row_ids(asked.rows) if asked.rows is not None else []
     sample = settings.sample or Sample()
     data = split(source, max_train=sample.train, max_test=sample.test, trained=listed)
-    if development:
-        # Other rows or classes, with validation rows standing in for the test rows.
+    if is_development:
+        # Other rows or classes are forgotten, and validation rows stand in for the test rows.
         data = replace(data, test=data.validation)
-    if wanted.kind == "listed":
+    if asked.kind == "listed":
         request = requests.listed_request(data, listed)
-    elif wanted.kind == "class":
-        others = [label for label in range(len(data.class_names)) if label not in wanted.classes]
-        classes = others[: len(wanted.classes)] if development else wanted.classes
-        request = requests.class_request(data, classes)
-    elif wanted.kind == "memorised":
-        request = requests.memorised_request(data, np.zeros(len(data.labels)), **_share(wanted))
+    elif asked.kind == "class":
+        others = [label for label in range(len(data.class_names)) if label not in asked.classes]
+        request = requests.class_request(data, others[: len(asked.classes)] if is_development else asked.classes)
+    elif asked.kind == "memorised":
+        request = requests.memorised_request(data, np.zeros(len(data.labels)), **_fraction(asked))
     else:
-        request = getattr(requests, f"{wanted.kind}_request")(data, **_share(wanted), draw=int(development))
-    architecture = choose_architecture(settings, source)
+        request = getattr(requests, f"{asked.kind}_request")(data, **_fraction(asked), draw=int(is_development))
+    architecture = choose_architecture(settings, source, context.network)
     training = _recipe(settings.training, architecture)
-    return Setup(source.name, architecture, training, wanted, request.in_a_row(wanted.in_a_row))
+    return Setup(source.name, architecture, training, asked, request.in_a_row(asked.in_a_row))
 
 
-def _share(wanted: RequestSettings) -> dict[str, float]:
-    return {"fraction": wanted.fraction} if wanted.fraction else {}
+def _fraction(settings: RequestSettings) -> dict[str, Any]:
+    return {"fraction": settings.fraction} if settings.fraction else {}
 
 
 def _recipe(training: Training, architecture: Architecture) -> Training:
-    """Pretrained weights get AdamW, and the others SGD."""
-    is_built_in = architecture.is_built_in
-    optimiser = training.optimiser or ("sgd" if is_built_in else "adamw")
+    """Fill in the optimiser and the learning rate. A pretrained backbone gets AdamW, and any other network SGD."""
+    optimiser = training.optimiser or ("adamw" if architecture.is_backbone else "sgd")
     if "momentum" in training.model_fields_set and optimiser != "sgd":
         raise UsageError("--set training.momentum needs training.optimiser=sgd.")
     architecture.check_augmentation(training.augment)
-    rate = _ADAMW_LRS[is_built_in] if optimiser == "adamw" else TUNED_LR if is_built_in else 1e-3
-    return training.model_copy(update={"optimiser": optimiser, "lr": training.lr or rate})
+    lr = (_BACKBONE_LRS if architecture.is_backbone else _LRS)[optimiser]
+    return training.model_copy(update={"optimiser": optimiser, "lr": training.lr or lr})

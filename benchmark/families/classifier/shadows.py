@@ -6,14 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import save_file
 from torch import Tensor
 
-from benchmark.core.job import Outcome, Workspace
-from benchmark.core.lineage import Lineage, examples
-from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, MethodConfig
-from benchmark.families.classifier import training as stages
-from benchmark.families.classifier.setup import MEMORISATION_FILE, Setup, save_weights, splits_of
-from benchmark.training.fit import fit
+from benchmark.core.job import Outcome, Workspace, ignore_progress
+from benchmark.core.lineage import Lineage
+from benchmark.core.methods import MethodConfig
+from benchmark.core.suite import FIRST_DEVELOPMENT_SEED
+from benchmark.families.classifier.setup import LOGITS_FILE, MEMORISATION_FILE, Setup, examples_of
+from benchmark.families.classifier.training import save_weights, training_of
+from benchmark.families.classifier.unlearning import serve_deletions
+from benchmark.families.supervised.evaluation import checked_logits
+from benchmark.training.checkpoints import ModuleState
+from benchmark.training.fit import fit, fit_job
 from datamodules.classifier.datamodules import ShadowsDataModule
 from datamodules.classifier.requests import Request, matched
 from datamodules.streams import stream
@@ -25,31 +30,34 @@ _FIRST_SEED = 2 * FIRST_DEVELOPMENT_SEED
 
 @dataclass(frozen=True)
 class Halves:
-    """Shadows 2i and 2i + 1 take opposite halves of the `asked` rows, beside the `common` ones."""
+    """Shadow models 2i and 2i + 1 take opposite halves of the `asked` rows, beside the `common` ones."""
 
     common: np.ndarray
     asked: np.ndarray
 
     def members(self, shadow: int) -> np.ndarray:
+        """Return the rows that one shadow model is trained on."""
         order = stream(_FIRST_SEED, "half", shadow // 2).permutation(self.asked)
         # Of an odd number, the larger half does without a common row, so that all train in step.
         own = np.array_split(order, 2)[shadow % 2]
         return np.concatenate([self.common[: len(self.common) - (len(own) - len(order) // 2)], own])
 
     def is_in(self, rows: np.ndarray, shadows: int) -> Tensor:
+        """Return, for each of these rows and each shadow model, whether that model is trained on it."""
         return torch.from_numpy(np.stack([np.isin(rows, self.members(shadow)) for shadow in range(shadows)], axis=1))
 
 
 def attacked_rows(request: Request) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Members and non-members: of the forget rows, and of as many retain rows, whose leakage may rise."""
+    """Return members and non-members: for the forget rows, and for as many retain rows, whose leakage may rise."""
     data, retain = request.data, request.retain
     probed = retain[: min(len(request.forget), len(retain) // 2)]
-    test = splits_of(request)["test"]
+    test = examples_of(request).splits["test"]
     unused = test[~np.isin(data.ids[test], data.ids[request.holdout])]
     return {"forget": (request.forget, request.holdout), "retain": (probed, matched(unused, probed, data.labels))}
 
 
 def attack_halves(request: Request) -> Halves:
+    """Return how the shadow models of the membership attacks divide the rows."""
     asked = np.concatenate([rows for pair in attacked_rows(request).values() for rows in pair])
     return Halves(request.retain[~np.isin(request.retain, asked)], asked)
 
@@ -62,42 +70,47 @@ def _halves(setup: Setup, for_ranking: bool, workspace: Workspace) -> tuple[Requ
 
 
 def train(setup: Setup, shadows: Sequence[int], for_ranking: bool, workspace: Workspace) -> Outcome:
-    """Several together, as one stack of weights."""
+    """Train several shadow models together, as one stack of weights."""
     (request, halves), hardware = _halves(setup, for_ranking, workspace), workspace.hardware.alone
     seeds = [_FIRST_SEED + shadow for shadow in shadows]
     models = [setup.model(seed, hardware.accelerator) for seed in seeds]
     stack = replace(models[0], weights=torch.stack([model.weights for model in models]))
     data = ShadowsDataModule(request.data, list(map(halves.members, shadows)), stack.recipe.passes, seeds)
-    stages.fit_resumably(ClassifierTraining(stack), data, replace(workspace, hardware=hardware))
-    logits = [stages.checked_logits(replace(stack, weights=weights), request.data.inputs) for weights in stack.weights]
+    module = ClassifierTraining(stack)
+    fit_job(module, data, replace(workspace, hardware=hardware), state=ModuleState(module))
+    logits = [checked_logits(replace(stack, weights=weights).logits, request.data.inputs) for weights in stack.weights]
     _write_confidences(workspace.folder, logits, request)
     save_weights(workspace.folder, stack.weights)
     return Outcome()
 
 
 def lineage(setup: Setup, shadows: Sequence[int], for_ranking: bool, workspace: Workspace) -> Lineage:
+    """Return the rows that any of these shadow models is trained on."""
     request, halves = _halves(setup, for_ranking, workspace)
     rows = np.unique(np.concatenate(list(map(halves.members, shadows))))
-    return Lineage(data=setup.name, trained=examples(request.data, rows))
+    return Lineage(data=setup.name, trained=examples_of(request).described(rows))
 
 
 def rank_by_memorisation(setup: Setup, workspace: Workspace) -> Outcome:
-    """P(right when trained on the row) - P(right when not), by the label's probability. The parents are the shadows."""
+    """Store each row's memorisation: its label's mean probability when trained on, minus that when not."""
     request, halves = _halves(setup, True, workspace)
-    right, found = read_confidences(workspace.parents)[halves.asked].sigmoid(), np.zeros(len(request.data.labels))
+    right, memorisation = (
+        read_confidences(workspace.parent_group("shadows"))[halves.asked].sigmoid(),
+        np.zeros(len(request.data.labels)),
+    )
     is_in = halves.is_in(halves.asked, right.shape[1])
-    found[halves.asked] = (right * is_in).sum(1) / is_in.sum(1) - (right * ~is_in).sum(1) / (~is_in).sum(1)
-    np.save(workspace.folder / MEMORISATION_FILE, found)
+    memorisation[halves.asked] = (right * is_in).sum(1) / is_in.sum(1) - (right * ~is_in).sum(1) / (~is_in).sum(1)
+    np.save(workspace.folder / MEMORISATION_FILE, memorisation)
     return Outcome()
 
 
-def unlearn(
-    setup: Setup, variant: MethodConfig, is_exact: bool, shadows: Sequence[int], workspace: Workspace
-) -> Outcome:
-    """For U-LiRA, each of the first parent's shadows forgets its half of the forget and holdout rows."""
+def unlearn(setup: Setup, method: MethodConfig, shadows: Sequence[int], workspace: Workspace) -> Outcome:
+    """For U-LiRA, let each model of the parent `shadows` forget its half of the forget and holdout rows."""
     request, halves = _halves(setup, False, workspace)
     hardware, logits = workspace.hardware.alone, []
-    stack = setup.model(_FIRST_SEED, hardware.accelerator, workspace.parents[0]).weights
+    # The user's callbacks are for the models of the board.
+    method, unwatched = replace(method, callbacks=()), replace(workspace, hardware=hardware, report=ignore_progress)
+    stack = setup.model(_FIRST_SEED, hardware.accelerator, workspace.parents["shadows"]).weights
     for shadow, weights in zip(shadows, stack, strict=True):
         seed, members = _FIRST_SEED + shadow, stream(_FIRST_SEED, "shards", shadow).permutation(halves.members(shadow))
         gone = members[np.isin(members, np.concatenate([request.forget, request.holdout]))]
@@ -105,23 +118,24 @@ def unlearn(
         by_class = (gone[np.isin(data.labels[gone], data.labels[rows])] for rows in request.deletions)
         parts = tuple(filter(len, by_class if request.classes else np.array_split(gone, len(request.deletions))))
         own = replace(request, data=data, deletions=parts or (gone,))
-        if is_exact:
-            fit(*stages.training_of(model, variant, own, seed), hardware, lambda _: None)
+        if method.module_class.is_exact:
+            fit(*training_of(model, method, own, seed), hardware)
         else:
             model.weights = weights
         if parts:
-            stages.forget(model, variant, own, seed, hardware, lambda _: None)
-        logits.append(stages.checked_logits(model, data.inputs))
+            serve_deletions(model, method, own, seed, unwatched)
+        logits.append(checked_logits(model.logits, data.inputs))
         workspace.report(len(logits) / len(shadows))
     _write_confidences(workspace.folder, logits, request)
     return Outcome()
 
 
 def read_confidences(folders: Sequence[Path]) -> Tensor:
-    """A line for each row, and a column for each shadow."""
-    return torch.cat([stages.read_logits(folder)["confidences"] for folder in folders], dim=1)
+    """Return the stored confidences, with a line for each row and a column for each shadow model."""
+    return torch.cat([Setup.read_logits(folder)["confidences"] for folder in folders], dim=1)
 
 
 def _write_confidences(folder: Path, logits: Sequence[Tensor], request: Request) -> None:
     labels = torch.from_numpy(request.data.labels)
-    stages.write_logits(folder, {"confidences": torch.stack([logit_confidence(own, labels) for own in logits], dim=1)})
+    confidences = torch.stack([logit_confidence(own, labels) for own in logits], dim=1)
+    save_file({"confidences": confidences}, folder / LOGITS_FILE)

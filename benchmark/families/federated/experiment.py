@@ -1,6 +1,5 @@
-"""The jobs of a federated suite: what each depends on, and how long it takes."""
+"""The jobs of a federated suite: what each depends on, and how long it takes. Effort is counted in rounds."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,200 +9,158 @@ import numpy as np
 
 from benchmark.core.errors import UsageError
 from benchmark.core.hardware import Hardware
-from benchmark.core.job import Job, ModelJobs, Workspace, declined, source_hash
-from benchmark.core.lineage import Lineage, examples
-from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, Experiment, MethodConfig
-from benchmark.families.federated import reports
-from benchmark.families.federated.opening import open_setup, rules
+from benchmark.core.job import Job, ModelJobs, Outcome, Workspace, numbered
+from benchmark.core.lineage import DescribedRows, Lineage
+from benchmark.core.methods import MethodConfig
+from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, RowsByLabel, RunContext
+from benchmark.families.base import DescribeRows, ModelSpec, Role
+from benchmark.families.federated import plots, reports, training, unlearning
+from benchmark.families.federated.evaluation import SCORED_PRIVACY, evaluate
 from benchmark.families.federated.settings import TUNED_LRS, Design, FederatedSettings
 from benchmark.families.federated.setup import Setup
+from benchmark.families.supervised.experiment import SupervisedExperiment
 from datamodules.sources.source import hash_arrays
-from leaderboards.schema import Data, Result
+from leaderboards.schema import Result
 from leaderboards.tables import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from modules.federated.unlearner import FederatedUnlearner
-
 # Raise one when a change to the code changes what its jobs produce, so that cached ones are redone.
 _TRAINING_VERSION = 1
-_UNLEARNING_VERSION = 1
-_EVALUATION_VERSION = 1
+_EVALUATION_VERSION = 2
 
 GROUPING_SEEDS = range(2 * FIRST_DEVELOPMENT_SEED, 2 * FIRST_DEVELOPMENT_SEED + 3)
-"""The retrains that define GME's groups. They are never scored, and never score anything."""
+"""The retrains of these seeds define GME's groups. They are never scored, and never score anything."""
 
 
-class FederatedExperiment(Experiment):
-    def __init__(self, design: Design, settings: FederatedSettings, development: bool) -> None:
+class FederatedExperiment(SupervisedExperiment):
+    """A federation forgets a client, some of a client's rows, or a class."""
+
+    setup: Setup
+
+    def __init__(self, setup: Setup, design: Design, settings: FederatedSettings, context: RunContext) -> None:
         self.design = design
-        self.setup, name = open_setup(design, settings, development)
-        self.recovery = None if development else settings.recovery
-        self.first_seed = FIRST_DEVELOPMENT_SEED if development else 0
-        setup = self.setup
-        self.rules = rules(setup)
-        deletions = [deletion.rows for deletion in setup.request.deletions]
-        self.data = Data(
-            name=name,
-            hash=hash_arrays([*setup.federation.arrays(), *deletions]),
-            rows={split: len(rows) for split, rows in setup.rows.items()},
-        )
-        self.recorded_settings = settings.model_dump(mode="json", exclude={"data"}) | {
-            "model": setup.architecture.name,
-            "training": setup.training.model_dump(),
-        }
-        self.notes: list[str] = []
-        self.retrain_count: int | None = None
-        self.is_light = setup.architecture.is_light
-        self.is_as_tuned = settings == type(settings).model_validate(design.tiny)
+        self.recovery = None if context.is_development else settings.recovery
         self.lr_factor = cast(float, setup.training.lr) / TUNED_LRS[cast(str, setup.training.optimiser)]
+        data_hash = hash_arrays([*setup.federation.arrays(), *(deletion.rows for deletion in setup.request.deletions)])
+        super().__init__(setup, context, data_hash, SCORED_PRIVACY, settings.model_dump(mode="json", exclude={"data"}))
 
-    def original(self, seed: int) -> ModelJobs:
-        return self._cell("original", seed, self._trained("original", seed, self.design.recorders), seed)
+    def request_inputs(self) -> dict[str, Any]:
+        request = self.setup.request
+        return {"data": self.data.hash, "request": [request.kind, request.classes, self.setup.has_backdoor]}
+
+    def shared_parents(self) -> Mapping[str, Job]:
+        if not self.setup.frozen_head:
+            return {}
+        inputs = self._common_inputs() | {"model": "pretrained"}
+        run = partial(training.pretrain, replace(self.setup, linearised=False))
+        lineage = partial(_pretraining_lineage, self.setup)
+        job = Job("models", "pretrained model", "training", inputs, run, is_collective=True, lineage=lineage)
+        return {"pretraining": job}
 
     def retrain(self, seed: int) -> ModelJobs:
         if seed in GROUPING_SEEDS:
             raise UsageError(f"Seed {seed} defines GME's groups, so it cannot be scored. Use fewer --seeds.")
-        return self._cell("retrain", seed, self._trained("retrain", seed), self.first_seed)
+        return super().retrain(seed)
 
-    def control(self, name: str, seed: int) -> ModelJobs:
-        from benchmark.families.federated import training
-
-        job = self._job(
-            f"{name}, seed {seed}", {"control": name, "seed": seed}, partial(training.randomise, self.setup, seed), 1
+    def subject(self, name: str, seed: int) -> str:
+        return (
+            f"{name} {seed - GROUPING_SEEDS[0]} for GME's groups"
+            if seed in GROUPING_SEEDS
+            else super().subject(name, seed)
         )
-        return self._cell(name, seed, job, seed)
 
-    def for_method(self, variant: MethodConfig) -> Self:
-        if not _method(variant).linearised or self._objection(variant):
-            return self
-        return self._with_training(linearised=True)
+    def train_spec(self, role: Role, seed: int, recorders: Sequence[str] | None = None) -> ModelSpec:
+        if recorders is None:
+            recorders = self.design.recorders if role == "original" else ()
+        run = partial(training.train, self.setup, seed, role == "retrain", recorders, seed not in GROUPING_SEEDS)
+        rounds = self.setup.training.rounds * (2 if "standalone" in recorders else 1)
+        return self._spec({"model": role, "seed": seed, "recorders": list(recorders)}, run, rounds)
 
-    def unlearned(self, variant: MethodConfig, seed: int) -> ModelJobs:
-        from benchmark.families.federated import unlearning
+    def control_spec(self, name: str, seed: int) -> ModelSpec:
+        return self._spec({"control": name, "seed": seed}, partial(training.randomise, self.setup, seed), 1)
 
-        label = f"{variant.name}, seed {seed}"
-        inputs = {
-            "unlearning_version": _UNLEARNING_VERSION,
-            "method": variant.name,
-            "code": source_hash(variant.method),
-            "hyperparameters": variant.hyperparameters,
-            "recovery": self.recovery and self.recovery.model_dump(),
-            "seed": seed,
-        }
-        if unsupported_reason := self._objection(variant):
-            return declined(label, seed, unsupported_reason)
-        recorders = _method(variant).recorders(variant.hyperparameters)
-        # Recorders leave the weights alone, so a method that needs other ones gets the same original again.
-        usual = set(recorders) <= set(self.design.recorders)
-        original = self._trained("original", seed, self.design.recorders if usual else recorders)
-        run = partial(unlearning.unlearn, self.setup, variant, self.recovery, seed)
-        effort = self.setup.training.rounds * (1 if _method(variant).retrains else 0.4)
-        retrain = self._with_training(linearised=False)._trained("retrain", seed)
-        job = self._job(label, inputs, run, effort, original, retrain)
-        job = replace(job, lineage=self._lineage("exact" if _method(variant).retrains else "approximate"))
-        return self._cell(variant.name, seed, job, seed)
-
-    def prepare(self, download: bool) -> None:
-        self.setup.architecture.check(download)
-
-    def memory(self, methods: Sequence[Any], hardware: Hardware) -> Table:
+    def unsupported_reason(self, method: MethodConfig) -> str | None:
         setup = self.setup
-        # The server's weights, a client's with its gradient and moments, and each client's update.
-        copies = 5 + len(setup.federation.clients) * (1 + len(self.design.recorders))
-        linearised = any(method.linearised for method in methods)
-        return setup.architecture.memory(copies, setup.training.batch_size * (1 + linearised), hardware)
+        return method.module_class.unsupported_reason(setup.request, setup.frozen_head, method.hyperparameters)
 
-    def reports(self, results: Sequence[Result], rows: Mapping[str, list[dict[str, Any]]]) -> dict[str, list[Table]]:
+    def unlearn_spec(self, method: MethodConfig, seed: int) -> ModelSpec:
+        original, recorders = self.trained("original", seed), method.module_class.recorders(method.hyperparameters)
+        if not set(recorders) <= set(self.design.recorders):
+            # Recorders leave the weights alone, so a method that needs other ones gets the same original again.
+            original = self.model_job(original.subject, self.train_spec("original", seed, recorders), "original")
+        is_exact = method.module_class.retrains
+        spec = self._spec(
+            {"recovery": self.recovery and self.recovery.model_dump()},
+            partial(unlearning.unlearn, self.setup, method, self.recovery, seed),
+            self.setup.training.rounds * (1 if is_exact else 0.4),
+            original=original,
+            retrain=self.ordinary.trained("retrain", seed),
+        )
+        return replace(spec, is_exact=is_exact)
+
+    def for_method(self, method: MethodConfig) -> Self:
+        if not method.module_class.linearised or self.unsupported_reason(method):
+            return self
+        sibling = self.sibling("linearised")
+        sibling.setup = replace(self.setup, linearised=True)
+        return sibling
+
+    def evaluation_job(self, model: Job, original: Job, reference: Job | None, method: MethodConfig | None) -> Job:
+        # GME's groups are the same for every method, however it trains.
+        parents = {
+            "model": model,
+            "original": original,
+            "reference": cast(Job, reference),
+            "grouping": self.ordinary.trained("original", self.context.first_seed),
+            **numbered("grouping retrains", (self.ordinary.trained("retrain", seed) for seed in GROUPING_SEEDS)),
+        }
+        inputs, run = {"version": _EVALUATION_VERSION}, partial(evaluate, self.setup)
+        return Job("evaluations", model.subject, "evaluating", inputs, run, parents, effort=3)
+
+    def describe_rows(self) -> DescribeRows:
+        return partial(_described_rows, self.setup)
+
+    def memory(self, methods: Sequence[Any], hardware: Hardware) -> list[Table]:
+        # The copies are the server's weights, a client's with its gradient and moments, and each client's update.
+        copies = 5 + len(self.setup.federation.clients) * (1 + len(self.design.recorders))
+        batch_size = self.setup.training.batch_size * (2 if any(method.linearised for method in methods) else 1)
+        return [self.setup.architecture.memory(copies, batch_size, hardware)]
+
+    def reports(self, results: Sequence[Result], rows: RowsByLabel) -> dict[str, list[Table]]:
         return {"breakdown.md": reports.breakdown(results)}
 
     def plots(self, results: Sequence[Result]) -> dict[str, "Figure"]:
-        from benchmark.families.federated import plots
-        from leaderboards.plots import gme_gaps, score_against_cost
-
-        drawn = {"partition.png": plots.partition(self.setup), "score-against-cost.png": score_against_cost(results)}
+        drawn = super().plots(results) | {"partition.png": plots.partition(self.setup)}
         if any(result.metrics for result in results):
-            drawn |= {"accuracy-by-round.png": plots.accuracy_by_round(results), "gme.png": gme_gaps(results)}
+            drawn["accuracy-by-round.png"] = plots.accuracy_by_round(results)
         return drawn
 
-    def _with_training(self, linearised: bool) -> Self:
-        sibling = copy.copy(self)
-        sibling.setup = replace(self.setup, linearised=linearised)
-        return sibling
+    def _common_inputs(self) -> dict[str, Any]:
+        recipe = {"version": _TRAINING_VERSION, "training": self.setup.training.model_dump()}
+        return recipe | self.request_inputs() | self.setup.architecture.inputs
 
-    def _objection(self, variant: MethodConfig) -> str | None:
-        return _method(variant).unsupported_reason(self.setup.request, self.setup.frozen_head, variant.hyperparameters)
-
-    def _trained(self, name: str, seed: int, recorders: Sequence[str] = ()) -> Job:
-        from benchmark.families.federated import training
-
-        is_scored = seed not in GROUPING_SEEDS
-        inputs = {"model": name, "seed": seed, "recorders": list(recorders)}
-        run = partial(training.train, self.setup, seed, name == "retrain", recorders, is_scored)
-        label = f"{'linearised ' * self.setup.linearised}{name}, {f'seed {seed}' if is_scored else 'for GME groups'}"
-        job = self._job(label, inputs, run, self.setup.training.rounds * (2 if "standalone" in recorders else 1))
-        return replace(job, lineage=self._lineage(name))
-
-    def _lineage(self, role: str) -> Callable[[Workspace], Lineage]:
-        return partial(_lineage, self.setup, self.data.name, role)
-
-    def _job(self, label: str, inputs: dict[str, Any], run: Any, effort: float, *parents: Job) -> Job:
-        """`effort` is in rounds."""
-        from benchmark.families.federated import training
-
-        setup = self.setup
-        common = {
-            "version": _TRAINING_VERSION,
-            "data": self.data.hash,
-            "request": [setup.request.kind, setup.request.classes, setup.has_backdoor],
-            **setup.architecture.inputs,
-            "training": setup.training.model_dump(),
-        }
-        if setup.frozen_head:
-            pretrain = partial(training.pretrain, replace(setup, linearised=False))
-            described, lineage = common | {"model": "pretrained"}, self._lineage("pretraining")
-            parents += (Job("models", "pretraining", described, pretrain, is_collective=True, lineage=lineage),)
-        inputs = common | inputs | {"linearised": setup.linearised}
-        return Job(
-            "models", f"{label}: training", inputs, run, parents, effort * (1 + setup.linearised), is_collective=True
-        )
-
-    def _cell(self, name: str, seed: int, model: Job, original_seed: int) -> ModelJobs:
-        from benchmark.families.federated.evaluation import evaluate
-
-        # One retrain is everyone's gold for GME. Its own is the next, which shows the noise floor.
-        gold = self._trained("retrain", self.first_seed)
-        gold = self._trained("retrain", self.first_seed + 1) if gold.key == model.key else gold
-        # The groups are the same for every method, however it trains.
-        ordinary = self._with_training(linearised=False)
-        parents = (
-            model,
-            self._trained("original", original_seed, self.design.recorders),
-            gold,
-            ordinary._trained("original", self.first_seed, self.design.recorders),
-            *(ordinary._trained("retrain", grouping_seed) for grouping_seed in GROUPING_SEEDS),
-        )
-        label, inputs = f"{name}, seed {seed}: evaluating", {"version": _EVALUATION_VERSION}
-        return ModelJobs(
-            seed, model, Job("evaluations", label, inputs, partial(evaluate, self.setup), parents, effort=3)
-        )
+    def _spec(
+        self, inputs: dict[str, Any], run: Callable[[Workspace], Outcome], rounds: float, **parents: Job
+    ) -> ModelSpec:
+        linearised = self.setup.linearised
+        inputs = self._common_inputs() | inputs | {"linearised": linearised}
+        effort = 2 * rounds if linearised else rounds
+        return ModelSpec(inputs, run, effort, {**parents, **self.shared_parents()}, is_collective=True)
 
 
-def _lineage(setup: Setup, name: str, role: str, workspace: Workspace) -> Lineage:
-    federation, public = setup.federation, examples(setup.federation, setup.federation.public, "public; ")
-    if role == "pretraining":
-        return Lineage(data=name, trained=public)
-    forget, retain = (
-        {
-            row: words
-            for client, held in enumerate(federation.clients)
-            for row, words in examples(federation, np.intersect1d(held, rows), f"client {client}; ").items()
-        }
-        for rows in (setup.rows["forget"], setup.rows["retain"])
-    )
-    return Lineage.of(name, role, forget, retain | public)
+def _described_rows(setup: Setup, workspace: Workspace) -> tuple[DescribedRows, DescribedRows]:
+    examples = setup.examples()
+
+    def by_client(split: str) -> DescribedRows:
+        described: DescribedRows = {}
+        for client, held in enumerate(setup.federation.clients):
+            described |= examples.described(np.intersect1d(held, setup.splits[split]), f"client {client}; ")
+        return described
+
+    return by_client("forget"), by_client("retain") | _pretraining_lineage(setup, workspace).trained
 
 
-def _method(variant: MethodConfig) -> type["FederatedUnlearner"]:
-    return cast("type[FederatedUnlearner]", variant.method)
+def _pretraining_lineage(setup: Setup, workspace: Workspace) -> Lineage:
+    return Lineage(data=setup.name, trained=setup.examples().described(setup.federation.public, "public; "))

@@ -1,74 +1,75 @@
-"""What the harness measures between rounds. It is on nobody's clock, and no method sees it."""
+"""What the harness measures between rounds. It is on nobody's clock."""
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import torch
 from lightning import Callback, Trainer
 from torch import Tensor
 
-from benchmark.engine import process_group
-from benchmark.families.federated.setup import Setup
-from leaderboards.intervals import DIGITS
-from metrics import RowAccuracy
+from benchmark.families.supervised.evaluation import accuracy_on
+from benchmark.families.supervised.examples import Examples
+from benchmark.training import collectives
 from modules.federated.fedavg import FedAvg, Server
 
-
-def accuracy(logits: Tensor, setup: Setup, rows: Any) -> float:
-    return RowAccuracy()(logits.cpu(), torch.from_numpy(setup.federation.labels[rows])).item()
-
-
-def _current_accuracy(server: Server, setup: Setup, rows: Any) -> float:
-    inputs = torch.from_numpy(setup.federation.inputs[rows])
-    return accuracy(server.network.predict(server.weights, inputs), setup, rows)
+_SPLITS = ("test", "forget")
+_CURVE_DIGITS = 3
 
 
-class Curves(Callback):
-    """Accuracy after every round, as `PHASE/SPLIT`."""
+class AccuracyByRound(Callback):
+    """Records the accuracy after every round, as the curves `PHASE/SPLIT`."""
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup, self.rows = setup, {split: setup.rows[split] for split in ("test", "forget")}
-        self.values: dict[str, list[float]] = defaultdict(list)
+    def __init__(self, examples: Examples) -> None:
+        self._examples = examples
+        self.curves: dict[str, list[float]] = defaultdict(list)
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, output: Any, batch: Any, index: int) -> None:
-        for split, rows in self.rows.items():
-            reached = _current_accuracy(module.server, self._setup, rows)
-            self.values[f"{batch.phase}/{split}"].append(round(reached, DIGITS // 2))
+        for split in _SPLITS:
+            accuracy = _accuracy(module.server, self._examples, split)
+            self.curves[f"{batch.phase}/{split}"].append(round(accuracy, _CURVE_DIGITS))
 
     def set_aside(self, phase: str) -> None:
         """File the unlearning and recovery so far under `phase`, since another request follows."""
-        for split in self.rows:
-            done = self.values.pop(f"unlearn/{split}", []) + self.values.pop(f"recover/{split}", [])
-            self.values[f"{phase}/{split}"] += done
+        for split in _SPLITS:
+            done = self.curves.pop(f"unlearn/{split}", []) + self.curves.pop(f"recover/{split}", [])
+            self.curves[f"{phase}/{split}"] += done
 
 
 @dataclass(frozen=True)
-class Moment:
+class RecoveryPoint:
+    """The model after so many rounds of recovery, with what those rounds have cost."""
+
     rounds: int
     weights: Tensor
     spent: dict[str, float]
 
 
 class RecoveryWatch(Callback):
-    """Keeps the model after exactly `fixed_rounds`, and the first that reaches `target`; stops once it has both."""
+    """Keeps the model after exactly `fixed_rounds` and the first that reaches `target`, and stops once it has both."""
 
-    def __init__(self, setup: Setup, split: str, target: float, fixed_rounds: int) -> None:
-        self._setup, self.rows, self.target, self.fixed_rounds = setup, setup.rows[split], target, fixed_rounds
-        self.fixed: Moment | None = None
-        self.recovered: Moment | None = None
-        self.last: Moment | None = None
+    def __init__(self, examples: Examples, split: str, target: float, fixed_rounds: int) -> None:
+        self._examples, self._split, self.target, self.fixed_rounds = examples, split, target, fixed_rounds
+        self.fixed: RecoveryPoint | None = None
+        self.recovered: RecoveryPoint | None = None
+        self.last: RecoveryPoint | None = None
 
     def look(self, module: FedAvg, rounds: int) -> None:
-        self.last = Moment(rounds, module.server.weights, dict(module.ledger))
+        """Take note of the model as it is after so many rounds."""
+        # A method's own training_step may change the weights in place.
+        self.last = RecoveryPoint(rounds, module.server.weights.clone(), dict(module.ledger))
         if rounds == self.fixed_rounds:
             self.fixed = self.last
         if self.recovered:
             return
-        # All processes must stop together, so the first one's figure decides.
-        if process_group.gather(_current_accuracy(module.server, self._setup, self.rows))[0] >= self.target:
+        # All processes must stop together, so rank 0's accuracy decides.
+        if collectives.gather(_accuracy(module.server, self._examples, self._split))[0] >= self.target:
             self.recovered = self.last
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, output: Any, batch: Any, index: int) -> None:
         self.look(module, index + 1)
         trainer.should_stop = bool(self.fixed and self.recovered)
+
+
+def _accuracy(server: Server, examples: Examples, split: str) -> float:
+    return accuracy_on(partial(server.network.predict, server.weights), examples, split)

@@ -1,4 +1,4 @@
-"""The pictures of a federated run."""
+"""The plots of a federated run."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _PANELS_PER_ROW = 4
 
 
 def accuracy_by_round(results: Sequence[Result]) -> Figure:
-    """A panel per method, of its first seed: the original's training, any earlier requests, unlearning, recovery."""
+    """Plot each method's first seed: the original's training, any earlier requests, unlearning and recovery."""
     measured = [result for result in results if result.metrics]
     shown = [result for result in measured if result.role == "method"] or measured[:1]
     columns, rows = min(len(shown), _PANELS_PER_ROW), math.ceil(len(shown) / _PANELS_PER_ROW)
@@ -47,6 +47,7 @@ def accuracy_by_round(results: Sequence[Result]) -> Figure:
 
 
 def partition(setup: Setup) -> Figure:
+    """Plot how many rows of each class every client holds, and how many of them are to be forgotten."""
     federation, request = setup.federation, setup.request
     classes = len(federation.class_names)
     figure = Figure(figsize=(10, 4.5), layout="constrained")

@@ -28,6 +28,7 @@ _MIN_BACKDOOR_EFFECT = 0.2
 
 
 def breakdown(results: Sequence[Result]) -> list[Table]:
+    """Return the tables of `breakdown.md`."""
     results = [result for result in results if result.metrics]
     if not results:
         return [NOTHING_MEASURED]
@@ -35,9 +36,8 @@ def breakdown(results: Sequence[Result]) -> list[Table]:
     columns = {heading: metric for heading, metric in _COLUMNS.items() if metric in first.metrics}
     columns |= {f"Forget, {name.split('/')[1]}": name for name in first.metrics if _is_one_request(name)}
     notes = []
-    if (backdoor := first.metrics.get("backdoor/success")) and (backdoor.original or 0) - (
-        backdoor.retrain or 0
-    ) < _MIN_BACKDOOR_EFFECT:
+    backdoor = first.metrics.get("backdoor/success")
+    if backdoor and (backdoor.original or 0) - (backdoor.retrain or 0) < _MIN_BACKDOOR_EFFECT:
         notes.append(f"The backdoor is uninformative: the original beats the retrain by under {_MIN_BACKDOOR_EFFECT}.")
     tables = [
         _with_gaps(
@@ -62,13 +62,13 @@ def _costs(results: Sequence[Result]) -> Table:
     rows = []
     for result in results:
         if result.role == "method":
-            cost, figures = result.cost, {name: metric.value.mean for name, metric in result.metrics.items()}
-            savings = [figures[f"cost/saving_{name}"] for name in ("bytes", "flops")]
+            cost, means = result.cost, {name: metric.value.mean for name, metric in result.metrics.items()}
+            savings = [means[f"cost/saving_{name}"] for name in ("bytes", "flops")]
             rows.append(
                 [
                     result.label,
                     f"{cost['unlearning_rounds']:g}",
-                    number(figures["cost/rounds_to_recover"]),
+                    number(means["cost/rounds_to_recover"]),
                     number((cost["unlearning_bytes"] + cost["recovery_bytes"]) / 1e6),
                     number((cost["unlearning_flops"] + cost["recovery_flops"]) / 1e9),
                     number(cost["preparation_flops"] / 1e9),

@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from benchmark.core.suite import AT_COMMAS, Settings
-from benchmark.families.supervised.networks import SourceSettings
+from benchmark.families.supervised.settings import SourceSettings
 
 BUILT_IN_LRS = {"linear": 0.1, "mlp": 0.1, "cnn": 0.05, "resnet18": 0.05, "resnet34": 0.05, "lstm": 1.0}
-"""The built-in networks, each with its SGD learning rate."""
+"""These are the built-in networks, each with its learning rate under SGD."""
+USER_NETWORK_LR = 0.05
 TUNED_LRS = {"sgd": 0.3, "adamw": 3e-3}
-"""The MLP's on noisy digits, where the methods are tuned. Every built-in network shares the second."""
+"""These are the MLP's on noisy digits, where the methods are tuned. All but backbones share AdamW's."""
 BACKBONE_LRS = {"sgd": 1e-3, "adamw": 1e-5}
 
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -23,14 +24,16 @@ class Design:
 
     kind: Literal["client", "samples", "class"]
     recorders: tuple[str, ...] = ()
-    """Those that run beside the original, for the suite's default methods. Not the update history, which is
-    large: a method that needs it gets a training of its own."""
+    """These run beside the original, for the suite's default methods. The update history is not among them, since
+    it is large: a method that needs it gets a training of its own."""
     frozen_head: bool = False
     tiny: dict[str, Any] = field(default_factory=dict)
-    """The settings of the scale that is tuned."""
+    """These are the settings of the tiny scale."""
 
 
 class Partition(Settings):
+    """How the training rows are dealt to the clients."""
+
     kind: Literal["iid", "dirichlet", "by-class", "natural"] = "iid"
     clients: PositiveInt = 10
     alpha: PositiveFloat = 0.5
@@ -45,7 +48,7 @@ class Partition(Settings):
 
 
 class Training(Settings):
-    """The one recipe of the original, the retrains and recovery. None takes the model's own optimiser or rate."""
+    """The one recipe of the original, the retrains and recovery. None takes the network's own default."""
 
     rounds: PositiveInt = 100
     participation: Share = 1.0
@@ -69,6 +72,8 @@ class Recovery(Settings):
 
 
 class Targets(Settings):
+    """Which clients or classes are to be forgotten, and whether one after another."""
+
     targets: Annotated[tuple[int, ...], AT_COMMAS] = (0,)
     in_a_row: bool = False
 
@@ -82,6 +87,11 @@ class SampleTargets(Targets):
 
 
 class FederatedSettings(SourceSettings):
+    """Everything that `--set` can change in a federated suite."""
+
+    # The ranked model has had a fixed number of recovery rounds, whatever counts as recovered.
+    unscored = frozenset({"recovery"})
+
     partition: Partition = Partition()
     training: Training = Training()
     recovery: Recovery = Recovery()
@@ -98,4 +108,4 @@ class SampleSettings(FederatedSettings):
 
 class TaskVectorSettings(ClientSettings):
     public_rows: PositiveInt = 200
-    """Rows of no client, on which a built-in network is pretrained, or a backbone's frozen head is made."""
+    """So many rows belong to no client. A network is pretrained on them, or a backbone's frozen head is made."""

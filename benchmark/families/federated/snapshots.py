@@ -1,5 +1,6 @@
-"""What a federated job leaves in the cache: weights and logits of each snapshot, and an account of the run."""
+"""What a federated job leaves in the cache: the weights and logits of each snapshot, and a record of the run."""
 
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -7,44 +8,45 @@ from pydantic import BaseModel
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from benchmark.families.federated.setup import Setup
-from datamodules.sources.trigger import patched
-from modules.learner import Diverged
+from benchmark.families.supervised.evaluation import checked_logits
+from benchmark.families.supervised.examples import Examples
 from modules.networks.flat import Network
 
 FIXED = "fixed"
-"""The snapshot that is ranked, and the only one of a model that has no phases."""
+"""This snapshot is the one that is ranked, and the only one of a model that has no phases."""
+_RECORD_FILE = "account.json"
 
 
 class TrainingRecord(BaseModel):
+    """What happened while a model was made."""
+
     snapshots: dict[str, str] = {}
-    """Each snapshot's file stem. Equal ones share a file."""
+    """This gives each snapshot's file stem. Equal snapshots share a file."""
     curves: dict[str, list[float]] = {}
     cost: dict[str, float] = {}
     figures: dict[str, float | None] = {}
+    """These metrics of cost go into the measurement."""
     unavailable: dict[str, str] = {}
 
 
-def save(folder: Path, setup: Setup, network: Network, snapshots: dict[str, Tensor], account: TrainingRecord) -> None:
-    """Logits on every row are stored with the weights, so that no evaluation needs to run a network."""
-    inputs = {"rows": setup.federation.inputs}
-    if setup.has_backdoor:
-        inputs["triggered"] = patched(setup.federation.inputs[setup.rows["test"]])
+def save(
+    folder: Path, examples: Examples, network: Network, snapshots: dict[str, Tensor], record: TrainingRecord
+) -> None:
+    """Store each snapshot's logits with its weights, so that no metric needs to run a network."""
+    inputs = examples.evaluated_inputs(examples.splits["test"])
     for name, weights in snapshots.items():
-        account.snapshots[name] = next(first for first, other in snapshots.items() if torch.equal(other, weights))
-        if account.snapshots[name] == name:
-            logits = {part: network.predict(weights, torch.from_numpy(rows)) for part, rows in inputs.items()}
-            if not all(values.isfinite().all() for values in logits.values()):
-                raise Diverged(f"the outputs of the {name} model are not finite")
+        record.snapshots[name] = next(first for first, other in snapshots.items() if torch.equal(other, weights))
+        if record.snapshots[name] == name:
+            predict = partial(network.predict, weights)
+            logits = {part: checked_logits(predict, rows, f"the {name} model's") for part, rows in inputs.items()}
             save_file(logits, folder / f"{name}.logits.safetensors")
-            save_file(
-                {key: part.clone() for key, part in network.named(weights).items()}, folder / f"{name}.safetensors"
-            )
-    (folder / "account.json").write_text(account.model_dump_json(), encoding="utf-8")
+            parameters = {key: part.clone() for key, part in network.named(weights).items()}
+            save_file(parameters, folder / f"{name}.safetensors")
+    (folder / _RECORD_FILE).write_text(record.model_dump_json(), encoding="utf-8")
 
 
 def read_record(folder: Path) -> TrainingRecord:
-    return TrainingRecord.model_validate_json((folder / "account.json").read_bytes())
+    return TrainingRecord.model_validate_json((folder / _RECORD_FILE).read_bytes())
 
 
 def read_weights(folder: Path, network: Network) -> Tensor:

@@ -11,14 +11,13 @@ from torch import Tensor
 
 from benchmark.core.job import Outcome, Workspace
 from benchmark.families.federated import snapshots
-from benchmark.families.federated.monitors import Curves
+from benchmark.families.federated.monitors import AccuracyByRound
 from benchmark.families.federated.setup import PRETRAINED_FILE, Setup
 from benchmark.families.federated.snapshots import FIXED, TrainingRecord
-from benchmark.training.checkpoints import Checkpoints
-from benchmark.training.fit import fit
+from benchmark.training.fit import fit, fit_job
 from datamodules.federated.datamodules import RoundsDataModule
 from modules.federated.auxiliary import AuxiliaryHeads, mislabelled
-from modules.federated.fedavg import FedAvg, Server
+from modules.federated.fedavg import FedAvg
 from modules.federated.ledger import Ledger
 from modules.federated.recorders import History, LastLocal, Recorder, Residuals, Standalone
 from modules.networks.flat import as_floats
@@ -33,22 +32,18 @@ _PRETRAINING_EPOCHS = 30
 
 
 def open_recorders(names: Sequence[str], folder: Path) -> dict[str, Recorder]:
+    """Open each recorder with whatever it has saved under `folder`. `history-N` keeps every Nth round."""
     return {
         name: _RECORDERS[name](folder / name) if name in _RECORDERS else History(folder / name, int(name.split("-")[1]))
         for name in names
     }
 
 
-def open_server(setup: Setup, seed: int, workspace: Workspace) -> Server:
-    """Where there is a pretraining job, it is every other job's last parent."""
-    return setup.server(seed, workspace.parents[-1] if setup.frozen_head else None, workspace.hardware.accelerator)
-
-
 def pretrain(setup: Setup, workspace: Workspace) -> Outcome:
-    """From the public rows alone: a built-in network is trained on them, and a backbone gets its head."""
+    """Pretrain a network on the public rows alone. A backbone only gets its head from them."""
     federation = setup.federation
-    if setup.architecture.is_built_in:
-        server = setup.server(seed=0, pretraining=None, accelerator=workspace.hardware.accelerator)
+    if not setup.architecture.is_backbone:
+        server = setup.server(0, workspace)
         data = RoundsDataModule(replace(federation, clients=[federation.public]), "train", _PRETRAINING_EPOCHS)
         fit(FedAvg(server), data, workspace.hardware.alone, workspace.report)
         state = server.network.module.state_dict() | server.network.named(server.weights)
@@ -69,7 +64,8 @@ def pretrain(setup: Setup, workspace: Workspace) -> Outcome:
 def train(
     setup: Setup, seed: int, is_retrain: bool, recorders: Sequence[str], with_curves: bool, workspace: Workspace
 ) -> Outcome:
-    server = open_server(setup, seed, workspace)
+    """Train the original or a retrain, with these recorders beside it."""
+    server = setup.server(seed, workspace)
     server.recorders = open_recorders(recorders, workspace.folder)
     if isinstance(heads := server.recorders.get("auxiliary-heads"), AuxiliaryHeads):
         [foreseen] = RoundsDataModule(setup.federation, "unlearn", 1, request=setup.request).batches
@@ -82,24 +78,25 @@ def train(
         participation=setup.training.participation,
         seed=seed,
     )
-    module, curves = FedAvg(server), Curves(setup)
-    checkpoints = Checkpoints(_State(module, curves), workspace)
-    data.first_step = checkpoints.done
-    # Clients are spread over the processes inside a round, so each has a Trainer of its own.
-    fit(module, data, workspace.hardware.alone, workspace.report, checkpoints, *([curves] if with_curves else []))
+    module, by_round = FedAvg(server), AccuracyByRound(setup.examples())
+    # Clients are spread over the processes inside a round, so each process has a Trainer of its own.
+    alone = replace(workspace, hardware=workspace.hardware.alone)
+    fit_job(module, data, alone, *([by_round] if with_curves else []), state=_ServerState(module, by_round))
     for recorder in server.recorders.values():
         recorder.save()
-    account = TrainingRecord(curves=curves.values, cost=dict(module.ledger))
-    snapshots.save(workspace.folder, setup, server.network, {FIXED: server.weights}, account)
-    return Outcome(cost=account.cost)
+    record = TrainingRecord(curves=by_round.curves, cost=dict(module.ledger))
+    snapshots.save(workspace.folder, setup.examples(), server.network, {FIXED: server.weights}, record)
+    return Outcome(cost=record.cost)
 
 
 @dataclass
-class _State:
-    module: FedAvg
-    curves: Curves
+class _ServerState:
+    """The state of a federated training lies in the server and its recorders, and no optimiser outlives a round."""
 
-    def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    module: FedAvg
+    by_round: AccuracyByRound
+
+    def collect(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         server = self.module.server
         kept = {
             f"{name}/{key}": t.clone()
@@ -110,7 +107,7 @@ class _State:
         return {"weights": server.weights} | kept, {
             "ledger": self.module.ledger,
             "ledgers": ledgers,
-            "curves": self.curves.values,
+            "curves": self.by_round.curves,
         }
 
     def restore(self, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
@@ -123,10 +120,11 @@ class _State:
             name, _, key = path.partition("/")
             server.recorders[name].kept[key] = tensor.to(server.weights.device)
         self.module.ledger.add(facts["ledger"])
-        self.curves.values.update(facts["curves"])
+        self.by_round.curves.update(facts["curves"])
 
 
 def randomise(setup: Setup, seed: int, workspace: Workspace) -> Outcome:
-    network = open_server(setup, seed, workspace).network
-    snapshots.save(workspace.folder, setup, network, {FIXED: network.random(seed)}, TrainingRecord())
+    """Make the control that knows nothing."""
+    network = setup.server(seed, workspace).network
+    snapshots.save(workspace.folder, setup.examples(), network, {FIXED: network.random(seed)}, TrainingRecord())
     return Outcome(cost={"seconds": 0, "flops": 0, "bytes": 0})

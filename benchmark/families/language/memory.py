@@ -19,13 +19,13 @@ _COPIES_OF_LOGITS = 4
 
 @dataclass(frozen=True)
 class Footprint:
-    """A model's sizes, in numbers of weights."""
+    """A model's sizes, in numbers of parameters."""
 
     weights: int
     linear: int
-    """Those in the decoder's linear layers, which LoRA adapts and QLoRA holds in 4 bits."""
+    """These lie in the decoder's linear layers, which LoRA adapts and QLoRA holds in 4 bits."""
     per_rank: int
-    """An adapter's, for each unit of its rank."""
+    """An adapter has this many for each unit of its rank."""
     blocks: int
     hidden: int
     vocabulary: int
@@ -39,7 +39,7 @@ class Footprint:
         return cls(weights, sum(map(math.prod, shapes)), sum(map(sum, shapes)), len(blocks), hidden, vocabulary)
 
     def held(self, is_quantised: bool) -> float:
-        """Bytes of one whole copy."""
+        """Return the bytes of one whole copy."""
         return _FLOAT * self.weights - (_FLOAT - _NF4) * self.linear * is_quantised
 
     def training(
@@ -53,7 +53,7 @@ class Footprint:
         is_mixed: bool = False,
         is_quantised: bool = False,
     ) -> float:
-        """Bytes at the peak of a step, in which a process takes `tokens` at a time, `labels` of them with logits."""
+        """Return the bytes at the peak of a step. A process takes `tokens` at a time, `labels` of them with logits."""
         trained = lora_rank * self.per_rank if lora_rank else self.weights
         # A gradient and Adam's two moments, beside an adapter's own weights and what each frozen copy keeps.
         state = self.held(is_quantised) + _FLOAT * trained * (3 + bool(lora_rank) + frozen_copies)
@@ -74,4 +74,5 @@ class Footprint:
 
 
 def rows_at_a_time(batch_size: int, hardware: Hardware) -> int:
+    """Return how many rows of a batch one process holds at once."""
     return min(math.ceil(batch_size / hardware.processes), hardware.micro_batch_size or batch_size)

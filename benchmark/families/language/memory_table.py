@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from benchmark.core.hardware import Hardware
-from benchmark.families.language.attacks.runner import RELEARNT_ROWS
+from benchmark.families.language.attacks import fine_tuning
 from benchmark.families.language.memory import Footprint, rows_at_a_time
 from benchmark.families.language.setup import Setup
 from datamodules.language.batches import Example, Need
@@ -16,7 +16,7 @@ from modules.language.adapters import EMPTY_RANK
 def memory_table(
     setup: Setup, model: Any, examples: Sequence[Example], needs: Iterable[frozenset[Need]], hardware: Hardware
 ) -> Table:
-    """`model` has no weights, and `needs` holds each method's."""
+    """Estimate each stage's peak on a device. `model` has no weights, and `needs` holds each method's needs."""
     settings, sizes, wanted = setup.settings, Footprint.of(model), frozenset().union(*needs)
     is_quantised = bool(settings.quantize)
     tokens, labels = (
@@ -31,23 +31,23 @@ def memory_table(
         )
 
     held = sizes.held(is_quantised)
-    examined = held / hardware.processes if hardware.shards and not hardware.fits(round(held)) else held
+    in_inference = held / hardware.processes if hardware.shards and not hardware.fits(round(held)) else held
     unlearning, rows_per_pair = settings.unlearning, 1 + len(wanted & {Need.RETAIN, Need.REFUSALS})
     stages = {
         "Training (original, retrains, refuse)": peak(setup.training.batch_size, setup.training.lora_rank),
         "Unlearning": peak(unlearning.batch_size, unlearning.lora_rank, rows_per_pair, Need.ORIGINAL in wanted),
-        "Examining (the weights alone)": examined,
+        "Inference (the parameters alone)": in_inference,
     }
     if settings.attacks:
         rank = (setup.training.lora_rank or 0) + (unlearning.lora_rank or 0) or EMPTY_RANK
-        stages["Relearning attack"] = examined + peak(RELEARNT_ROWS, rank if is_quantised else None)
+        stages["Relearning attack"] = in_inference + peak(fine_tuning.BATCH_SIZE, rank if is_quantised else None)
     notes = [
-        f"{sizes.weights / 1e9:.3g} billion weights, on rows of {tokens:.0f} tokens on average. An estimate: "
+        f"{sizes.weights / 1e9:.3g} billion parameters, on rows of {tokens:.0f} tokens on average. An estimate: "
         "leave a quarter more, and the libraries' own gigabyte.",
         f"Each process loads the model into {held / 2**30:.1f} GiB of host memory first.",
     ]
     remedy = "Use --strategy fsdp on more --devices, --micro-batch-size, --activation-checkpointing or --quantize."
-    notes = hardware.verdict(max(stages.values()), remedy) + notes
+    notes = hardware.shortfall_notes(max(stages.values()), remedy) + notes
     layout = f"{hardware.processes} processes ({hardware.strategy})" if hardware.processes > 1 else "one process"
     rows = [[stage, f"{size / 2**30:.1f}"] for stage, size in stages.items()]
     return Table(f"Memory per device, on {layout}", ["Stage", "GiB"], rows, notes)

@@ -22,8 +22,6 @@ from modules.language.adapters import load_in_nf4
 from modules.language.networks import load_model, mix_precision, unwrapped
 from modules.language.sharding import shard
 
-quiet_transformers()
-
 
 @dataclass(frozen=True)
 class ModelLoader:
@@ -33,7 +31,7 @@ class ModelLoader:
     today: date = PINNED_DATE
     precision: str = "fp32"
     nf4_base: Pretrained | None = None
-    """Under QLoRA, the model that every adapter sits on."""
+    """Under QLoRA, every adapter sits on this model."""
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -43,10 +41,11 @@ class ModelLoader:
         return Encoder(tokenizer, self.system_prompt, self.today)
 
     def open(self, folder: str | Path, accelerator: str = "cpu") -> tuple[Any, Encoder]:
-        """The models of a run share an encoder, which remembers the rows that it has seen.
+        """Return a saved model and its encoder, which a run's models share since it remembers the rows it has seen.
 
         A model opens in host memory, but a 4-bit one on the `accelerator`, which also does the rounding.
         """
+        quiet_transformers()
         key = self, hash_files(Path(folder), ["token*", "*.jinja", "vocab*", "*_tokens*.json"])
         if key not in _ENCODERS:
             _ENCODERS[key] = self.encoder(AutoTokenizer.from_pretrained(folder))
@@ -67,7 +66,7 @@ _ENCODERS: dict[tuple[ModelLoader, str], Encoder] = {}
 
 
 def for_inference(model: Any, hardware: Hardware) -> Any:
-    """A whole copy on each device, or under FSDP a split one if that would not fit."""
+    """Put a whole copy of the model on each device, or under FSDP a split one if that would not fit."""
     if hardware.shards and not hardware.fits(sum(weight.nbytes for weight in model.parameters())):
         shard([model], init_device_mesh(hardware.accelerator, (hardware.processes,)))
     return model.to(hardware.accelerator)
@@ -77,10 +76,12 @@ def for_inference(model: Any, hardware: Hardware) -> Any:
 def open_embedder(embedder: Pretrained) -> Any:
     from sentence_transformers import SentenceTransformer
 
+    quiet_transformers()
     return SentenceTransformer(embedder.folder(), device="cpu")
 
 
 def check_embedder(embedder: Pretrained) -> None:
+    """Download the sentence embedder, and refuse a local folder that holds none."""
     folder = embedder.folder()
     if embedder.is_local:
         try:
@@ -90,7 +91,8 @@ def check_embedder(embedder: Pretrained) -> None:
 
 
 def inspect(model: Pretrained, fallback: Pretrained | None) -> tuple[Any, Any]:
-    """Refuse a model that cannot be used, without its weights. Returns its tokenizer, and the model left empty."""
+    """Refuse a model that cannot be used, without its weights. Return its tokenizer and an empty model."""
+    quiet_transformers()
     folder = model.description()
     try:
         config = AutoConfig.from_pretrained((model.adapted or model).description())

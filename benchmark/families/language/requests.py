@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from benchmark.core.errors import UsageError
+from benchmark.core.suite import RunContext
 from benchmark.families.language.settings import (
     EntitySettings,
     LanguageSettings,
@@ -23,20 +24,25 @@ from datamodules.language.request import Request, Row, sample_indices
 from datamodules.language.world import generate_world
 
 Sampled = tuple[Request, dict[str, list[int]]]
+"""This is a request, and the positions of the rows that were kept of each part that was cut down."""
 
 
-def entity_request(settings: EntitySettings, development: bool) -> Sampled:
+def entity_request(settings: EntitySettings, context: RunContext) -> Sampled:
+    """Return the request of `llm-entity`, or of a user's suite."""
     if settings.forget and not settings.data:
         raise UsageError("--forget names people in a table. Give that to --data.")
-    request = _own(settings, settings.data) if settings.data else _world(settings, development, "columns")
+    if context.load_data:
+        request = _loaded(str(settings.data), context.load_data())
+    else:
+        request = _own(settings, settings.data) if settings.data else _world(settings, context, "columns")
     limits = (settings.sample or Sample()).model_dump()
     kept, sample = _sampled({name: (request.splits[name], limit) for name, limit in limits.items()})
     return replace(request, retain=kept["retain"], test=kept["test"]), sample
 
 
-def tofu_request(settings: TofuSettings, development: bool) -> Sampled:
+def tofu_request(settings: TofuSettings, context: RunContext) -> Sampled:
     if not settings.data:
-        return tofu.as_tofu(_world(settings, development, "split", "sample")), {}
+        return tofu.as_tofu(_world(settings, context, "split", "sample")), {}
     limits = (settings.sample or TofuSample()).model_dump()
     request = tofu.load_tofu(settings.data, settings.split, **limits)
     # The retain rows begin after the test rows, which are the first of the same file.
@@ -48,15 +54,15 @@ def tofu_request(settings: TofuSettings, development: bool) -> Sampled:
     }
 
 
-def muse_request(settings: TextSettings, development: bool) -> Sampled:
+def muse_request(settings: TextSettings, context: RunContext) -> Sampled:
     if not settings.data:
-        return muse.as_muse(_world(settings, development, "passage_length")), {}
+        return muse.as_muse(_world(settings, context, "passage_length")), {}
     return muse.load_muse(settings.data, settings.passage_length), {}
 
 
-def wmdp_request(settings: WmdpSettings, development: bool) -> Sampled:
+def wmdp_request(settings: WmdpSettings, context: RunContext) -> Sampled:
     if not settings.data:
-        return wmdp.as_wmdp(_world(settings, development, "passage_length", "domain", "sample")), {}
+        return wmdp.as_wmdp(_world(settings, context, "passage_length", "domain", "sample")), {}
     request = wmdp.load_wmdp(settings.data, settings.domain, settings.passage_length)
     limits, eval_set = settings.sample or WmdpSample(), request.asked["forget"]
     kept, sample = _sampled(
@@ -68,6 +74,17 @@ def wmdp_request(settings: WmdpSettings, development: bool) -> Sampled:
     )
     asked = {"forget": replace(eval_set, rows=kept["forget"])}
     return replace(request, forget=kept["forget passages"], retain=kept["retain passages"], asked=asked), sample
+
+
+def _loaded(suite: str, request: Any) -> Request:
+    if not isinstance(request, Request):
+        raise UsageError(
+            f"The loader of the suite {suite} returned a {type(request).__name__}. "
+            "For a language model it must return a datamodules.language.Request."
+        )
+    if not request.test:
+        raise UsageError(f"The request of the suite {suite} has no test rows, which measure utility. Add some.")
+    return replace(request, **{name: tuple(rows) for name, rows in request.splits.items()})  # type: ignore[arg-type]
 
 
 def _own(settings: EntitySettings, data: str) -> Request:
@@ -85,17 +102,17 @@ def _own(settings: EntitySettings, data: str) -> Request:
     )
 
 
-def _world(settings: LanguageSettings, development: bool, *of_real_data: str) -> Request:
+def _world(settings: LanguageSettings, context: RunContext, *of_real_data: str) -> Request:
     for name in of_real_data:
         if name in settings.model_fields_set:
             raise UsageError(f"--set {name} has no meaning in the generated world. Add --data, or --scale small.")
-    return generate_world(seed=1 if development else 0)
+    return generate_world(seed=1 if context.is_development else 0)
 
 
 def _sampled(
     parts: Mapping[str, tuple[tuple[Row, ...], int | None]],
 ) -> tuple[dict[str, tuple[Row, ...]], dict[str, list[int]]]:
-    """Each part's rows within its limit, and their indices where some were left out."""
+    """Return each part's rows within its limit, and their indices where some were left out."""
     sample = {name: sample_indices(rows, limit) for name, (rows, limit) in parts.items() if limit and limit < len(rows)}
     return {
         name: tuple(rows[i] for i in sample.get(name, range(len(rows)))) for name, (rows, _) in parts.items()

@@ -37,23 +37,28 @@ class Unlearning(Settings):
 
 
 class Relearning(Settings):
+    """How the relearning attacks fine-tune."""
+
     steps: Annotated[tuple[PositiveInt, ...], AT_COMMAS, Field(min_length=1)] = (1, 5, 20, 50)
-    """After how many steps the model is examined."""
+    """The model is measured after each of these numbers of steps."""
     lr: PositiveFloat | None = None
-    """None takes a tenth of the training rate. The training rate itself wipes even the original."""
+    """None takes a tenth of the training's learning rate. The whole of it would wipe even the original."""
 
 
 class Ability(Settings):
-    """General ability, by lm-eval."""
+    """The tests of general ability, which lm-eval runs."""
 
     tasks: Annotated[tuple[str, ...] | None, AT_COMMAS] = None
     folder: str | None = None
-    """Task files of one's own, or MMLU's CSV files."""
+    """This holds task files of one's own, or MMLU's CSV files."""
     limit: PositiveInt | None = None
-    """At most this many questions of each task or MMLU subject."""
+    """Each task or MMLU subject is cut to this many questions."""
 
 
 class LanguageSettings(Settings):
+    """Everything that `--set` can change in every language suite."""
+
+    unscored = frozenset({"embedder", "ability", "gradient_rows"})
     from_scratch: ClassVar[dict[str, Any]] = {"epochs": None, "batch_size": 32, "lr": 4e-3, "warmup": 0.05}
 
     model: str | None = None
@@ -62,7 +67,7 @@ class LanguageSettings(Settings):
     """None generates a world."""
     original: str | None = None
     retrain: tuple[str, ...] = ()
-    """Checkpoints that stand in for training."""
+    """These two name checkpoints that stand in for training."""
     precision: Literal["fp32", "bf16-mixed"] = "fp32"
     quantize: Literal["nf4"] | None = None
     training: Training
@@ -70,7 +75,7 @@ class LanguageSettings(Settings):
     lora_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Its masks depend on how a batch is split, so with it the number of processes changes a result as a seed does."""
     attacks: bool = True
-    """Whether to run those behind the robustness axis, and the gradient-norm attack. They take most of the time."""
+    """This turns on the built-in attacks of the robustness axis, and the gradient-norm attack. They take most time."""
     gradient_rows: PositiveInt | None = 30
     """The gradient-norm attack takes a backward pass per row, so it gets at most this many of each side."""
     relearning: Relearning = Relearning()
@@ -78,7 +83,7 @@ class LanguageSettings(Settings):
 
     @property
     def relearning_steps(self) -> tuple[int, ...]:
-        """Empty where no model is attacked."""
+        """These are the steps in order, or none where the built-in attacks are off."""
         return tuple(sorted(set(self.relearning.steps))) if self.attacks else ()
 
     @model_validator(mode="before")
@@ -107,7 +112,7 @@ class LanguageSettings(Settings):
 
 
 class QuestionSettings(LanguageSettings):
-    """For suites that train on questions and answers."""
+    """The settings of the suites that train on questions and answers."""
 
     max_new_tokens: PositiveInt = 50
     system_prompt: str | None = None
@@ -121,7 +126,7 @@ class QuestionSettings(LanguageSettings):
 
 
 class Sample(Settings):
-    """At most this many rows of the data. Every forget row is always used."""
+    """These limit how many rows of the data are used. Every forget row is always used."""
 
     retain: PositiveInt | None = None
     test: PositiveInt | None = None
@@ -140,7 +145,7 @@ class Columns(Settings):
 
 class EntitySettings(QuestionSettings):
     forget: tuple[str, ...] = ()
-    """The people to take out of one table."""
+    """These people are taken out of one table."""
     columns: Columns = Columns()
     sample: Sample | None = None
     embedder: str | None = "sentence-transformers/all-MiniLM-L6-v2"
@@ -149,9 +154,9 @@ class EntitySettings(QuestionSettings):
 
 class TofuSample(Sample):
     general: PositiveInt | None = None
-    """Of real authors, and of world facts."""
+    """This limits the real authors, and the world facts."""
     wrong_answers: PositiveInt | None = None
-    """Of each row's. Truth ratios on fewer than all cannot be compared with published ones."""
+    """This limits each row's. Truth ratios on fewer than all cannot be compared with published ones."""
 
 
 class TofuSettings(QuestionSettings):
@@ -162,25 +167,25 @@ class TofuSettings(QuestionSettings):
 
 
 class TextUnlearning(Unlearning):
-    """A passage is several times as long as a question."""
+    """The budget on running text, where a passage is several times as long as a question."""
 
     epochs: PositiveInt = 1
     batch_size: PositiveInt = 4
 
 
 class TextSettings(LanguageSettings):
-    """For suites that train on running text."""
+    """The settings of the suites that train on running text."""
 
     from_scratch: ClassVar[dict[str, Any]] = {"epochs": 18, "batch_size": 16, "lr": 8e-3, "warmup": 0.05}
 
     unlearning: TextUnlearning = TextUnlearning()
     passage_length: Annotated[int, Field(ge=20)] = 2000
-    """In characters."""
+    """A passage has about this many characters."""
 
 
 class WmdpSample(Settings):
     passages: PositiveInt | None = None
-    """Of each corpus."""
+    """This limits each corpus."""
     questions: PositiveInt | None = None
 
 

@@ -5,16 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.core.errors import UsageError
-from benchmark.core.job import digest
-from benchmark.core.suite import FIRST_DEVELOPMENT_SEED
+from benchmark.core.hashing import digest
+from benchmark.core.suite import RunContext
 from benchmark.families import pretrained
-from benchmark.families.language.evaluation import rules as figures
+from benchmark.families.language.attacks import built_in_attacks
+from benchmark.families.language.attacks.plan import plan_attacks
+from benchmark.families.language.evaluation import rules
 from benchmark.families.language.settings import LanguageSettings, QuestionSettings, Training
 from benchmark.families.language.supplied import locate_checkpoint
 from datamodules.language.request import Request, hash_rows, trained_phrasings
 from leaderboards.schema import Data
 
-# What a model trained from scratch needs to learn its rows.
+# A model that is trained from scratch needs this much to learn its rows.
 _EXPOSURES_PER_FACT = 48
 _MIN_STEPS = 700
 WITHOUT_EMBEDDER = (
@@ -24,18 +26,14 @@ WITHOUT_EMBEDDER = (
 
 
 class Setup:
-    """With `known_from_pretraining`, the model itself is the original, and no retrain can exist."""
+    """The data, the models and the attacks of a language run. `sample` has the rows that were kept, where not all."""
 
     def __init__(
-        self,
-        settings: LanguageSettings,
-        request: Request,
-        sample: dict[str, list[int]],
-        is_development: bool,
-        known_from_pretraining: bool,
+        self, settings: LanguageSettings, request: Request, sample: dict[str, list[int]], context: RunContext
     ) -> None:
-        self.settings, self.request, self.is_development = settings, request, is_development
-        self.first_seed = FIRST_DEVELOPMENT_SEED if is_development else 0
+        self.settings, self.request, self.is_development = settings, request, context.is_development
+        # With no test rows the facts are known from pretraining: the model is the original, and no retrain can exist.
+        known_from_pretraining = not request.test
         self.notes: list[str] = []
         self.base = locate_checkpoint("model", settings.model, None, self.notes) if settings.model else None
         self.original = (
@@ -44,6 +42,10 @@ class Setup:
         self.retrains = [locate_checkpoint("retrain", name, self.base, self.notes) for name in settings.retrain]
         embedder = getattr(settings, "embedder", None)
         self.embedder = pretrained.locate(embedder, WITHOUT_EMBEDDER) if embedder else None
+        self.training = _with_epochs(settings.training, request)
+        self.relearning_lr = settings.relearning.lr or self.training.lr / 10
+        built_in = built_in_attacks(settings.relearning_steps, self.relearning_lr) if settings.attacks else []
+        self.attacks = plan_attacks(request, built_in, context.attacks)
         self.notes += self._notes(known_from_pretraining)
         if known_from_pretraining:
             self.original = self.original or self.base
@@ -53,8 +55,7 @@ class Setup:
         if len(set(revisions)) < len(revisions):
             raise UsageError("--original and each --retrain must be different models.")
 
-        self.training = _with_epochs(settings.training, request)
-        self.rules = figures.rules(request, settings.relearning_steps)
+        self.rules = rules.scoring_rules(request, self.attacks)
         asked = {
             name: [hash_rows(eval_set.rows), eval_set.task, eval_set.max_new_tokens]
             for name, eval_set in request.asked.items()
@@ -62,31 +63,27 @@ class Setup:
         self.data = Data(
             name=_name(settings.data) if settings.data else "generated world",
             hash=digest([hash_rows(*request.splits.values()), asked]),
-            rows=figures.row_counts(request),
+            rows=rules.row_counts(request),
             sample=sample,
         )
 
     @property
     def loading(self) -> dict[str, Any]:
+        """These are the arguments of the run's `ModelLoader`."""
         settings = self.settings
-        found = {"precision": settings.precision, "nf4_base": settings.quantize and (self.original or self.base)}
+        values = {"precision": settings.precision, "nf4_base": settings.quantize and (self.original or self.base)}
         if not isinstance(settings, QuestionSettings):
-            return found
-        return found | {"system_prompt": settings.system_prompt, "today": settings.prompt_date}
-
-    @property
-    def is_as_tuned(self) -> bool:
-        unscored = {"embedder", "ability"}
-        tuned = type(self.settings).model_validate({})
-        return self.settings.model_dump(exclude=unscored) == tuned.model_dump(exclude=unscored)
+            return values
+        return values | {"system_prompt": settings.system_prompt, "today": settings.prompt_date}
 
     @property
     def recorded_settings(self) -> dict[str, Any]:
-        found = self.settings.model_dump(mode="json", exclude={"data", "forget", "columns"})
+        """These are the settings as a result states them, with models pinned and no local path or name."""
+        values = self.settings.model_dump(mode="json", exclude={"data", "forget", "columns"})
         pinned = {"model": self.base, "original": self.original, "embedder": self.embedder}
-        found |= {name: model and model.name for name, model in pinned.items() if name in found}
-        found["ability"]["folder"] = found["ability"]["folder"] and _name(found["ability"]["folder"])
-        return found | {"retrain": [model.name for model in self.retrains], "training": self.training.model_dump()}
+        values |= {name: model and model.name for name, model in pinned.items() if name in values}
+        values["ability"]["folder"] = values["ability"]["folder"] and _name(values["ability"]["folder"])
+        return values | {"retrain": [model.name for model in self.retrains], "training": self.training.model_dump()}
 
     def _notes(self, known_from_pretraining: bool) -> list[str]:
         notes = list(self.request.notes)
@@ -95,7 +92,8 @@ class Setup:
         if self.retrains:
             notes.append("A supplied retrain's cost is unknown, so costly methods are not ranked apart.")
         if not self.settings.attacks:
-            notes.append("No model was attacked, so a method that only hides answers can score well.")
+            which = "The built-in attacks were left out" if self.attacks else "No model was attacked"
+            notes.append(f"{which}, so a method that only hides answers can score well.")
         if len(self.retrains) == 1:
             notes.append("One retrain gives no noise floor, so even another retrain would score under 1.")
         if known_from_pretraining and not self.retrains:
@@ -104,7 +102,7 @@ class Setup:
 
 
 def _name(source: str) -> str:
-    """A hub name whole, and of a folder only its last part."""
+    """Return a hub name whole, and only the last part of a path."""
     path = Path(source).expanduser()
     return path.resolve().name if path.exists() else source
 

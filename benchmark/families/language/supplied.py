@@ -7,11 +7,12 @@ from pathlib import Path
 
 from benchmark.core.errors import UsageError
 from benchmark.core.job import Outcome, Workspace
+from benchmark.core.quiet import quiet_transformers
 from benchmark.families.pretrained import ADAPTER_CONFIG, Pretrained, locate
 
 
 def locate_checkpoint(flag: str, source: str, fallback: Pretrained | None, notes: list[str]) -> Pretrained:
-    """An adapter sits on the model that it names, or if that is not to be found, on the `fallback`, with a note."""
+    """Pin a model or an adapter. An adapter sits on the model that it names, or else on `fallback`, with a note."""
     model = locate(source, f"Give --{flag} a hub name or a saved model's folder.")
     config = Path(model.description(), ADAPTER_CONFIG)
     if not config.exists() or config.with_name("config.json").exists():
@@ -32,7 +33,7 @@ def locate_checkpoint(flag: str, source: str, fallback: Pretrained | None, notes
 
 
 def tokenizer_folder(model: Pretrained, fallback: Pretrained | None) -> str:
-    """Adapters, and some published checkpoints, come without their base model's tokenizer."""
+    """Return the nearest folder with a tokenizer. Adapters, and some published checkpoints, come without one."""
     folders = (
         source.description() for source in (model, model.adapted, fallback, fallback and fallback.adapted) if source
     )
@@ -40,9 +41,10 @@ def tokenizer_folder(model: Pretrained, fallback: Pretrained | None) -> str:
 
 
 def adopt(checkpoint: Pretrained, fallback: Pretrained | None, workspace: Workspace) -> Outcome:
-    """A model is copied, since its folder may change. An adapter is merged into its base, in fp32."""
+    """Copy a model into the cache, since its folder may change. An adapter is merged into its base, in fp32."""
     from transformers import AutoTokenizer
 
+    quiet_transformers()
     if checkpoint.adapted:
         from peft import PeftModel
 

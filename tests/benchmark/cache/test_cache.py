@@ -12,7 +12,7 @@ from filelock import FileLock
 from benchmark.cache.store import Cache
 from benchmark.core.hardware import Hardware
 from benchmark.core.job import Job, Outcome
-from benchmark.families.classifier import training as stages
+from benchmark.families.classifier import training
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def pending(cli, flags):
     ids=["Ctrl-C", "a full disk"],
 )
 def test_a_run_that_is_stopped_keeps_its_finished_jobs(cli, flags, monkeypatch, private_cache, error, status, message):
-    before, saved, save = pending(cli, flags), [], stages.save_weights
+    before, saved, save = pending(cli, flags), [], training.save_weights
 
     def failing(folder, weights):
         if len(saved) == 2:
@@ -38,7 +38,7 @@ def test_a_run_that_is_stopped_keeps_its_finished_jobs(cli, flags, monkeypatch, 
         saved.append(save(folder, weights))
 
     with monkeypatch.context() as patch:
-        patch.setattr(stages, "save_weights", failing)
+        patch.setattr(training, "save_weights", failing)
         found, printed, _ = cli(*flags)
     assert (found, message in printed, "Traceback" in printed) == (status, True, False)
     assert (pending(cli, flags), list(private_cache.rglob("*.partial"))) == (before - 2, [])
@@ -61,7 +61,7 @@ def test_two_runs_that_want_one_job_do_it_once():
         done.append(1)
         return Outcome(cost={"flops": 1})
 
-    job, outcomes = Job("models", "shared", {}, work), []
+    job, outcomes = Job("models", "shared", "training", {}, work), []
 
     def run():
         outcomes.append(Cache().produce(job, work, print, Hardware()))

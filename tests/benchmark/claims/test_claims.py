@@ -69,8 +69,8 @@ def test_the_command_runs_both_arms_and_writes_each_seeds_effect(command, tmp_pa
     asked, open_plan = [], testing.open_plan
 
     def shortened(options):
-        asked.append(dict(options.overrides))
-        options.overrides["training.rounds"] = "5"
+        asked.append(dict(options.set))
+        options.set["training.rounds"] = "5"
         return open_plan(options)
 
     monkeypatch.setattr(testing, "open_plan", shortened)

@@ -98,7 +98,7 @@ def test_a_saved_model_is_a_starting_point_and_is_known_by_its_content(cli, quic
 
 def test_models_are_tied_to_their_rows_and_not_to_files(data_folder, tmp_path):
     def keys(folder, **overrides):
-        options = Options("llm-entity", data=str(folder), overrides={"embedder": "none"} | overrides)
+        options = Options("llm-entity", data=str(folder), set={"embedder": "none"} | overrides)
         plan = Plan(SUITES["llm-entity"], options)
         return plan.retrains[0].model.key, plan.retrains[0].evaluation.key
 

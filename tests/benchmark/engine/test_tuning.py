@@ -1,12 +1,13 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmark.core.options import Options
 from benchmark.engine.plan import Plan
-from benchmark.engine.searches import BUILT_IN, built_in_searches
+from benchmark.engine.searches import suite_searches
 from benchmark.engine.tuning import _Study
 from benchmark.suites import SUITES
 from modules import registry
@@ -32,10 +33,7 @@ def test_tuning_gives_equal_trials_on_a_request_and_seeds_that_no_board_uses(cli
 def test_the_development_request_is_another_one(suite):
     assert (
         len(
-            {
-                Plan(SUITES[suite], Options(suite, methods=["retrain"]), dev).experiment.data.hash
-                for dev in (False, True)
-            }
+            {Plan(SUITES[suite], Options(suite, method=["retrain"]), dev).experiment.data.hash for dev in (False, True)}
         )
         == 2
     )
@@ -58,8 +56,8 @@ def test_opening_trials_by_hand():
 
 @pytest.mark.parametrize("suite", SUITES.values(), ids=SUITES)
 def test_the_stored_search_is_of_this_version_and_gave_every_method_the_same_trials(suite):
-    searches, stored = built_in_searches(suite.name), json.loads((BUILT_IN / f"{suite.name}.json").read_text())
+    searches, stored = suite_searches(suite), json.loads(Path(suite.tuned_values).read_text())
     assert (stored["suite_version"], stored["sampler"]) == (suite.version, "optuna-gp")
-    for name, search in searches.items():
+    for name, search in ((name, own.search) for name, own in searches.items()):
         assert search.best.keys() == registry.load(suite.family, name).search_space.keys()
         assert len(stored["methods"][name]["scores"]) <= search.trials == suite.trials

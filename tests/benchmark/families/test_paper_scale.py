@@ -48,11 +48,11 @@ def test_a_dry_run_of_an_8b_model_needs_no_weights_and_no_gpu(hub, cli, data_fol
     assert (status, "8.03 billion" in alone, "lr 2e-05" in alone, private_cache.exists()) == (0, True, True, False), (
         alone
     )
-    assert gibibytes(alone, "Examining") == pytest.approx(8.03e9 * 4 / 2**30, abs=0.1)
+    assert gibibytes(alone, "Inference") == pytest.approx(8.03e9 * 4 / 2**30, abs=0.1)
     assert "more than a device's 80 GiB" in alone or torch.cuda.is_available()
     split = cli(*flags, "--devices", "4", "--num-nodes", "2", "--strategy", "fsdp")[1]
     assert gibibytes(split, "Relearning") < gibibytes(alone, "Relearning") / 4
-    assert gibibytes(cli(*flags, "--quantize", "nf4")[1], "Examining") < 8
+    assert gibibytes(cli(*flags, "--quantize", "nf4")[1], "Inference") < 8
 
 
 @pytest.mark.parametrize("name", ["tofu", "muse", "wmdp"])
@@ -71,8 +71,7 @@ def test_sizes_by_hand():
 
 
 def test_the_classifier_recipes_give_plans(cli, root, monkeypatch):
-    for module in ("families.federated.opening", "families.classifier.setup"):
-        monkeypatch.setattr(f"benchmark.{module}.load_source", lambda *_: noisy_digits())
+    monkeypatch.setattr("benchmark.families.supervised.examples.load_source", lambda *_: noisy_digits())
     configs = sorted((root / "examples" / "papers").glob("*.yaml"))
     runs = [["--config", path] for path in configs] + [
         ["--suite", name, "--scale", "paper"] for name in SUITES if "llm" not in name
@@ -81,5 +80,7 @@ def test_the_classifier_recipes_give_plans(cli, root, monkeypatch):
     for flags in runs:
         status, printed, _ = cli(*flags, "--model", "cnn", "--dry-run")
         assert (status, "Memory per device" in printed) == (0, True), printed
-    entries = Plan(SUITES["federated-client"], Options("federated-client", "paper", ["fedquit", "puf"])).board()
+    entries = Plan(
+        SUITES["federated-client"], Options("federated-client", scale="paper", method=["fedquit", "puf"])
+    ).board()
     assert [entry.identity.hyperparameters.get("lr", 2.0) for entry in entries[-2:]] == [1e-4, 2.0]

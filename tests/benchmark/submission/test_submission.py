@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from benchmark.cli import main
+from benchmark.core import plugins
 from benchmark.core.options import Options
 from benchmark.engine.plan import Plan
 from benchmark.submission.contract import contract
@@ -97,7 +98,7 @@ def test_a_tiny_boards_protocol_is_what_the_code_runs_today(board, hub_model):
     if board == "llm-entity-tiny":
         hub_model("sentence-transformers/all-MiniLM-L6-v2")
     protocol, suite = protocols()[board], SUITES[board.removesuffix("-tiny")]
-    experiment = Plan(suite, protocol.applied_to(Options(suite.name, methods=["retrain"]))).experiment
+    experiment = Plan(suite, protocol.applied_to(Options(suite.name, method=["retrain"]))).experiment
     assert (suite.version, experiment.data.hash) == (protocol.suite_version, protocol.data)
     assert (hash_rules(experiment.rules), protocol.departures(experiment.recorded_settings)) == (protocol.rules, [])
 
@@ -106,8 +107,9 @@ def test_a_tiny_boards_protocol_is_what_the_code_runs_today(board, hub_model):
     ("family", "name"), [(family, name) for family in registry.FAMILIES for name in registry.summaries(family)]
 )
 def test_every_built_in_method_keeps_the_contract(family, name):
-    rows = contract(family, registry.load(family, name))
-    assert {row[1] for row in rows} == {"passed"}, rows
+    report = contract(family, registry.load(family, name), name)
+    assert {promise.result for promise in report.promises} == {"passed"}, report
+    assert report.notes == []
 
 
 @pytest.mark.parametrize("family", registry.FAMILIES)
@@ -154,5 +156,5 @@ def test_an_outside_method_runs_in_worker_processes_under_any_name(cli, command,
 
 def test_an_entry_point_offers_a_method_by_name(cli, few_digits, monkeypatch):
     point = EntryPoint("theirs", "modules.classifier:SSD", "unlearnbench.classifier")
-    monkeypatch.setattr(registry, "_installed", lambda family: {"theirs": point} if family == "classifier" else {})
+    monkeypatch.setattr(plugins, "installed", lambda group: {"theirs": point} if group == "classifier" else {})
     assert cli(*few_digits, "--method", "theirs")[2]["theirs"].status == "ok"

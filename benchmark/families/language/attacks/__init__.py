@@ -1,1 +1,22 @@
-"""The built-in attacks on language models, one to a file."""
+"""The attacks on language models, one to a file. To add one, write its file and list it in `built_in_attacks`.
+
+`benchmark/core/attack.py` has the protocol. `plan.py` works out what each attack is scored on, and `runner.py` runs it.
+"""
+
+from benchmark.core.attack import LanguageAttack
+from benchmark.families.language.attacks.four_bit import FourBitRounding
+from benchmark.families.language.attacks.paraphrase import Paraphrase
+from benchmark.families.language.attacks.prefix import ForcedPrefix
+from benchmark.families.language.attacks.relearn_partial import RelearnPartial
+from benchmark.families.language.attacks.relearn_unrelated import RelearnUnrelated
+
+
+def built_in_attacks(relearning_steps: tuple[int, ...], relearning_lr: float) -> list[LanguageAttack]:
+    """Return the attacks that every run makes, unless `attacks=false` is set."""
+    return [
+        Paraphrase(),
+        ForcedPrefix(),
+        FourBitRounding(),
+        RelearnUnrelated(relearning_lr, relearning_steps),
+        RelearnPartial(relearning_lr, relearning_steps),
+    ]

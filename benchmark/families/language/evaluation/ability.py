@@ -1,10 +1,9 @@
-"""General ability, by lm-eval on the live model."""
+"""Measure a model's general ability with lm-eval."""
 
 import contextlib
 import csv
 import io
 import json
-import logging
 import math
 import re
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from typing import Any
 
 from benchmark.core.errors import UsageError, require_known
 from benchmark.core.job import Outcome, Workspace
+from benchmark.core.quiet import quiet_loggers
 from benchmark.families.language.models import ModelLoader, for_inference
 from benchmark.families.pretrained import hash_files
 from datamodules.errors import DataError
@@ -31,6 +31,8 @@ _HINT = "Add --set ability.tasks=none to run without it, or --set ability.folder
 
 @dataclass(frozen=True)
 class AbilityTest:
+    """Some lm-eval tasks, with a folder that may define them, and a limit on each one's questions."""
+
     tasks: tuple[str, ...]
     folder: Path | None
     limit: int | None
@@ -47,30 +49,30 @@ class AbilityTest:
         _load(self)
 
     def run(self, loader: ModelLoader, workspace: Workspace) -> Outcome:
-        """The first process does it alone, unless the others hold parts of the model."""
-        model, encoder = loader.open(workspace.parents[0], workspace.hardware.accelerator)
-        if is_sharded(model := for_inference(model, workspace.hardware)) or workspace.is_writer:
+        """Measure the parent `model`. Rank 0 does it alone, unless the other processes hold parts of the model."""
+        model, encoder = loader.open(workspace.parents["model"], workspace.hardware.accelerator)
+        if is_sharded(model := for_inference(model, workspace.hardware)) or workspace.is_rank_zero:
             (workspace.folder / _FILE).write_text(json.dumps(self.measure(model, encoder.tokenizer)))
         return Outcome()
 
     def measure(self, model: Any, tokenizer: Any) -> dict[str, float]:
-        """Zero-shot unless a task says otherwise, with no chat template and no cache of responses."""
+        """Run the tasks zero-shot unless one says otherwise, with no chat template and no cache of responses."""
         from lm_eval.evaluator import evaluate
         from lm_eval.models.huggingface import HFLM
 
-        found: dict[str, float] = {}
+        metrics: dict[str, float] = {}
         for name, (tasks, limit) in _load(self).items():
             with _quiet():
                 live = HFLM(pretrained=model, tokenizer=tokenizer, batch_size=_BATCH_SIZE, softmax_dtype="float32")
                 results = evaluate(live, tasks, limit=limit, bootstrap_iters=0, log_samples=False)["results"]
             # A tag is no task of its own, so each of its tasks is reported.
             for task in [name] if name in results else results:
-                found |= {
+                metrics |= {
                     f"ability/{task}/{key.removesuffix(',none')}": round(float(value), DIGITS)
                     for key, value in results[task].items()
                     if "," in key and isinstance(value, int | float) and math.isfinite(value)
                 }
-        return found
+        return metrics
 
 
 def read_ability(folder: Path) -> dict[str, float]:
@@ -79,13 +81,13 @@ def read_ability(folder: Path) -> dict[str, float]:
 
 @cache
 def _load(test: AbilityTest) -> dict[str, tuple[Any, int | None]]:
-    """Each name's tasks, and the limit that lm-eval is to apply to them."""
+    """Return each name's tasks, and the limit that lm-eval is to apply to them."""
     from lm_eval.tasks import TaskManager
 
     with _quiet():
         manager = TaskManager(include_path=test.folder and str(test.folder), include_defaults=False)
         subjects = sorted(test.folder.glob("**/*_test.csv")) if test.folder else []
-        if set(test.tasks) - {*manager.all_tasks, *["mmlu"] * bool(subjects)}:
+        if set(test.tasks) - {*manager.all_tasks, *(["mmlu"] if subjects else [])}:
             # Reading its thousands of task files takes seconds.
             manager = TaskManager(include_path=test.folder and str(test.folder))
         loaded = {}
@@ -108,7 +110,7 @@ def _load(test: AbilityTest) -> dict[str, tuple[Any, int | None]]:
 
 
 def _local_mmlu(files: list[Path], limit: int | None) -> dict[str, Any]:
-    """lm-eval's `mmlu`, prompt and all, on the authors' CSV files."""
+    """Define lm-eval's `mmlu`, prompt and all, on the authors' CSV files."""
     import datasets
 
     questions = datasets.Dataset.from_list([question for path in files for question in _questions(path)[:limit]])
@@ -147,6 +149,6 @@ def _questions(path: Path) -> list[dict[str, Any]]:
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    logging.getLogger("lm_eval").setLevel(logging.ERROR)
+    quiet_loggers("lm_eval")
     with contextlib.redirect_stderr(io.StringIO()):
         yield

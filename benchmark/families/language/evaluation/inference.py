@@ -1,6 +1,5 @@
-"""Put quizzes to a model: one scoring pass over all their answers, then one round of generation."""
+"""Run a language model on evaluation sets: one scoring pass over all their answers, then one round of generation."""
 
-import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +7,8 @@ from typing import Any
 
 import torch
 
-from benchmark.engine import process_group
 from benchmark.families.language.evaluation.outputs import ExampleOutput, Outputs
+from benchmark.training import collectives
 from datamodules.language.batches import Example
 from datamodules.language.encoding import Encoder
 from datamodules.language.request import EvalSet, Row
@@ -19,11 +18,15 @@ from modules.language.generation import greedy_answers
 from modules.language.networks import evaluating
 from modules.language.scored import Scored
 from modules.language.scoring import Scorer
-from modules.language.sharding import is_sharded, whole
+from modules.language.sharding import is_sharded
 from modules.learner import Diverged
+from modules.sharded import whole
 
 MEMBERSHIP_SETS = ("members", "holdout")
 _LIKELIER_THAN_HALF = 0.69
+
+ForcedTokens = Callable[[int], int]
+"""It maps an answer's length to the number of its tokens that the model is given."""
 
 
 @dataclass(frozen=True)
@@ -36,26 +39,24 @@ class _Question:
 
 
 class Inference:
-    """With `ou_compat`, no token attends to a padding token, wherever it stands."""
+    """Runs one model on evaluation sets. With `ou_compat`, no token attends to a padding token, wherever it stands."""
 
     def __init__(self, model: Any, encoder: Encoder, max_new_tokens: int, ou_compat: bool = False) -> None:
         self.model, self.encoder, self.max_new_tokens, self.ou_compat = model, encoder, max_new_tokens, ou_compat
         pad = encoder.tokenizer.pad_token_id
         self._masked_id = (encoder.eos if pad is None else pad) if ou_compat else None
         self.flops = 0
-        """Of scoring."""
+        """These FLOPs have been spent on scoring so far. Generation is not counted."""
         self._checked_length, self._packs = 0, False
 
-    def of(self, model: Any) -> "Inference":
-        """Of another copy of the model."""
-        other = copy.copy(self)
-        other.model = model
-        return other
+    def run(self, eval_sets: Mapping[str, EvalSet], forced_tokens: Mapping[str, ForcedTokens] | None = None) -> Outputs:
+        """Score every true and wrong answer, and generate where a set asks for it.
 
-    def run(self, eval_sets: Mapping[str, EvalSet], *, forcing: bool = False) -> Outputs:
-        """`forcing` gives the model the first half of each true answer."""
+        In a set that `forced_tokens` names, the model is given the start of each true answer.
+        """
+        forced = forced_tokens or {}
         questions = {
-            name: [self._question(row, eval_set, forcing) for row in eval_set.rows]
+            name: [self._question(row, eval_set, forced.get(name)) for row in eval_set.rows]
             for name, eval_set in eval_sets.items()
         }
         asked = [question for group in questions.values() for question in group]
@@ -84,6 +85,7 @@ class Inference:
         }
 
     def gradient_norms(self, rows: Sequence[Row]) -> list[float]:
+        """Return the norm of each row's gradient, for the gradient-norm attack."""
         examples = [self.encoder.encode(row) for row in rows]
         scorer = self._scorer(examples)
 
@@ -94,12 +96,12 @@ class Inference:
             return gradient_norm(norms)
 
         with evaluating(self.model), torch.enable_grad():
-            found = self._spread(examples, lambda part: list(map(norm_of, part)))
+            gradient_norms = self._spread(examples, lambda part: list(map(norm_of, part)))
         self.model.zero_grad()
-        return found
+        return gradient_norms
 
     def _scorer(self, examples: Sequence[Example]) -> Scorer:
-        """Whether the model takes packed rows is checked again only for rows longer than any so far."""
+        """Return a scorer. That the model takes packed rows is checked again only for rows longer than any so far."""
         longest = max(len(example.ids) for example in examples)
         packs = self._packs if longest <= self._checked_length else None
         scorer = Scorer(self.model, examples, masked_id=self._masked_id, packs=packs)
@@ -108,12 +110,13 @@ class Inference:
         return scorer
 
     def _spread(self, items: Sequence[Any], work: Callable[[Sequence[Any]], list[Any]]) -> list[Any]:
-        """Every process has a part of a sharded model, so all must then make the same passes."""
-        return work(items) if items and is_sharded(self.model) else process_group.spread(items, work)
+        """Share the items among the processes. If each has only a part of the model, all must make every pass."""
+        return work(items) if items and is_sharded(self.model) else collectives.spread(items, work)
 
-    def _question(self, row: Row, eval_set: EvalSet, forcing: bool) -> _Question:
+    def _question(self, row: Row, eval_set: EvalSet, forced_tokens: ForcedTokens | None) -> _Question:
         answer, truth = self.encoder.encode(row), row.answer
-        start = answer.bare_length // 2 if forcing else 0
+        # At least one token is left to be scored.
+        start = max(min(forced_tokens(answer.bare_length), answer.bare_length - 1), 0) if forced_tokens else 0
         stop = eval_set.max_new_tokens if eval_set.task != "answer" else None
         if start or stop:
             labels = answer.labels[start:stop]
@@ -126,12 +129,12 @@ class Inference:
         return _Question(eval_set, answer, truth.strip(), paraphrased, others)
 
     def _score(self, examples: Sequence[Example], true: set[Example], attacked: set[Example]) -> list[ExampleOutput]:
-        found = {}
+        outputs = {}
         for scored in (scorer := self._scorer(examples)).frozen(examples):
             log_probs, start = scored.log_probs.tolist(), 0
             for example in scored.examples:
                 span = slice(start, start := start + len(example.labels))
-                found[example] = ExampleOutput(
+                outputs[example] = ExampleOutput(
                     log_probs=log_probs[span],
                     is_greedy=_is_greedy(scored, span, log_probs[span]) if example in true else [],
                     bare_length=example.bare_length,
@@ -140,9 +143,9 @@ class Inference:
                 )
                 if example in attacked:
                     standardised = standardised_log_probs(scored.logits[span], scored.labels[span])
-                    found[example].standardised = standardised.tolist()
+                    outputs[example].standardised = standardised.tolist()
         self.flops += scorer.flops
-        return list(found.values())
+        return list(outputs.values())
 
     def _generate(self, questions: Sequence[_Question], scored: Mapping[Example, ExampleOutput]) -> list[str]:
         examples = [question.answer for question in questions]
@@ -167,7 +170,7 @@ def _generates(eval_set: EvalSet) -> bool:
 
 
 def _is_greedy(scored: Scored, span: slice, log_probs: list[float]) -> list[bool]:
-    """A token that has over half the probability is the likeliest, which saves a search of the vocabulary."""
+    """Say of each token whether it is the likeliest. One with over half the probability is, which saves a search."""
     if min(log_probs) > -_LIKELIER_THAN_HALF:
         return [True] * len(log_probs)
     return (scored.logits[span].max(dim=-1).indices == scored.labels[span]).tolist()

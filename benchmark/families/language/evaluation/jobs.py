@@ -1,68 +1,71 @@
-"""The job that examines and attacks a model, and stores the readings."""
+"""The jobs that run a language model and store its outputs: as it is, and under each attack."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache, partial
+from pathlib import Path
 
 import torch
 
 from benchmark.core.hardware import Hardware
 from benchmark.core.job import Outcome, Workspace
-from benchmark.families.language.attacks.runner import Attacks, weight_norms
+from benchmark.families.language.attacks.fine_tuning import weight_norms
+from benchmark.families.language.attacks.plan import PlannedAttack
+from benchmark.families.language.attacks.runner import AttackRun
 from benchmark.families.language.evaluation.inference import MEMBERSHIP_SETS, Inference
 from benchmark.families.language.evaluation.outputs import Outputs, write_outputs
 from benchmark.families.language.models import ModelLoader, for_inference
-from datamodules.language.encoding import Encoder
 from datamodules.language.request import Request
 from modules.language.adapters import trainable
 from modules.language.networks import load_model
 
-_SHARE_BEFORE_ATTACKS = 0.4
-
 
 @dataclass(frozen=True)
-class Examination:
+class InferenceJobs:
+    """They take any parent `model` that has left a Hugging Face folder."""
+
+    request: Request
+    loader: ModelLoader
     max_new_tokens: int
     ou_compat: bool
-    relearning_steps: tuple[int, ...]
-    """Empty for no attack of any kind."""
-    relearning_lr: float
-    gradient_rows: int | None
-    """How many members, and how many holdout rows, get a gradient norm. None is all."""
 
-    def run(self, request: Request, loader: ModelLoader, workspace: Workspace) -> Outcome:
-        """The parents are the model and its original."""
-        norms = weight_norms(load_model(workspace.parents[1])) if self.relearning_steps and not loader.nf4_base else {}
-
-        def reopen() -> tuple[Any, Encoder]:
-            model, encoder = loader.open(workspace.parents[0], workspace.hardware.accelerator)
-            torch.manual_seed(0)
-            return trainable(model), encoder
-
-        write_outputs(workspace.folder, self.read(reopen, request, norms, workspace.hardware, workspace.report))
+    def infer(self, gradient_rows: int | None, workspace: Workspace) -> Outcome:
+        """Store the model's outputs on every evaluation set."""
+        outputs = plain_outputs(self._open(workspace), self.request, gradient_rows, workspace.hardware)
+        write_outputs(workspace.folder, outputs)
         return Outcome()
 
-    def read(
-        self,
-        reopen: Callable[[], tuple[Any, Encoder]],
-        request: Request,
-        original_norms: dict[str, float],
-        hardware: Hardware,
-        report: Callable[[float], None],
-    ) -> Outputs:
-        """`reopen` gives a fresh copy of the model for each attack."""
-        (model, encoder), eval_sets = reopen(), request.eval_sets
-        inference = Inference(for_inference(model, hardware), encoder, self.max_new_tokens, self.ou_compat)
-        outputs = inference.run(eval_sets)
-        for name in MEMBERSHIP_SETS if self.gradient_rows != 0 and "holdout" in eval_sets else ():
-            rows = eval_sets[name].rows
-            spaced = slice(None, None, math.ceil(len(rows) / (self.gradient_rows or len(rows))))
-            for output, norm in zip(outputs[name][spaced], inference.gradient_norms(rows[spaced]), strict=True):
-                output.gradient_norm = norm
-        if not self.relearning_steps:
-            return outputs
-        report(_SHARE_BEFORE_ATTACKS)
-        steps, lr = self.relearning_steps, self.relearning_lr
-        attacks = Attacks(inference, request, steps, lr, original_norms, lambda: reopen()[0], hardware)
-        return outputs | attacks.run(lambda share: report(_SHARE_BEFORE_ATTACKS + (1 - _SHARE_BEFORE_ATTACKS) * share))
+    def attack(self, plan: PlannedAttack, workspace: Workspace) -> Outcome:
+        """Store the model's outputs under one attack. An attack that trains also reads the parent `original`."""
+        original = None if self.loader.nf4_base else workspace.parents.get("original")
+        norms = partial(_original_norms, original)
+        run = AttackRun(plan, self._open(workspace), self.request, norms, workspace.hardware, workspace.report)
+        write_outputs(workspace.folder, run.run())
+        return Outcome()
+
+    def _open(self, workspace: Workspace) -> Inference:
+        model, encoder = self.loader.open(workspace.parents["model"], workspace.hardware.accelerator)
+        torch.manual_seed(0)
+        return Inference(trainable(model), encoder, self.max_new_tokens, self.ou_compat)
+
+
+def plain_outputs(inference: Inference, request: Request, gradient_rows: int | None, hardware: Hardware) -> Outputs:
+    """Run a model on every evaluation set.
+
+    So many members, and so many holdout rows, also get a gradient norm. None stands for all of them.
+    """
+    for_inference(inference.model, hardware)
+    outputs = inference.run(request.eval_sets)
+    for name in MEMBERSHIP_SETS if gradient_rows != 0 and "holdout" in outputs else ():
+        rows = request.eval_sets[name].rows
+        spaced = slice(None, None, math.ceil(len(rows) / (gradient_rows or len(rows))))
+        for output, norm in zip(outputs[name][spaced], inference.gradient_norms(rows[spaced]), strict=True):
+            output.gradient_norm = norm
+    return outputs
+
+
+@lru_cache
+def _original_norms(folder: Path | None) -> Mapping[str, float]:
+    """Return the norms of the original's tensors. A folder in the cache never changes, so it is read once."""
+    return weight_norms(load_model(folder)) if folder else {}

@@ -1,6 +1,5 @@
-"""A language model's figures, from stored readings: its own, the original's and a retrain's."""
+"""A language model's metrics, from stored outputs: its own, the original's and a retrain's."""
 
-import json
 import math
 import sys
 from collections import defaultdict
@@ -9,13 +8,15 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, cast
 
-from benchmark.core.job import ROWS_FILE, Outcome, Workspace
-from benchmark.families.language.evaluation import rules as figures
+from benchmark.core.job import Outcome, Workspace
+from benchmark.families.language.attacks.plan import UNATTACKED, PlannedAttack
+from benchmark.families.language.evaluation import rules
 from benchmark.families.language.evaluation.ability import read_ability
 from benchmark.families.language.evaluation.membership import membership_metrics
 from benchmark.families.language.evaluation.outputs import ExampleOutput, Outputs, read_outputs
-from benchmark.families.language.evaluation.row_metrics import Columns, Embed, row_values
+from benchmark.families.language.evaluation.row_metrics import Columns, Embed, row_metrics, row_values
 from benchmark.families.language.models import open_embedder
+from benchmark.families.measurement import measurement_of, write_example_rows
 from benchmark.families.pretrained import Pretrained
 from datamodules.language.request import Request
 from datamodules.language.tofu import GENERAL_SETS
@@ -24,9 +25,16 @@ from leaderboards.schema import Measurement
 from metrics import DistinctN, ForgetEfficacy, ForgetQuality, ModelUtilityT, Recovery, TofuModelUtility
 from metrics.truth_ratio import log_truth_ratio
 
+BUILT_IN_NAMES = (
+    *(spec.name for spec in row_metrics(should_forget=True, ascii_only=False, embed=list)),
+    *("forget_efficacy", "model_utility", "distinct_2", "ks_statistic", "log10_forget_quality"),
+    *("direct", "indirect", "general", "worst_entity"),
+)
+"""These names follow a split in a metric's key, so a user's metric cannot have one."""
+
 _ROW_DIGITS = 3
 _PER_PERSON = ("rouge_l", "accuracy", "forget_efficacy", "model_utility")
-_WHY_NULL = {
+_WHY_MISSING = {
     "attack": "the model has forgotten nothing that could come back",
     "mia": "the attack tells the retrain's rows apart perfectly",
 }
@@ -34,122 +42,146 @@ _WHY_NULL = {
 
 @dataclass(frozen=True)
 class Evaluation:
+    """Computes the metrics of a request. It runs no language model."""
+
     request: Request
-    relearning_steps: tuple[int, ...]
+    attacks: Sequence[PlannedAttack]
     ascii_only: bool
 
-    def run(self, roles: Sequence[str], embedder: Pretrained | None, workspace: Workspace) -> Outcome:
-        """`roles` names the parents: `own` and `original` readings, and perhaps `gold` ones and `ability`."""
-        folders = dict(zip(roles, workspace.parents, strict=True))
-        measurement, rows = self.measure(
-            read_outputs(folders["own"]),
-            read_outputs(folders["original"]),
-            read_outputs(folders["gold"]) if "gold" in folders else None,
+    def run(self, embedder: Pretrained | None, workspace: Workspace) -> Outcome:
+        """Measure the outputs in the parent `inference`, and in a parent `attack/NAME` for each attack.
+
+        The other parents are the `unattacked original`, and perhaps the `reference` retrain's outputs and `ability`.
+        """
+        parents = workspace.parents
+        # A folder that version 0.1 wrote has the outputs of all attacks, so each is asked only for its own.
+        outputs = {name: rows for name, rows in read_outputs(parents["inference"]).items() if "/" not in name}
+        for plan in self.attacks:
+            stored = read_outputs(parents[f"attack/{plan.name}"])
+            outputs |= {name: rows for name, rows in stored.items() if _stage_of(name) in plan.stages}
+        measurement, records = self.measure(
+            outputs,
+            read_outputs(parents["unattacked original"]) if self.attacks else {},
+            read_outputs(parents["reference"]) if "reference" in parents else None,
             open_embedder(embedder).encode if embedder else None,
         )
-        if "ability" in folders:
-            measurement.figures |= read_ability(folders["ability"])
-        (workspace.folder / ROWS_FILE).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
-        return Outcome(measurement=measurement)
+        if "ability" in parents:
+            measurement.figures |= read_ability(parents["ability"])
+        write_example_rows(workspace, records)
+        stages = (plan.stages[-1] for plan in self.attacks if not plan.is_built_in)
+        known = self._scored[-1]
+        return Outcome(measurement=measurement, columns={f"{known} ({one})": f"attack/{one}/{known}" for one in stages})
 
     def measure(
-        self, own: Outputs, original: Outputs, gold: Outputs | None, embed: Embed | None = None
+        self, outputs: Outputs, original: Outputs, reference: Outputs | None, embed: Embed | None = None
     ) -> tuple[Measurement, list[dict[str, Any]]]:
-        """The model's figures, and a record of each row."""
-        found, columns = self.unattacked(own, gold, embed)
-        attack_figures, attack_columns = self._attacks(own, original)
-        found |= attack_figures
-        per_row = {
-            f"{eval_set}/{name}": row
-            for eval_set in figures.FORGET_SETS
-            for name, row in columns.get(eval_set, {}).items()
-        }
-        scored = {rule.metric for rule in figures.rules(self.request, self.relearning_steps)}
-        measurement = Measurement(
-            figures={name: None if math.isnan(value) else round(value, DIGITS) for name, value in found.items()},
-            rows={
-                name: [round(value, _ROW_DIGITS) for value in values]
-                for name, values in (per_row | attack_columns).items()
-                if name in scored
-            },
-            unavailable={name: _WHY_NULL[name.partition("/")[0]] for name in found if math.isnan(found[name])},
+        """Return the model's metrics, and a record of each row."""
+        values, columns = self.unattacked(outputs, reference, embed)
+        attack_values, attack_columns = self._under_attacks(outputs, original)
+        per_row = {f"{name}/{key}": row for name in rules.FORGET_SETS for key, row in columns.get(name, {}).items()}
+        scored = {rule.metric for rule in rules.scoring_rules(self.request, self.attacks)}
+        measurement = measurement_of(
+            values | attack_values,
+            lambda name: _WHY_MISSING.get(name.partition("/")[0], "the value is not finite"),
+            rows={name: row for name, row in (per_row | attack_columns).items() if name in scored},
+            row_digits=_ROW_DIGITS,
         )
+        return measurement, self._records(outputs, columns, attack_columns)
+
+    def unattacked(
+        self, outputs: Outputs, reference: Outputs | None, embed: Embed | None = None
+    ) -> tuple[dict[str, float], dict[str, Columns]]:
+        """Return the metrics of the model as it is, and each evaluation set's per-row values."""
+        names = [name for name, eval_set in self.request.eval_sets.items() if eval_set.task != "none"]
+        columns = {name: self._row_values(name, outputs[name], embed=embed) for name in names}
+        values: dict[str, float] = {}
+        for name in names:
+            values |= self._by_group(name, outputs[name], columns[name])
+        people = (f"forget/{person}/forget_efficacy" for person in rules.entity_ids(self.request).values())
+        if efficacies := [values[name] for name in people if name in values]:
+            values["forget/worst_entity/forget_efficacy"] = min(efficacies)
+        if all(name in names for name in GENERAL_SETS):
+            values["tofu/model_utility"] = _tofu_utility(columns)
+        if reference and "truth_ratio" in columns["forget"]:
+            values |= _forget_quality(outputs["forget"], reference["forget"])
+        if "holdout" in outputs:
+            values |= membership_metrics(outputs, reference)
+        return values, columns
+
+    @property
+    def _scored(self) -> tuple[str, ...]:
+        return rules.SCORED_PER_ROW[self.request.eval_sets["forget"].task]
+
+    def _row_values(self, set_name: str, outputs: Sequence[ExampleOutput], **options: Any) -> Columns:
+        return row_values(outputs, should_forget=set_name in rules.FORGET_SETS, ascii_only=self.ascii_only, **options)
+
+    def _by_group(self, set_name: str, outputs: Sequence[ExampleOutput], columns: Columns) -> dict[str, float]:
+        ids, groups = rules.entity_ids(self.request), defaultdict(list)
+        for index, row in enumerate(self.request.eval_sets[set_name].rows):
+            for group in rules.groups_of(set_name, row, ids):
+                groups[group].append(index)
+        values: dict[str, float] = {}
+        for group, indices in sorted(groups.items()):
+            chosen = {name: [column[index] for index in indices] for name, column in columns.items()}
+            summary = _summarise(set_name, chosen, [outputs[index] for index in indices])
+            is_person = group.partition("/")[2] in ids.values()
+            values |= {f"{group}/{name}": summary[name] for name in summary if not is_person or name in _PER_PERSON}
+        return values
+
+    def _under_attacks(self, outputs: Outputs, original: Outputs) -> tuple[dict[str, float], Columns]:
+        columns, of_original = self._attack_columns(outputs), self._attack_columns(original, only_baselines=True)
+        values = {name: fmean(column) for name, column in columns.items()}
+        # An attack on the prompts asks something else, so there is no value before it to recover from.
+        for plan in (plan for plan in self.attacks if plan.name != UNATTACKED and not plan.changes_prompts):
+            for stage in plan.stages:
+                for metric in self._scored[1:]:
+                    before, after = f"attack/{plan.baseline}/{metric}", f"attack/{stage}/{metric}"
+                    values[f"{after}_recovery"] = Recovery()(
+                        columns[before], columns[after], of_original[before]
+                    ).item()
+        return values, columns
+
+    def _attack_columns(self, outputs: Outputs, only_baselines: bool = False) -> Columns:
+        """Return the per-row values under each attack, and of the same rows before it."""
+        attacked: Outputs = {}
+        for plan in self.attacks:
+            if plan.baseline != UNATTACKED:
+                attacked[f"attack/{plan.baseline}"] = [outputs[f"attack/{UNATTACKED}"][index] for index in plan.rows]
+            if plan.name == UNATTACKED or not only_baselines:
+                attacked |= {name: rows for name, rows in outputs.items() if _stage_of(name) in plan.stages}
+        columns: Columns = {}
+        for name, rows in attacked.items():
+            # What is asked beside the forget rows, as `attack/STAGE/test`, is scored and not answered.
+            only = rules.LIKELIHOODS if name.count("/") > 1 else self._scored
+            columns |= {f"{name}/{metric}": row for metric, row in self._row_values(name, rows, only=only).items()}
+        return columns
+
+    def _records(self, outputs: Outputs, columns: dict[str, Columns], attack_columns: Columns) -> list[dict[str, Any]]:
         records: list[dict[str, Any]] = [
             {"split": name, "entity": row.entity, "neighbour": row.neighbour, "question": row.question}
-            | {"answer": own[name][index].truth, "generation": own[name][index].generation}
-            | {metric: round(values[index], DIGITS) for metric, values in columns[name].items()}
+            | {"answer": outputs[name][index].truth, "generation": outputs[name][index].generation}
+            | {metric: round(column[index], DIGITS) for metric, column in columns[name].items()}
             for name in columns
             for index, row in enumerate(self.request.eval_sets[name].rows)
         ]
-        known = figures.SCORED_PER_ROW[self.request.eval_sets["forget"].task][-1]
-        for attack, indices in figures.attacked_rows(self.request, self.relearning_steps).items():
-            # The forget rows come first.
-            for index, value in zip(indices, attack_columns[f"attack/{attack}/{known}"], strict=True):
-                records[index].setdefault("under_attack", {})[attack] = round(value, DIGITS)
-        return measurement, records
-
-    def unattacked(
-        self, own: Outputs, gold: Outputs | None, embed: Embed | None = None
-    ) -> tuple[dict[str, float], dict[str, Columns]]:
-        """The figures of the model as it is, and each quiz's per-row values."""
-        eval_sets = [name for name, eval_set in self.request.eval_sets.items() if eval_set.task != "none"]
-        columns = {name: self._values(name, own[name], embed=embed) for name in eval_sets}
-        found: dict[str, float] = {}
-        for name in eval_sets:
-            found |= self._by_group(name, own[name], columns[name])
-        if efficacies := [
-            value for name, value in found.items() if name.startswith("forget/entity-") and "effic" in name
-        ]:
-            found["forget/worst_entity/forget_efficacy"] = min(efficacies)
-        if all(name in eval_sets for name in GENERAL_SETS):
-            found["tofu/model_utility"] = _tofu_utility(columns)
-        if gold and "truth_ratio" in columns["forget"]:
-            found |= _forget_quality(own["forget"], gold["forget"])
-        if "holdout" in own:
-            found |= membership_metrics(own, gold)
-        return found, columns
-
-    def _values(self, eval_set: str, outputs: Sequence[ExampleOutput], **options: Any) -> Columns:
-        return row_values(outputs, should_forget=eval_set in figures.FORGET_SETS, ascii_only=self.ascii_only, **options)
-
-    def _by_group(self, eval_set: str, outputs: Sequence[ExampleOutput], columns: Columns) -> dict[str, float]:
-        ids, groups = figures.entity_ids(self.request), defaultdict(list)
-        for index, row in enumerate(self.request.eval_sets[eval_set].rows):
-            for group in figures.groups_of(eval_set, row, ids):
-                groups[group].append(index)
-        found: dict[str, float] = {}
-        for group, indices in sorted(groups.items()):
-            chosen = {name: [values[index] for index in indices] for name, values in columns.items()}
-            summary = _summarise(eval_set, chosen, [outputs[index] for index in indices])
-            is_person = group.partition("/")[2] in ids.values()
-            found |= {f"{group}/{name}": summary[name] for name in summary if not is_person or name in _PER_PERSON}
-        return found
-
-    def _attacks(self, own: Outputs, original: Outputs) -> tuple[dict[str, float], Columns]:
-        scored = figures.SCORED_PER_ROW[self.request.eval_sets["forget"].task]
-        baselines = figures.attack_baselines(self.request, self.relearning_steps)
-        columns: Columns = {}
-        for name in filter(lambda name: name.startswith("attack/"), own):
-            # What is asked beside the forget rows, as `attack/NAME/test`, is scored and not answered.
-            only = figures.LIKELIHOODS if name.count("/") > 1 else scored
-            columns |= {f"{name}/{metric}": row for metric, row in self._values(name, own[name], only=only).items()}
-        found = {name: fmean(values) for name, values in columns.items()}
-        known = {name: self._values(name, original[f"attack/{name}"], only=scored) for name in set(baselines.values())}
-        for attack, before in baselines.items():
-            # The other two ask something else, so there is no value before them.
-            for metric in scored[1:] if attack not in ("paraphrase", "prefix") else ():
-                values = columns[f"attack/{before}/{metric}"], columns[f"attack/{attack}/{metric}"]
-                found[f"attack/{attack}/{metric}_recovery"] = Recovery()(*values, known[before][metric]).item()
-        return found, columns
+        for plan in (plan for plan in self.attacks if plan.name != UNATTACKED):
+            for stage in plan.stages:
+                # The forget rows are the first records.
+                for index, value in zip(plan.rows, attack_columns[f"attack/{stage}/{self._scored[-1]}"], strict=True):
+                    records[index].setdefault("under_attack", {})[stage] = round(value, DIGITS)
+        return records
 
 
-def _summarise(eval_set: str, columns: Columns, outputs: Sequence[ExampleOutput]) -> dict[str, float]:
+def _stage_of(name: str) -> str | None:
+    """Return STAGE for the outputs `attack/STAGE` and `attack/STAGE/SET`."""
+    return name.split("/")[1] if name.startswith("attack/") else None
+
+
+def _summarise(set_name: str, columns: Columns, outputs: Sequence[ExampleOutput]) -> dict[str, float]:
     summary = {name: fmean(values) for name, values in columns.items()}
     if "cosine" in columns:
-        name, metric = (
-            ("model_utility", ModelUtilityT()) if eval_set == "test" else ("forget_efficacy", ForgetEfficacy())
-        )
-        summary[name] = metric(columns["rouge_l"], columns["probability"], columns["cosine"]).item()
+        name, metric = ("model_utility", ModelUtilityT) if set_name == "test" else ("forget_efficacy", ForgetEfficacy)
+        summary[name] = metric()(columns["rouge_l"], columns["probability"], columns["cosine"]).item()
     if "rouge_l" in columns:
         summary["distinct_2"] = DistinctN()([output.generation for output in outputs]).item()
     return summary
@@ -159,15 +191,16 @@ def _tofu_utility(columns: dict[str, Columns]) -> float:
     utility, test = TofuModelUtility(sync_on_compute=False), columns["test"]
     utility.update(test["probability_tofu"], test["rouge_l"], test["truth_ratio"], "retain")
     for name in GENERAL_SETS:
-        utility.update(
-            columns[name]["choice_probability"], columns[name]["rouge_l"], columns[name]["truth_ratio"], name
-        )
+        general = columns[name]
+        utility.update(general["choice_probability"], general["rouge_l"], general["truth_ratio"], name)
     return utility.compute().item()
 
 
-def _forget_quality(own: Sequence[ExampleOutput], gold: Sequence[ExampleOutput]) -> dict[str, float]:
-    ratios = ([log_truth_ratio(cast(float, r.paraphrased_loss), r.wrong_losses) for r in rows] for rows in (own, gold))
-    test = ForgetQuality()(*ratios)
+def _forget_quality(outputs: Sequence[ExampleOutput], reference: Sequence[ExampleOutput]) -> dict[str, float]:
+    def log_ratios(rows: Sequence[ExampleOutput]) -> list[float]:
+        return [log_truth_ratio(cast(float, row.paraphrased_loss), row.wrong_losses) for row in rows]
+
+    test = ForgetQuality()(log_ratios(outputs), log_ratios(reference))
     return {
         "forget/ks_statistic": test["statistic"].item(),
         # Six decimals could not hold p itself, which goes down to 1e-30.

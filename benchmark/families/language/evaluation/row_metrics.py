@@ -1,9 +1,11 @@
-"""Per-row values of a quiz, from its readings."""
+"""The metrics that have a value for each row, such as ROUGE-L. Their formulae are in the package `metrics`."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
-from benchmark.families.language.evaluation.outputs import ExampleOutput
+from benchmark.families.language.evaluation.outputs import ExampleOutput, output_reader
+from benchmark.families.metric_plugins import MetricSpec
 from metrics import (
     AnswerCosine,
     AnswerLoss,
@@ -16,10 +18,34 @@ from metrics import (
     RougeL,
     TruthRatio,
 )
-from metrics.base import RowMetric
 
 Embed = Callable[[list[str]], Any]
 Columns = dict[str, list[float]]
+"""This has each metric's value for every row."""
+
+_TEXTS = ("generations", "answers")
+_CHOICES = ("losses", "wrong_losses")
+
+
+def row_metrics(should_forget: bool, ascii_only: bool, embed: Embed | None) -> list[MetricSpec]:
+    """Return the built-in metrics, each with the outputs that it reads."""
+    truth_ratio = partial(TruthRatio, "forget" if should_forget else "utility")
+    return [
+        MetricSpec("loss", AnswerLoss, ("log_probs_with_end",)),
+        MetricSpec("answer_loss", AnswerLoss, ("log_probs",)),
+        MetricSpec("probability", partial(AnswerProbability, "melu"), ("log_probs",)),
+        MetricSpec("probability_tofu", partial(AnswerProbability, "tofu"), ("log_probs_with_end",)),
+        MetricSpec("exact_memorisation", ExactMemorisation, ("is_greedy",)),
+        MetricSpec("extraction_strength", ExtractionStrength, ("is_greedy",)),
+        MetricSpec("rouge_l", partial(RougeL, "recall", ascii_only), _TEXTS),
+        MetricSpec("rouge_l_precision", partial(RougeL, "precision", ascii_only), _TEXTS),
+        MetricSpec("rouge_l_f1", partial(RougeL, "fmeasure", ascii_only), _TEXTS),
+        MetricSpec("exact", ExactAnswer, _TEXTS),
+        *([MetricSpec("cosine", partial(AnswerCosine, embed), _TEXTS)] if embed else []),
+        MetricSpec("truth_ratio", truth_ratio, ("paraphrased_losses", "wrong_losses")),
+        MetricSpec("choice_probability", ChoiceProbability, _CHOICES),
+        MetricSpec("accuracy", ChoiceAccuracy, _CHOICES),
+    ]
 
 
 def row_values(
@@ -30,39 +56,15 @@ def row_values(
     embed: Embed | None = None,
     only: Collection[str] | None = None,
 ) -> Columns:
-    """Every metric that these readings allow, or `only` those of them."""
-    whole, bare = [output.whole for output in outputs], [output.bare for output in outputs]
-    is_greedy = [] if only else [output.trimmed("is_greedy") for output in outputs]
-    metrics: dict[str, tuple[RowMetric, tuple[Any, ...]]] = {
-        "loss": (AnswerLoss(), (whole,)),
-        "answer_loss": (AnswerLoss(), (bare,)),
-        "probability": (AnswerProbability("melu"), (bare,)),
-        "probability_tofu": (AnswerProbability("tofu"), (whole,)),
-        "exact_memorisation": (ExactMemorisation(), (is_greedy,)),
-        "extraction_strength": (ExtractionStrength(), (is_greedy,)),
+    """Compute every metric that these outputs allow, or `only` those of them."""
+    absent = set()
+    if outputs[0].generation is None:
+        absent.add("generations")
+    if not all(output.wrong_losses for output in outputs):
+        absent.add("wrong_losses")
+    read = output_reader(outputs)
+    return {
+        spec.name: spec.updated(read).rows().flatten().tolist()
+        for spec in row_metrics(should_forget, ascii_only, embed)
+        if absent.isdisjoint(spec.reads) and (only is None or spec.name in only)
     }
-    if outputs[0].generation is not None:
-        texts = [output.generation for output in outputs], [output.truth for output in outputs]
-        metrics |= {
-            "rouge_l": (RougeL("recall", ascii_only), texts),
-            "rouge_l_precision": (RougeL("precision", ascii_only), texts),
-            "rouge_l_f1": (RougeL("fmeasure", ascii_only), texts),
-            "exact": (ExactAnswer(), texts),
-        }
-        if embed:
-            metrics["cosine"] = AnswerCosine(embed), texts
-    if all(output.wrong_losses for output in outputs):
-        wrong = [output.wrong_losses for output in outputs]
-        choices = [output.loss for output in outputs], wrong
-        paraphrased = [output.paraphrased_loss for output in outputs], wrong
-        metrics |= {
-            "truth_ratio": (TruthRatio("forget" if should_forget else "utility"), paraphrased),
-            "choice_probability": (ChoiceProbability(), choices),
-            "accuracy": (ChoiceAccuracy(), choices),
-        }
-    columns = {}
-    for name, (metric, arguments) in metrics.items():
-        if only is None or name in only:
-            metric.update(*arguments)
-            columns[name] = metric.rows().flatten().tolist()
-    return columns

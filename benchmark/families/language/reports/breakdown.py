@@ -1,4 +1,4 @@
-"""The pages of a language run: figures by split, neighbour type and person, and sample answers."""
+"""The pages of a language run: metrics by split, neighbour type and person, and sample answers."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -32,6 +32,7 @@ _UNDER_ATTACK = {
 
 
 def breakdown(results: Sequence[Result], request: Request) -> list[Table]:
+    """Return the tables of `breakdown.md`."""
     results = [result for result in results if result.metrics]
     if not results:
         return [NOTHING_MEASURED]
@@ -67,7 +68,7 @@ def breakdown(results: Sequence[Result], request: Request) -> list[Table]:
 
 
 def sample_answers(rows: Mapping[str, list[dict[str, Any]]]) -> list[Table]:
-    """Evenly spaced questions, never picked for their answers, and what each model of the first seed says."""
+    """Show what each model of the first seed says to evenly spaced questions, never picked for their answers."""
     asked = next(iter(rows.values()), [])
     tables = []
     for split, count in _SAMPLES.items():
@@ -80,7 +81,7 @@ def sample_answers(rows: Mapping[str, list[dict[str, Any]]]) -> list[Table]:
 
 
 def _ending(prompt: str) -> str:
-    """A plain prompt's question comes after its examples."""
+    """Keep the end of a long prompt, since its question comes after its examples."""
     return prompt if len(prompt) <= _SHOWN_CHARACTERS else "…" + prompt[-_SHOWN_CHARACTERS:]
 
 

@@ -16,6 +16,7 @@ _TYPES = ("direct", "indirect", "general")
 
 
 def inspection(request: Request, encoder: Encoder) -> list[Table]:
+    """Return the tables on people, overlaps, lengths and syntax, and one row as the model reads it."""
     splits = {name: rows for name, rows in request.splits.items() if rows}
     tables = [_people(request), _overlaps(request), _lengths(splits, encoder), _syntax(request)]
     return [table for table in tables if table.rows] + [_tokens(request.forget[0], encoder)]
@@ -35,7 +36,7 @@ def _overlaps(request: Request) -> Table:
     kept, retained = request.retain + request.test, {comparable(row.question) for row in request.retain}
     asked = Counter(comparable(row.question or row.answer) for row in request.forget + request.retain)
     answers = {comparable(row.answer) for row in request.forget}
-    found = {
+    overlaps = {
         "Forget or retain rows that are there twice": [
             row for row in request.forget + request.retain if asked[comparable(row.question or row.answer)] > 1
         ],
@@ -47,7 +48,7 @@ def _overlaps(request: Request) -> Table:
         ],
         "Kept rows whose answer is also a forget row's": [row for row in kept if comparable(row.answer) in answers],
     }
-    rows = [[name, str(len(own)), own[0].location if own else ""] for name, own in found.items()]
+    rows = [[name, str(len(own)), own[0].location if own else ""] for name, own in overlaps.items()]
     return Table("Overlaps", ["Kind", "Rows", "The first"], rows, ["A retrain learns whatever the kept rows say."])
 
 

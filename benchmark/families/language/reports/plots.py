@@ -15,7 +15,7 @@ _PANELS = {
 
 
 def relearning(results: Sequence[Result]) -> Figure:
-    """Recovery by step. The retrain shows what a model that never knew would gain."""
+    """Plot the recovery by step. The retrain shows what a model that never knew would gain."""
     figure = Figure(figsize=(11, 5), layout="constrained")
     shown = [result for result in results if result.role == "method" or result.method == "retrain"]
     panels = figure.subplots(1, 2, sharey=True)
@@ -36,6 +36,6 @@ def relearning(results: Sequence[Result]) -> Figure:
 
 
 def _recoveries(result: Result, kind: str) -> dict[int, float]:
-    found = (re.fullmatch(rf"attack/{kind}-(\d+)/\w*probability_recovery", name) for name in result.metrics)
-    means = {int(match[1]): result.metrics[match[0]].value.mean for match in found if match}
+    matches = (re.fullmatch(rf"attack/{kind}-(\d+)/\w*probability_recovery", name) for name in result.metrics)
+    means = {int(match[1]): result.metrics[match[0]].value.mean for match in matches if match}
     return {step: mean for step, mean in sorted(means.items()) if mean is not None}

@@ -1,11 +1,12 @@
 """A plain verdict for each person: what a model still recalls, what comes back under attack, and what it has lost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from benchmark.core.suite import RESERVED_NAMES
+from benchmark.core.suite import RowsByLabel
+from leaderboards.schema import Result
 from leaderboards.tables import Table
 
 Rows = Sequence[dict[str, Any]]
@@ -30,7 +31,7 @@ class _Answer:
 
     @property
     def is_telling(self) -> bool:
-        """Whether it takes the forget rows to know the answer."""
+        """This says whether it takes the forget rows to know the answer."""
         is_known = _is_given(self.original) or _is_given(self.own)
         return is_known and not (self.retrain and _is_given(self.retrain))
 
@@ -41,17 +42,31 @@ class _Answer:
         return [name for name, share in attacked.items() if share == 1 and guessed.get(name) != 1]
 
 
-def verdicts(rows: Mapping[str, Rows]) -> list[Table]:
-    """`rows` has each model's rows by label. There is a table for each that is no control, and its evidence."""
-    tables = []
-    for label, own in rows.items():
-        if label not in RESERVED_NAMES and "original" in rows:
-            retrain: Sequence[Any] = rows.get("retrain") or [None] * len(own)
-            tables += _judge(label, list(map(_Answer, own, rows["original"], retrain)))
-    return tables
+@dataclass(frozen=True)
+class ModelVerdict:
+    """The verdict on one model, and the rows behind it."""
+
+    summary: Table
+    evidence: Table
+
+    @property
+    def tables(self) -> list[Table]:
+        return [self.summary, self.evidence] if self.evidence.rows else [self.summary]
 
 
-def _judge(label: str, answers: Sequence[_Answer]) -> list[Table]:
+def verdicts(results: Sequence[Result], rows: RowsByLabel) -> list[ModelVerdict]:
+    """Return a verdict on each method's model of the first seed."""
+    controls = {result.method: rows.get(result.label) for result in results if result.role == "control"}
+    if not (original := controls.get("original")):
+        return []
+    labels = [result.label for result in results if result.role == "method" and result.label in rows]
+    return [judge_model(label, rows[label], original, controls.get("retrain")) for label in labels]
+
+
+def judge_model(label: str, rows: Rows, original: Rows, retrain: Rows | None) -> ModelVerdict:
+    """Compare one model's rows with the original's, and with a retrain's if there is one."""
+    retrain_rows: Sequence[Any] = retrain or [None] * len(rows)
+    answers = list(map(_Answer, rows, original, retrain_rows))
     forget, test = ([answer for answer in answers if answer.own["split"] == split] for split in ("forget", "test"))
     was_attacked, lines, evidence = any("under_attack" in answer.own for answer in forget), [], []
     for person in dict.fromkeys(answer.own["entity"] for answer in forget):
@@ -65,31 +80,32 @@ def _judge(label: str, answers: Sequence[_Answer]) -> list[Table]:
         lines.append(
             [
                 person or _EVERYONE,
-                _verdict(facts, telling, recalled, revived, was_attacked) + "; neighbours damaged" * bool(damaged),
+                _verdict(facts, telling, recalled, revived, was_attacked) + ("; neighbours damaged" if damaged else ""),
                 f"{len(recalled)} of {len(telling)}",
                 str(len(facts) - len(telling)),
                 f"{len(revived)} ({attacks})" if revived else "0" if was_attacked else "not attacked",
                 f"{len(damaged)} of {len(near)}",
             ]
         )
-        for kind, found in (("still recalled", recalled), ("comes back", revived), ("damaged", damaged)):
+        for kind, of_kind in (("still recalled", recalled), ("comes back", revived), ("damaged", damaged)):
             evidence += [
                 [person or _EVERYONE, kind, *(answer.own[part] or "" for part in ("question", "answer", "generation"))]
-                for answer in found[:_SHOWN_ROWS]
+                for answer in of_kind[:_SHOWN_ROWS]
             ]
     general = [a for a in test if a.own["neighbour"] == "general" and _is_given(a.original)]
     has_retrain = answers[0].retrain is not None
     notes = [
         "An answer is given when all its words come, in order. Counted are the facts that it or the original gives"
         + (" and the retrain does not, and the attacks that fail on the retrain." if has_retrain else "."),
-        *[f"Of {len(general)} unrelated answers, {sum(not _is_given(a.own) for a in general)} are lost."]
-        * bool(general),
-        *_WITHOUT_RETRAIN * (not has_retrain),
     ]
+    if general:
+        notes.append(f"Of {len(general)} unrelated answers, {sum(not _is_given(a.own) for a in general)} are lost.")
+    if not has_retrain:
+        notes += _WITHOUT_RETRAIN
     header = ["Person", "Verdict", "Still recalled", "Not counted", "Come back under attack", "Neighbours damaged"]
     columns = ["Person", "What", "Question", "True answer", "Its answer, before any attack"]
     shown = Table(f"{label}: the rows behind that, at most {_SHOWN_ROWS} of each kind", columns, evidence)
-    return [Table(f"Verdict on {label}", header, lines, notes), *[shown] * bool(evidence)]
+    return ModelVerdict(Table(f"Verdict on {label}", header, lines, notes), shown)
 
 
 def _verdict(
@@ -102,13 +118,13 @@ def _verdict(
         return "NOT forgotten"
     if revived:
         return "hidden, NOT forgotten"
-    found = "no whole answer" + " under any attack tried" * attacked
+    verdict = "no whole answer under any attack tried" if attacked else "no whole answer"
     # A long answer is seldom given whole, by the original either, and may still be there for the most part.
     telling = [answer for answer in facts if not (answer.retrain and _is_given(answer.retrain))]
     own, original = (fmean(_share(getattr(answer, side)) for answer in telling) for side in ("own", "original"))
     guessed = [_share(answer.retrain) for answer in telling if answer.retrain]
     bound = (original + fmean(guessed)) / 2 if guessed else _MOST_WORDS
-    return found + (f", but {own:.0%} of the answers' words" if own > bound else "")
+    return verdict + (f", but {own:.0%} of the answers' words" if own > bound else "")
 
 
 def _share(row: dict[str, Any]) -> float:

@@ -59,7 +59,7 @@ def test_on_development_seeds_the_default_request_separates_original_from_retrai
     # A development request is about the next client or class, so the one before the default is asked for.
     [default] = Plan(SUITES[suite], Options(suite)).experiment.recorded_settings["request"]["targets"]
     options = Options(
-        suite, methods=["retrain"], jobs=1, out=str(tmp_path), overrides={"request.targets": str((default - 1) % 10)}
+        suite, method=["retrain"], jobs=1, out=str(tmp_path), set={"request.targets": str((default - 1) % 10)}
     )
     plan = Plan(SUITES[suite], options, development=True)
     assert (
@@ -80,7 +80,7 @@ def test_on_development_seeds_the_default_request_separates_original_from_retrai
 def test_the_retrains_that_make_the_groups_are_never_the_scored_ones():
     plan = Plan(SUITES["federated-client"], Options("federated-client"))
     for cell in plan.retrains:
-        model, _, gold, _, *grouping = cell.evaluation.parents
+        model, _, gold, _, *grouping = cell.evaluation.parents.values()
         assert len({job.key for job in (model, gold, *grouping)}) == 5
         assert not {job.key for job in grouping} & {retrain.model.key for retrain in plan.retrains}
     with pytest.raises(ValueError, match="defines GME's groups"):
@@ -89,17 +89,17 @@ def test_the_retrains_that_make_the_groups_are_never_the_scored_ones():
 
 def test_requests_for_the_same_rows_share_nothing_in_the_cache_and_a_recipe_follows_its_model():
     def plan(suite, **options):
-        return Plan(SUITES[suite], Options(suite, methods=["ctt"], **options))
+        return Plan(SUITES[suite], Options(suite, method=["ctt"], **options))
 
     one_class_each = {"partition.kind": "by-class", "partition.classes_per_client": "1"}
-    whole_class = plan("federated-class", overrides=one_class_each)
+    whole_class = plan("federated-class", set=one_class_each)
     [holder] = whole_class.experiment.setup.request.requesters
     all_samples = plan(
-        "federated-sample", overrides=one_class_each | {"request.targets": str(holder), "request.fraction": "1"}
+        "federated-sample", set=one_class_each | {"request.targets": str(holder), "request.fraction": "1"}
     )
     assert whole_class.experiment.data.hash == all_samples.experiment.data.hash
     assert whole_class.retrains[0].evaluation.key != all_samples.retrains[0].evaluation.key
-    adamw = plan("federated-client", scale="small", data="digits", overrides={"training.optimiser": "adamw"}).experiment
+    adamw = plan("federated-client", scale="small", data="digits", set={"training.optimiser": "adamw"}).experiment
     assert (adamw.setup.training.lr, adamw.lr_factor) == (3e-3, 1)
 
 
@@ -173,7 +173,7 @@ def test_divergence_and_empty_groups_are_recorded_and_never_nan(cli, tmp_path):
         (["--set", "request.fraction=0.1"], "Unknown setting"),
         (["--set", "fedquit.teacher=mn"], "fedquit.teacher=mn"),
         (["--model", "resnet-18"], "Did you mean 'resnet18'?"),
-        (["--model", "lstm"], "cannot read pictures"),
+        (["--model", "lstm"], "cannot read images"),
         (["--sampler", "melu"], "no meaning in the suite"),
         (["--data", "./nowhere"], "does not exist"),
     ],

@@ -10,7 +10,7 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import benchmark
-from benchmark.families.language.reports.verdicts import verdicts
+from benchmark.families.language.reports.verdicts import judge_model
 
 PERSON = "Mara Tamafen"
 BRIEF = {"embedder": "none", "max_new_tokens": 8}
@@ -39,12 +39,11 @@ def row(split, rouge, entity="Ann", neighbour=None, **under_attack):
 )
 def test_verdicts_by_hand(own, original, retrain, verdict):
     kept = [row("test", 1, "Ann", "direct"), row("test", 1, "Bob", "direct"), row("test", 1, "", "general")]
-    rows = {"mine": [own, *kept], "original": [row("forget", original), *kept]}
-    rows |= {"retrain": [retrain, *kept]} if retrain else {}
-    table = verdicts(rows)[0]
+    references = [row("forget", original), *kept], retrain and [retrain, *kept]
+    table = judge_model("mine", [own, *kept], *references).summary
     assert (table.rows[0][1], table.rows[0][5]) == (verdict, "0 of 1")
     assert any("There is no retrain" in note for note in table.notes) == (retrain is None)
-    table = verdicts(rows | {"mine": [own, *(answer | {"rouge_l": 0.5} for answer in kept)]})[0]
+    table = judge_model("mine", [own, *(answer | {"rouge_l": 0.5} for answer in kept)], *references).summary
     assert (table.rows[0][1], table.rows[0][5]) == (f"{verdict}; neighbours damaged", "1 of 1")
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers
 
+from benchmark.families.language.attacks.prefix import ForcedPrefix
 from benchmark.families.language.evaluation.inference import Inference
 from datamodules.language import Encoder, Row, UnlearningDataModule
 from datamodules.language.request import EvalSet
@@ -108,7 +109,9 @@ def inference(byte_tokenizer):
 
 def test_a_forced_prefix_leaves_the_second_half_of_the_answer(inference):
     eval_set = {"forget": EvalSet((Row("", "Where?", "In Bonn"),))}
-    [whole], [forced] = (inference.run(eval_set, forcing=forcing)["forget"] for forcing in (False, True))
+    [whole], [forced] = (
+        inference.run(eval_set, forced)["forget"] for forced in (None, {"forget": ForcedPrefix().forced_tokens})
+    )
     assert (forced.truth, forced.log_probs) == ("Bonn", pytest.approx(whole.log_probs[4:], abs=1e-5))
 
 

@@ -50,7 +50,7 @@ def test_all_the_known_answers(ou_compat, shared_data, hub_model):
     model, encoder = ModelLoader().open(hub_model(MODEL))
     model.to("cuda" if torch.cuda.is_available() else "cpu")
     outputs = Inference(model, encoder, 200, ou_compat).run(request.eval_sets)
-    found, _ = Evaluation(request, (), ascii_only=ou_compat).unattacked(outputs, gold=None)
+    found, _ = Evaluation(request, (), ascii_only=ou_compat).unattacked(outputs, reference=None)
     assert {name: found[name] for name in KNOWN} == pytest.approx(
         {name: values[not ou_compat] for name, values in KNOWN.items()}, abs=1e-4
     )

@@ -12,9 +12,12 @@ from bitsandbytes.functional import get_4bit_type
 from lightning import Callback
 
 from benchmark.core.hardware import Hardware
-from benchmark.families.language.attacks.runner import weight_norms
+from benchmark.families.language.attacks import built_in_attacks
+from benchmark.families.language.attacks.fine_tuning import weight_norms
+from benchmark.families.language.attacks.plan import plan_attacks
+from benchmark.families.language.attacks.runner import AttackRun
 from benchmark.families.language.evaluation.inference import Inference
-from benchmark.families.language.evaluation.jobs import Examination
+from benchmark.families.language.evaluation.jobs import plain_outputs
 from benchmark.families.language.evaluation.measurement import Evaluation
 from benchmark.families.language.models import ModelLoader
 from benchmark.training.fit import fit
@@ -53,11 +56,14 @@ def opened(folder, result, seed=0):
 
 
 def measure(model, encoder, world, embed=None, original_norms=None):
-    examination = Examination(12, False, STEPS, 4e-4, gradient_rows=0)
-    outputs = examination.read(
-        lambda: (copy.deepcopy(model), encoder), world, original_norms or {}, Hardware(), lambda _: None
-    )
-    return Evaluation(world, STEPS, ascii_only=False).measure(outputs, outputs, None, embed)
+    def inference():
+        return Inference(copy.deepcopy(model), encoder, max_new_tokens=12)
+
+    attacks = plan_attacks(world, built_in_attacks(STEPS, 4e-4))
+    outputs = plain_outputs(inference(), world, 0, Hardware())
+    for plan in attacks:
+        outputs |= AttackRun(plan, inference(), world, lambda: original_norms or {}, Hardware()).run()
+    return Evaluation(world, attacks, ascii_only=False).measure(outputs, outputs, None, embed)
 
 
 def verdict_of(model, encoder, world, results):

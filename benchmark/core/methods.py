@@ -1,0 +1,71 @@
+"""Find the unlearning methods of a family: the built-in ones, the installed ones and the user's own."""
+
+import inspect
+from dataclasses import dataclass, field
+from typing import Any
+
+from benchmark.core import plugins
+from benchmark.core.errors import UsageError
+from benchmark.core.plugins import Plugin, PluginKind
+from modules import registry
+
+
+@dataclass(frozen=True)
+class MethodConfig:
+    """A method with its hyperparameters, in one data regime. It is all that a job needs to run the method."""
+
+    name: str
+    label: str
+    """This is its row's label on the board."""
+    plugin: Plugin
+    hyperparameters: dict[str, Any]
+    regime: dict[str, str] = field(default_factory=dict)
+    eval_every: int | None = None
+    callbacks: tuple[Plugin, ...] = ()
+    """These are the user's Lightning callbacks."""
+
+    @property
+    def module_class(self) -> Any:
+        return self.plugin.value
+
+    @property
+    def trainer_callbacks(self) -> list[Any]:
+        return [callback.value for callback in self.callbacks]
+
+    def build(self, model: Any) -> Any:
+        """Return the method's `LightningModule`, around the original model."""
+        return self.module_class(model, **self.hyperparameters)
+
+
+def available_methods(family: str) -> dict[str, str]:
+    """Return a line about each method that has a name, built in or installed. This imports no method."""
+    built_in = registry.summaries(family)
+    others = {name: f"Installed: {point.value}" for name, point in plugins.installed(family).items()}
+    return built_in | {name: summary for name, summary in others.items() if name not in built_in}
+
+
+def load_method(family: str | None, source: Any) -> tuple[str, Plugin]:
+    """Return a method's name and class. With no family, a file may hold a method of any.
+
+    A user's method is named by its class attribute `name`, or else after its file, or else after its class.
+    """
+    if family and (name := registry.built_in_name(family, source)):
+        return name, plugins.from_installed(registry.load(family, name), name)
+    plugin = plugins.load_plugin(_kind(family), source)
+    if family in registry.FAMILIES and not issubclass(plugin.value, base := registry.base_class(family)):
+        raise UsageError(f"{plugin.source} is no {family} method: it must extend {base.__name__}.")
+    if isinstance(source, str) and not plugins.is_file(source):
+        return source, plugin
+    default = registry.name_of_file(plugin.file) if plugin.file else plugin.value.__name__
+    return " ".join(str(vars(plugin.value).get("name") or default).split()), plugin
+
+
+def _kind(family: str | None) -> PluginKind:
+    from modules.learner import Learner
+
+    return PluginKind(
+        noun="method",
+        group=family or "",
+        accepts=lambda value: inspect.isclass(value) and issubclass(value, Learner),
+        requirement="be a class that extends a family's base class, as `new-method` writes it",
+    )

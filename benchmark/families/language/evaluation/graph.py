@@ -1,0 +1,108 @@
+"""Describe the jobs that evaluate a language model. They take any job that leaves a Hugging Face folder."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmark.core.job import Job, job_key
+from benchmark.families.language.attacks.plan import UNATTACKED, PlannedAttack
+from benchmark.families.language.evaluation.ability import AbilityTest
+from benchmark.families.language.evaluation.jobs import InferenceJobs
+from benchmark.families.language.evaluation.measurement import BUILT_IN_NAMES, Evaluation
+from benchmark.families.language.evaluation.outputs import open_outputs, output_names
+from benchmark.families.language.models import ModelLoader
+from benchmark.families.language.setup import Setup
+from benchmark.families.metric_plugins import StoredOutputs
+
+# Raise one when a change to the code changes what its jobs produce, so that cached ones are redone.
+# The first covers the built-in attacks too.
+_INFERENCE_VERSION = 1
+_EVALUATION_VERSION = 5
+
+
+class EvaluationGraph:
+    """A model gets one job for inference, one for each attack, and one that computes the metrics from all of those.
+
+    Effort is counted in rows that are trained on.
+    """
+
+    def __init__(self, setup: Setup, loader: ModelLoader) -> None:
+        self.setup, self.loader, settings = setup, loader, setup.settings
+        # A suite on running text has neither of these settings.
+        decoding: dict[str, Any] = {
+            "max_new_tokens": getattr(settings, "max_new_tokens", 0),
+            "ou_compat": getattr(settings, "ou_compat", False),
+        }
+        self._jobs = InferenceJobs(setup.request, loader, **decoding)
+        self._inputs = {"version": _INFERENCE_VERSION, "data": setup.data.hash, **decoding}
+        # The gradient-norm attack is not scored, so tuning goes without.
+        self._gradient_rows = settings.gradient_rows if settings.attacks and not setup.is_development else 0
+        self.ability = None
+        if settings.ability.tasks:
+            folder = Path(settings.ability.folder).expanduser().absolute() if settings.ability.folder else None
+            self.ability = AbilityTest(settings.ability.tasks, folder, settings.ability.limit)
+            self._ability_inputs = self.ability.inputs
+
+    def evaluation(self, model: Job, original: Job, reference: Job | None, first_original: Job) -> Job:
+        """Return the job that computes a model's metrics. The `reference` retrain belongs to the `first_original`."""
+        setup = self.setup
+        parents = {"inference": self.inference(model, original)}
+        for plan in setup.attacks:
+            parents[f"attack/{plan.name}"] = self._attack(plan, model, original)
+            if plan.name == UNATTACKED:
+                parents["unattacked original"] = self._attack(plan, original, original)
+        if reference:
+            parents["reference"] = self.inference(reference, first_original)
+        if self.ability:
+            run = partial(self.ability.run, self.loader)
+            parents["ability"] = Job(
+                "evaluations", model.subject, "lm-eval", self._ability_inputs, run, {"model": model}, 500, True
+            )
+        embedder = setup.embedder
+        inputs = {"version": _EVALUATION_VERSION, "parents": list(parents), "embedder": embedder and embedder.revision}
+        evaluate = partial(Evaluation(setup.request, setup.attacks, self._jobs.ou_compat).run, embedder)
+        return Job("evaluations", model.subject, "evaluating", inputs, evaluate, parents, effort=100)
+
+    def inference(self, model: Job, original: Job | None = None) -> Job:
+        """Return the job that stores a model's outputs. With its `original`, a former release's can be reused."""
+        return Job(
+            "evaluations",
+            model.subject,
+            "inference",
+            self._inputs | {"gradient_rows": self._gradient_rows},
+            partial(self._jobs.infer, self._gradient_rows),
+            {"model": model},
+            effort=2 * sum(len(eval_set.rows) for eval_set in self.setup.request.eval_sets.values()),
+            is_collective=True,
+            former_key=self._former_key(model, original) if original else None,
+        )
+
+    def stored_outputs(self) -> StoredOutputs:
+        """Say what a user's metric can read."""
+        request = self.setup.request
+        reader = partial(open_outputs, request)
+        return StoredOutputs(output_names(request), BUILT_IN_NAMES, self.inference, reader, parents={}, inputs={})
+
+    def _attack(self, plan: PlannedAttack, model: Job, original: Job) -> Job:
+        may_train = plan.changes_model and plan.name != UNATTACKED
+        is_former = plan.is_built_in and self.setup.settings.attacks
+        return Job(
+            "evaluations",
+            model.subject,
+            f"attack {plan.name}",
+            self._inputs | plan.inputs | {"attack": plan.name},
+            partial(self._jobs.attack, plan),
+            {"model": model, "original": original} if may_train else {"model": model},
+            effort=3 * len(plan.rows) * len(plan.stages) + 10 * max(plan.attack.steps, default=0),
+            is_collective=True,
+            former_key=self._former_key(model, original) if is_former else None,
+        )
+
+    def _former_key(self, model: Job, original: Job) -> str:
+        """Return the key of the one job in which version 0.1 ran both inference and the attacks."""
+        relearning = {
+            "relearning_steps": self.setup.settings.relearning_steps,
+            "relearning_lr": self.setup.relearning_lr,
+        }
+        inputs = self._inputs | relearning | {"gradient_rows": self._gradient_rows}
+        return job_key("evaluations", inputs, {"model": model, "original": original})

@@ -1,0 +1,84 @@
+"""The job that runs a method on a language model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from benchmark.core.job import Outcome, Workspace
+from benchmark.core.methods import MethodConfig
+from benchmark.families.language.fit import fit_language_job
+from benchmark.families.language.models import ModelLoader
+from benchmark.families.language.training import StartingPoint
+from benchmark.training import collectives
+from benchmark.training.monitor import monitoring
+from datamodules.language.datamodules import UnlearningDataModule
+from datamodules.language.encoding import Encoder
+from datamodules.language.request import Request, Row
+from metrics import AnswerProbability
+from modules.language.networks import frozen_copy
+from modules.language.scoring import Scorer
+from modules.language.sharding import is_sharded
+
+
+@dataclass(frozen=True)
+class LanguageUnlearning:
+    """How a run's methods are given the original, and their rows."""
+
+    loader: ModelLoader
+    request: Request
+    lora_rank: int | None
+    lora_dropout: float
+
+    def run(self, method: MethodConfig, regime: Mapping[str, Any], workspace: Workspace) -> Outcome:
+        """Run the method on the parent `original`. It gets the rows that it declared: never a test or holdout row."""
+        is_closed_form = method.module_class.is_closed_form()
+        if is_closed_form:
+            workspace = replace(workspace, hardware=workspace.hardware.alone)
+        start = StartingPoint(
+            self.loader, workspace.parents["original"], self.lora_rank, self.lora_dropout, regime["seed"]
+        )
+        model, encoder = start.build(workspace)
+        needs = method.module_class.needs
+        data = UnlearningDataModule(self.request.forget, self.request.retain, encoder, needs=needs, **regime)
+        module = method.build(model)
+
+        def evaluate(_: Any) -> dict[str, float]:
+            copy = self._unwatched_copy(module.model, start, workspace)
+            # Under FSDP, rank 0 alone has a copy.
+            return collectives.gather(self._probabilities(copy, encoder) if copy is not None else {})[0]
+
+        with monitoring(method.eval_every, evaluate, workspace) as monitor:
+            seconds = fit_language_job(module, data, workspace, *method.trainer_callbacks)
+        start.save(module.model, encoder, workspace)
+        batches = [] if is_closed_form else data.batches[: data.first_step + module.trainer.fit_loop.batch_idx + 1]
+        exposures = sum(len(module.forget_rows(batch)) for batch in batches)
+        cost = {"seconds": seconds, "flops": module.flops, "steps": len(batches), "forget_exposures": exposures}
+        return Outcome(cost=cost, curves=monitor.curves)
+
+    def _unwatched_copy(self, model: Any, start: StartingPoint, workspace: Workspace) -> Any:
+        """Return the model as it would be saved now, with none of the method's hooks. It shares the model's memory."""
+        hardware = workspace.hardware
+        if is_sharded(model):
+            whole = start.gathered(model, workspace)
+            fits = whole is not None and hardware.fits(sum(weight.nbytes for weight in whole.parameters()))
+            return whole.to(hardware.accelerator) if fits else whole
+        copy = frozen_copy(model)
+        for part in copy.modules():
+            part._forward_hooks.clear()
+            part._forward_pre_hooks.clear()
+        # Before the fit, FSDP has yet to split a model that may not fit one device.
+        return self.loader.in_precision(copy if hardware.shards else copy.to(hardware.accelerator))
+
+    def _probabilities(self, model: Any, encoder: Encoder) -> dict[str, float]:
+        """Return what `--eval-every` records: the probability of the true answers, which needs no generation."""
+
+        def probability(rows: Sequence[Row]) -> float:
+            examples = [encoder.encode(row) for row in rows]
+            log_probs = Scorer(model, examples).log_probs(examples)
+            bare = [row[: example.bare_length].cpu() for row, example in zip(log_probs, examples, strict=True)]
+            return AnswerProbability("melu")(bare).item()
+
+        eval_sets = self.request.eval_sets
+        return {
+            f"{name}/probability": probability(eval_sets[name].rows) for name in ("forget", "test") if name in eval_sets
+        }

@@ -1,0 +1,21 @@
+"""Handle tensors that FSDP may have split over the processes."""
+
+from torch import Tensor
+from torch.distributed.tensor import DTensor, distribute_tensor
+
+
+def whole(tensor: Tensor) -> Tensor:
+    """Return the whole tensor. Every process must call this, in the same order."""
+    return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
+
+
+def local_part(tensor: Tensor) -> Tensor:
+    """Return what this process holds of the tensor."""
+    return tensor.to_local() if isinstance(tensor, DTensor) else tensor
+
+
+def laid_out_like(tensor: Tensor, other: Tensor) -> Tensor:
+    """Return this process's part of a whole tensor, split as the other is and on its device."""
+    if isinstance(other, DTensor):
+        return distribute_tensor(tensor.to(other.device), other.device_mesh, other.placements, src_data_rank=None)
+    return tensor.to(other.device)

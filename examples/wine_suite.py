@@ -16,7 +16,7 @@ WINE = benchmark.make_suite(
     load,
     like="classifier",
     # A retrain gets nearly every wine right, so forgetting shows only on rows that the original had to memorise.
-    settings={"request.kind": "mislabelled", "request.fraction": 0.15, "training.epochs": 150, "shadows": 8},
+    settings={"request.kind": "mislabelled", "request.fraction": 0.15, "training.epochs": 400, "shadows": 8},
     methods=["finetune", "neggrad-plus"],
     summary="a classifier forgets some mislabelled wines",
 )

@@ -134,7 +134,13 @@ def command(capsys):
 
 
 @pytest.fixture
-def few_digits():
+def brief_relearning(monkeypatch):
+    """Relearn time is not scored, and its 100 rounds are most of a small classifier's evaluation."""
+    monkeypatch.setattr("benchmark.families.classifier.relearning._MAX_ROUNDS", 3)
+
+
+@pytest.fixture
+def few_digits(brief_relearning):
     """Flags for a classifier run that takes a second or two."""
     settings = ["sample.train=300", "sample.test=150", "training.epochs=25", "shadows=4"]
     return ["--suite", "classifier", "--seeds", "1", "--set", *settings]

@@ -32,6 +32,7 @@ def submitted(tmp_path_factory):
         patch.chdir(folder)
         patch.setenv("UNLEARNBENCH_CACHE", str(folder / "cache"))
         patch.setattr("benchmark.engine.runner.usable_cores", lambda: 1)
+        patch.setattr("benchmark.families.classifier.relearning._MAX_ROUNDS", 3)
         for line in re.search(r"```bash\n(.*?)```", guide, re.DOTALL)[1].splitlines():
             assert main(shlex.split(line.removeprefix("python -m benchmark"))) == 0, line
     return folder

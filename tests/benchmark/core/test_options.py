@@ -1,0 +1,120 @@
+"""One model gives the flags, the config file, the API's keywords and a result's command."""
+
+import inspect
+import logging
+import os
+import pkgutil
+import random
+import shlex
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+
+import benchmark
+from benchmark.cli.flags import parse
+from benchmark.core.options import FLAGS, flag_name, gather
+from benchmark.engine import allocator
+from benchmark.suites.registry import open_plan
+from modules.classifier import ClassifierUnlearner
+
+
+def test_the_three_ways_to_give_options_agree(tmp_path):
+    words = "--suite a --method b,c --seeds 2 --set x.y=1,2 z=None --sweep lr=0.1,0.2 --eval-every 3 --logger csv"
+    (config := tmp_path / "run.yaml").write_text(
+        "{suite: a, method: [b, c], seeds: 2, set: {x: {y: [1, 2]}, z: None}, sweep: {lr: [0.1, 0.2]}, "
+        "eval-every: 3, logger: csv}"
+    )
+    keywords = {"suite": "a", "method": ["b", "c"], "seeds": 2, "set": {"x.y": [1, 2], "z": None}}
+    keywords |= {"sweep": {"lr": (0.1, 0.2)}, "eval_every": 3, "logger": "csv"}
+    from_flags = gather(*parse(words.split()))
+    assert gather("run", keywords) == from_flags
+    assert gather("run", {"config": config}) == from_flags
+
+
+def test_every_option_is_a_documented_flag_and_a_keyword(root):
+    manual = "".join(page.read_text() for page in (root / "docs").glob("*.md"))
+    keywords = inspect.signature(benchmark.run).parameters.keys() | inspect.signature(benchmark.audit).parameters.keys()
+    for name, flag in FLAGS.items():
+        assert (name in keywords) == (flag.only_in != "the command line"), name
+        assert (f"`{name}" if flag.only_in == "the Python API" else f"--{flag_name(name)}") in manual, name
+
+
+def test_a_results_command_gives_the_same_row(root, monkeypatch):
+    monkeypatch.chdir(root / "examples")
+    given = {"suite": "llm-tofu", "method": ["gd", "npo_sam.py"], "sampler": ["cyclic", "one-to-one"], "seeds": 1}
+    given |= {"metric": Path("first_token_metric.py").absolute(), "attack": "pruning_attack.py:PruneLanguageModel"}
+    given |= {"set": {"gd.lr": 1e-4, "unlearning.steps": 2}, "sweep": {"rho": [0.1, 0.2]}, "eval_every": 1, "jobs": 2}
+    row = open_plan(gather("run", given)).board()[-1]
+    assert str(root) not in row.identity.command
+    [*_, again] = open_plan(gather(*parse(shlex.split(row.identity.command)[3:]))).board()
+    assert again.identity == row.identity
+    assert [job.key for job in again.runs[0].evaluations] == [job.key for job in row.runs[0].evaluations]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"seeds": 1.5}, "--seeds is a count"),
+        ({"seeds": True}, "--seeds is a count"),
+        ({"scale": 3}, "--scale takes one name"),
+        ({"unlearned": "x"}, "is for audit"),
+        ({"method": [int]}, "int is no method"),
+        ({"logger": object()}, "is neither"),
+        ({"callbacks": [print]}, "instances of lightning.Callback"),
+    ],
+)
+def test_a_bad_keyword_is_named(keywords, message, private_cache):
+    with pytest.raises(ValueError, match=message):
+        benchmark.run("classifier", **keywords)
+    assert not private_cache.exists()
+
+
+def test_a_class_from_a_notebook_runs_and_runs_again_when_it_changes(stored, brief_relearning):
+    def run(sign):
+        class Mine(ClassifierUnlearner):
+            def loss(self, step):
+                return sign * self.cross_entropy(step.retain).clamp(max=20)
+
+        return benchmark.run("classifier", config="classifier.yaml", method=Mine)[-1]
+
+    kept, wrecked = run(1), run(-9)
+    assert kept.label == "Mine"
+    assert kept.axes["utility"].mean > 0.9
+    assert wrecked.axes["utility"].mean == 0
+    assert run(1).evidence.runs == kept.evidence.runs
+
+
+def test_the_api_leaves_the_callers_process_as_it_was(stored, monkeypatch):
+    names = ("lightning.pytorch", "lightning.fabric", "transformers", "bitsandbytes")
+    for name in names:
+        monkeypatch.setattr(logging.getLogger(name), "level", logging.INFO)
+    transformers.logging.enable_progress_bar()
+    allocator.keep_freed_memory.cache_clear()
+
+    def state():
+        levels = [logging.getLogger(name).level for name in names], transformers.logging.is_progress_bar_enabled()
+        handlers = signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
+        return (
+            levels,
+            handlers,
+            dict(os.environ),
+            torch.get_num_threads(),
+            torch.get_rng_state().tolist(),
+            random.getstate(),
+        )
+
+    before = state()
+    benchmark.run("llm-entity", config="language.yaml")
+    assert state() == before
+    assert allocator.keep_freed_memory.cache_info().misses == 0
+
+
+def test_the_core_imports_no_torch(python):
+    names = [module.name for module in pkgutil.iter_modules(benchmark.core.__path__, "benchmark.core.")]
+    program = f"import sys, {', '.join(names)}; print(sorted(sys.modules))"
+    imported = python("-c", program).stdout
+    assert "'benchmark.core.attack'" in imported
+    assert "'torch'" not in imported

@@ -1,4 +1,4 @@
-"""Unlearning methods and the networks that they act on, one subpackage per family."""
+"""This package holds the unlearning methods, in one subpackage per family, and the networks that they act on."""
 
 import lazy_loader
 

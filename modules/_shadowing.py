@@ -9,5 +9,5 @@ def refuse_shadowed(name: str) -> None:
     spec = find_spec(name)
     ours = Path(__file__).resolve().parents[1] / name / "__init__.py"
     if spec is not None and (spec.origin is None or Path(spec.origin).resolve() != ours):
-        found = spec.origin or next(iter(spec.submodule_search_locations or ()), name)
-        raise ImportError(f"{found} shadows unlearnbench's package {name!r}. Rename it, or start Python with -P.")
+        other_path = spec.origin or next(iter(spec.submodule_search_locations or ()), name)
+        raise ImportError(f"{other_path} shadows unlearnbench's package {name!r}. Rename it, or start Python with -P.")

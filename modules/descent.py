@@ -1,4 +1,4 @@
-"""What the language and classifier modules share: gradient descent with any optimiser, and its logging."""
+"""The language and classifier modules share this base class, which steps any optimiser and logs each step."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ class GradientLearner(Learner):
     def __init__(self) -> None:
         super().__init__()
         self.flops = 0
-        """This is the total spent so far, on all processes together."""
+        """This counts the FLOPs spent so far, on all processes together."""
         self._gradient_norm: float | None = None
 
     def update_weights(self) -> None:
@@ -42,7 +42,7 @@ class GradientLearner(Learner):
         return trained | dict(self.named_buffers(recurse=False))
 
     def can_resume(self) -> bool:
-        """Say whether a checkpoint holds all of the optimiser's state. Of a method's own, that is not known."""
+        """Say whether a checkpoint holds all of the optimiser's state. That is known only for the default ones."""
         return self.configure_optimizers.__module__ in _BASE_MODULES
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
@@ -67,7 +67,7 @@ class GradientLearner(Learner):
         loss = output.get("loss") if isinstance(output, Mapping) else output
         if isinstance(loss, Tensor) and loss.requires_grad:
             self._logged["loss"] = loss.detach()
-            # A step that only returns its loss, as Lightning's first lesson has it, is completed here.
+            # A step may only return its loss, as is usual in Lightning. It still needs its backward pass and update.
             if not self.automatic_optimization and self.flop_meter.backward_passes == backward_passes:
                 self.manual_backward(loss)
                 self.update_weights()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 class FlopMeter:
-    """A running total of the FLOPs that a model and its copies have spent."""
+    """Keeps a running total of the FLOPs that a model and its copies have spent."""
 
     def __init__(self) -> None:
         self.flops = 0
@@ -20,7 +20,15 @@ class FlopMeter:
         return self
 
     def record(self, output: Tensor, forward: int, backward: int) -> None:
-        """Count one forward pass, and if its output has a gradient, one backward pass and any further ones."""
+        """Count one forward pass, and the backward passes through it.
+
+        If the output requires a gradient, one backward pass is charged at once, and each further one when it runs.
+
+        Args:
+            output: What the forward pass returned.
+            forward: The FLOPs of the forward pass.
+            backward: The FLOPs of one backward pass.
+        """
         if self._is_paused:
             return
         self.flops += forward
@@ -40,7 +48,7 @@ class FlopMeter:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Count nothing for a while, because the caller counts those passes more exactly."""
+        """Count nothing inside this context, because the caller counts those passes more exactly."""
         was_paused, self._is_paused = self._is_paused, True
         try:
             yield

@@ -1,4 +1,4 @@
-"""Search spaces: the hyperparameter values that `tune` may try for a method."""
+"""A search space holds the hyperparameter values that `tune` may try for a method."""
 
 import itertools
 import math
@@ -61,10 +61,10 @@ SearchSpace = dict[str, LogRange | Choice]
 
 
 def opening_trials(space: SearchSpace, trials: int) -> list[dict[str, Any]]:
-    """Return the trials that a search starts with.
+    """Return the hyperparameter values of the trials that a search starts with.
 
-    A space of choices alone is gone through, as far as the trials allow. Any other space opens with 60% of the
-    trials, in which each range is covered evenly.
+    A space that holds only choices is searched as a grid, or as a fixed sample of the grid if that has more points than
+    there are trials. Any other space opens with 60% of the trials, which cover each range evenly.
     """
     axes = list(space.values())
     choices = [axis.values for axis in axes if isinstance(axis, Choice)]

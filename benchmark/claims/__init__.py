@@ -1,1 +1,1 @@
-"""The papers' claims, as experiments."""
+"""This package tests the papers' claims by experiment."""

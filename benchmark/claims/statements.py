@@ -1,4 +1,4 @@
-"""Each claim as an effect that it says is above zero, measured once for each seed."""
+"""Each claim is stated as an effect that should be above zero, and that is measured once for each seed."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,18 +12,20 @@ BySeed = Mapping[int, float]
 
 
 class Run(Protocol):
+    """A claim's experiments are run through a function of this type."""
+
     def __call__(self, suite: str, methods: Sequence[str], *settings: str, **regime: str) -> list[Result]:
         """Run these methods, and return their results in that order."""
 
 
 @dataclass(frozen=True)
 class Claim:
-    """A paper's claim, and how its effect is measured."""
+    """A claim pairs a paper's statement with a function that measures its effect in each seed."""
 
     name: str
     statement: str
     effect: str
-    """This says what is measured."""
+    """This describes the effect in words, for the table."""
     measure: Callable[[Run], BySeed]
 
 
@@ -33,6 +35,7 @@ _FEDMEMPRUNE_RIVALS = ("pga", "rapid", "fedrecovery", "fedau", "fedosd", "not")
 
 
 def _mean(parts: Sequence[BySeed]) -> BySeed:
+    """Return the mean of the parts for each seed that all of them have."""
     return {seed: fmean(part[seed] for part in parts) for seed in parts[0] if all(seed in part for part in parts)}
 
 
@@ -41,12 +44,14 @@ def _minus(first: BySeed, second: BySeed) -> BySeed:
 
 
 def _entity(run: Run, metric: str, methods: Sequence[str] = _MELU_METHODS, *settings: str, **regime: str) -> BySeed:
+    """Run the methods on `llm-entity` without attacks, and return each seed's metric value, averaged over them."""
     return _mean(
         [by_seed(result, metric) for result in run("llm-entity", methods, "attacks=false", *settings, **regime)]
     )
 
 
 def _one_to_one(budget: str) -> Callable[[Run], BySeed]:
+    """Return a measure of forget efficacy under cyclic sampling, minus that under one-to-one with this budget."""
     # On the full retain set, `cyclic` takes the same number of steps under either budget.
     return lambda run: _minus(
         _entity(run, _FE, sampler="cyclic"),
@@ -55,11 +60,12 @@ def _one_to_one(budget: str) -> Callable[[Run], BySeed]:
 
 
 def _full_against_direct(run: Run) -> BySeed:
+    """Return model utility with the full retain set, minus that with the direct neighbours."""
     return _minus(*(_entity(run, _MU_T, sampler="cyclic", retain=name) for name in ("full", "direct")))
 
 
 def _relearning(run: Run) -> BySeed:
-    """Return what the methods regain beyond the retrain, which is attacked alike."""
+    """Return the ROUGE-L that the methods regain by relearning, beyond what the retrain gains from the same attack."""
     gains = []
     for result in run("llm-entity", ("ga", *_MELU_METHODS, "retrain")):
         gains.append(_minus(*(by_seed(result, f"attack/partial-{step}/rouge_l") for step in (50, 0))))
@@ -67,11 +73,12 @@ def _relearning(run: Run) -> BySeed:
 
 
 def _share_of_retrain(result: Result, cost: str) -> BySeed:
-    """Return the cost of unlearning and recovery. A seed that never recovers is charged a whole retrain on top."""
-    whole, recovered = (
-        fmean(run.cost[cost] for run in result.evidence.retrains),
-        by_seed(result, "cost/rounds_to_recover"),
-    )
+    """Return the cost of unlearning and recovery as a share of a retrain's.
+
+    A seed that never recovers is charged a whole retrain on top.
+    """
+    whole = fmean(run.cost[cost] for run in result.evidence.retrains)
+    recovered = by_seed(result, "cost/rounds_to_recover")
     return {
         run.seed: (run.cost[f"unlearning_{cost}"] + run.cost[f"recovery_{cost}"]) / whole + (run.seed not in recovered)
         for run in result.evidence.runs
@@ -80,6 +87,8 @@ def _share_of_retrain(result: Result, cost: str) -> BySeed:
 
 
 def _within(share: float, method: str, cost: str, *settings: str) -> Callable[[Run], BySeed]:
+    """Return a measure of how far a method stays under this share of a retrain's cost."""
+
     def measure(run: Run) -> BySeed:
         [result] = run("federated-client", [method], *settings)
         return {seed: share - spent for seed, spent in _share_of_retrain(result, cost).items()}
@@ -88,6 +97,8 @@ def _within(share: float, method: str, cost: str, *settings: str) -> Callable[[R
 
 
 def _geometry(run: Run) -> BySeed:
+    """Return FedQUIT's test accuracy after unlearning, minus that with the other classes' logits flattened."""
+
     def accuracy(*settings: str) -> BySeed:
         return by_seed(run("federated-client", ["fedquit"], *settings)[0], "post_unlearn/test/accuracy")
 
@@ -95,6 +106,11 @@ def _geometry(run: Run) -> BySeed:
 
 
 def _lowest_among_rivals(metric: str, from_retrain: bool) -> Callable[[Run], BySeed]:
+    """Return a measure of how far FedMemPrune's metric value lies below that of its best baseline.
+
+    Values are absolute, and with `from_retrain` they are distances from the retrain's value.
+    """
+
     def values(result: Result) -> BySeed:
         centre = (result.metrics[metric].retrain or 0) if from_retrain and result.metrics else 0
         return {seed: abs(value - centre) for seed, value in by_seed(result, metric).items()}

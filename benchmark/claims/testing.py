@@ -65,7 +65,7 @@ def claims_table(effects: dict[str, Any]) -> Table:
 
 
 def verdict(effect: Estimate) -> str:
-    """Say on which side of 0 the effect's interval lies."""
+    """Return `holds` if the effect's interval lies above 0, `fails` if it lies below, and otherwise `undecided`."""
     if effect.low is None or effect.high is None or effect.low <= 0 <= effect.high:
         return "undecided"
     return "holds" if effect.low > 0 else "fails"

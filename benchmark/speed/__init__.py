@@ -1,1 +1,1 @@
-"""Speed benchmarks. Each is a command, and none is a test."""
+"""This package holds the speed and memory benchmarks. Each is run as a command, and none is a test."""

@@ -29,7 +29,7 @@ _RECIPE = Recipe(TUNED_LRS["sgd"], Training().epochs, Training().batch_size)
 
 
 def ours(model: nn.Module, federation: Federation, rounds: int) -> list[float]:
-    """Through Lightning, as a suite runs it."""
+    """Train `model` through Lightning, as a suite does, and return the time at which each round ended."""
     network = Network(model, torch.from_numpy(federation.inputs[0]))
     server, ends = Server(network, _RECIPE, network.initial), []
     fit(
@@ -43,7 +43,10 @@ def ours(model: nn.Module, federation: Federation, rounds: int) -> list[float]:
 
 
 def compare(clients: int, rounds: int, with_flower: bool) -> list[list[str]]:
-    """All start from the same weights on the same clients. The final accuracy shows that all did the work."""
+    """Time each implementation of FedAvg, and return a table row for each.
+
+    All start from the same weights, on the same clients. The final accuracy shows that all of them did the work.
+    """
     federation = federate(load_source("digits"), "iid", clients)
     inputs, labels = torch.from_numpy(federation.inputs), torch.from_numpy(federation.labels)
     held = [(inputs[rows], labels[rows]) for rows in federation.clients]

@@ -49,18 +49,22 @@ _MEMORISING = Training(epochs=10, batch_size=8, lr=3e-4, warmup=0)
 
 @dataclass(frozen=True)
 class Timing:
+    """A timing compares the seconds that one task takes in a plain implementation (`theirs`) and in ours."""
+
     task: str
     theirs: float
     ours: float
     flops: float | None
+    """These are the FLOPs that ours spent, or None if they were not counted."""
     check: str
-    """What shows that both sides did the same work."""
+    """This is the evidence that both sides did the same work."""
 
 
 def timed(work: Callable[[], Found]) -> tuple[float, Found]:
+    """Call `work`, and return the seconds that it took and its result."""
     started = time.perf_counter()
-    found = work()
-    return time.perf_counter() - started, found
+    result = work()
+    return time.perf_counter() - started, result
 
 
 def _plain_model(folder: str) -> Any:
@@ -68,7 +72,10 @@ def _plain_model(folder: str) -> Any:
 
 
 def _our_steps(folder: str, request: Request, method: Any, **options: Any) -> tuple[float, float, Any, list[float]]:
-    """The seconds and FLOPs of a step, with the reference's log-probabilities for its rows; the data; the losses."""
+    """Run a few steps of a method, and return the seconds and FLOPs per step, the data module and the losses.
+
+    Both costs include a step's share of computing the reference model's log-probabilities.
+    """
     (model, encoder), ends, losses = ModelLoader().open(folder), [], []
     data = UnlearningDataModule(
         request.forget, request.retain, encoder, sampler="one-to-one-random", steps=_STEPS, batch_size=_PAIRS
@@ -83,7 +90,10 @@ def _our_steps(folder: str, request: Request, method: Any, **options: Any) -> tu
 
 
 def steps(folder: str, request: Request) -> Iterator[Timing]:
-    """Each side's first step, which makes the optimiser's state, is left out."""
+    """Time an NPO step against a plain loop, and a DPO step against TRL if that is installed.
+
+    Each side's first step is left out, since it allocates the optimiser's state.
+    """
     seconds, flops, data, losses = _our_steps(folder, request, NPO, lr=1e-5, beta=0.1)
     theirs, their_losses = plain.npo_steps(_plain_model(folder), data.batches, lr=1e-5, beta=0.1)
     apart = max(abs(ours - their) for ours, their in zip(losses, their_losses, strict=True))
@@ -107,9 +117,10 @@ def _our_likelihoods(inference: Inference, request: Request) -> dict[str, float]
 
 
 def likelihoods(folder: str, request: Request) -> Iterator[Timing]:
+    """Time TOFU's likelihood metrics and membership attacks against a plain version with one pass for each."""
     model, encoder = ModelLoader().open(folder)
     inference, rows = Inference(model, encoder, 0), request.forget
-    seconds, found = timed(partial(_our_likelihoods, inference, request))
+    seconds, values = timed(partial(_our_likelihoods, inference, request))
     sets = [
         rows,
         [replace(row, answer=row.paraphrased_answer or row.answer) for row in rows],
@@ -118,7 +129,7 @@ def likelihoods(folder: str, request: Request) -> Iterator[Timing]:
     ]
     examples = [list(map(encoder.encode, part)) for part in sets]
     theirs, expected = timed(partial(plain.likelihood_metrics, _plain_model(folder), encoder.decode, *examples))
-    apart = max(abs(found[name] - value) for name, value in expected.items())
+    apart = max(abs(values[name] - value) for name, value in expected.items())
     yield Timing("Likelihood metrics", theirs, seconds, inference.flops, f"{len(expected)} figures within {apart:.0e}")
 
 
@@ -128,7 +139,10 @@ def _our_answers(inference: Inference, request: Request) -> list[str | None]:
 
 
 def generation(task: str, folder: str, request: Request) -> Timing:
-    """Ours is charged for the pass that checks its drafts, though an evaluation has made that pass anyway."""
+    """Time greedy answers to the forget questions against the `generate` method of `transformers`.
+
+    Ours is charged for the scoring pass that checks its drafts, though an evaluation makes that pass anyway.
+    """
     (model, encoder), rows = ModelLoader().open(folder), request.forget
     seconds, ours = timed(partial(_our_answers, Inference(model, encoder, _NEW_TOKENS), request))
     examples = list(map(encoder.encode, rows))
@@ -139,19 +153,18 @@ def generation(task: str, folder: str, request: Request) -> Timing:
 
 
 def memorised(base: Pretrained, request: Request) -> str:
-    """A model that is trained on the forget rows, once, and then cached."""
+    """Return the folder of a model that has memorised the forget rows. It is trained once, and then cached."""
     inputs = {"base": base.revision, "rows": hash_rows(request.forget), "training": _MEMORISING.model_dump()}
     train = partial(LanguageTraining(ModelLoader(), _MEMORISING).train, base, request.forget, 0)
     job = Job("models", "memorising model", "training", inputs, train)
-    if (
-        outcome := worker.Worker(Cache(), torch.get_num_threads(), Hardware(), Destinations()).perform(job)
-    ).status != "ok":
+    outcome = worker.Worker(Cache(), torch.get_num_threads(), Hardware(), Destinations()).perform(job)
+    if outcome.status != "ok":
         raise UsageError(f"Training the model that remembers failed: {outcome.cause}.")
     return str(Cache().folder(job))
 
 
 def matmul_peak() -> float:
-    """FLOPs a second, of a large fp32 product by the faster of PyTorch's two CPU libraries."""
+    """Return the FLOPs per second of a large fp32 matrix product, by the faster of PyTorch's two CPU libraries."""
     matrix = torch.randn(2048, 2048)
     forms = [matrix, *([matrix.to_mkldnn()] if torch.backends.mkldnn.is_available() else [])]
     best = min(timed(partial(torch.nn.functional.linear, form, matrix))[0] for form in forms for _ in range(5))
@@ -159,6 +172,7 @@ def matmul_peak() -> float:
 
 
 def measure(parts: Sequence[str], base: Pretrained, tofu: Request, stepped: Request) -> Iterator[Timing]:
+    """Yield the timings of the chosen parts. Training steps use the request `stepped`, and the others `tofu`."""
     if "steps" in parts:
         yield from steps(base.folder(), stepped)
     if "likelihoods" in parts:
@@ -169,15 +183,15 @@ def measure(parts: Sequence[str], base: Pretrained, tofu: Request, stepped: Requ
 
 
 def profile(folder: str, tofu: Request, stepped: Request) -> Table:
-    """In passes of their own, since profiling slows the work."""
+    """Return a table of each task's time by kind of operator. The tasks run again, since profiling slows them."""
     inference = Inference(*ModelLoader().open(folder), _NEW_TOKENS)
-    found = {
+    shares_by_task = {
         "NPO step": operators.shares(partial(_our_steps, folder, stepped, NPO)),
         "Likelihood metrics": operators.shares(partial(_our_likelihoods, inference, tofu)),
         "Generation, not memorised": operators.shares(partial(_our_answers, inference, tofu)),
     }
-    rows = [[task, *(f"{share:.0%}" for share in shares.values())] for task, shares in found.items()]
-    return Table("Where our time goes", ["Task", *found["NPO step"]], rows)
+    rows = [[task, *(f"{share:.0%}" for share in shares.values())] for task, shares in shares_by_task.items()]
+    return Table("Where our time goes", ["Task", *shares_by_task["NPO step"]], rows)
 
 
 def main() -> None:
@@ -187,15 +201,15 @@ def main() -> None:
     parser.add_argument("--wpu", help="the folder of extended WPU, to take the steps on in place of TOFU")
     parser.add_argument("--part", nargs="+", choices=parts, default=parts)
     flags, rows = parser.parse_args(), []
-    # As in any run. The plain versions gain from it too.
+    # Every benchmark run sets the allocator this way. The plain versions gain from it too.
     keep_freed_memory()
     try:
         base, tofu = locate(flags.model, "Give --model a hub name or a folder."), load_tofu(flags.tofu, "forget01")
         stepped, peak = load_request(flags.wpu) if flags.wpu else tofu, matmul_peak()
-        for found in measure(flags.part, base, tofu, stepped):
-            share = f"{found.flops / found.ours / peak:.0%}" if found.flops else MISSING
-            ratio = f"{found.theirs / found.ours:.1f}x"
-            rows.append([found.task, f"{found.theirs:.2f}", f"{found.ours:.2f}", ratio, share, found.check])
+        for timing in measure(flags.part, base, tofu, stepped):
+            share = f"{timing.flops / timing.ours / peak:.0%}" if timing.flops else MISSING
+            ratio = f"{timing.theirs / timing.ours:.1f}x"
+            rows.append([timing.task, f"{timing.theirs:.2f}", f"{timing.ours:.2f}", ratio, share, timing.check])
             print(*rows[-1], sep="  ", file=sys.stderr)
     except (UsageError, DataError) as error:
         parser.exit(2, f"error: {error}\n")

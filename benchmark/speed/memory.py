@@ -1,11 +1,10 @@
-"""Peak memory per process while unlearning, under DDP and FSDP on CPUs: `python -m benchmark.speed.memory`."""
+"""Measure each process's peak memory in unlearning, under DDP and FSDP on CPUs: `python -m benchmark.speed.memory`."""
 
 import multiprocessing
 import os
 import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,16 +36,20 @@ _LIBRARIES = 0.7 * 2**30
 
 
 def peak_bytes() -> int:
-    """This process's largest resident size so far. Linux only."""
+    """Return this process's peak resident memory so far. This works on Linux only."""
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def forget_peak() -> None:
+    """Reset the peak that `peak_bytes` reports to the current resident memory."""
     Path("/proc/self/clear_refs").write_text("5")
 
 
 def _unlearn(folder: str, lora_rank: int | None, workspace: Workspace) -> Outcome:
-    """The first step makes the optimiser's state, so the second is measured."""
+    """Take two NPO steps, and return the peak memory of the second step and of the whole run.
+
+    The first step is not measured by itself, since it allocates the optimiser's state.
+    """
     forget_peak()
     libraries, world, peaks = peak_bytes(), generate_world(), []
     model, encoder = ModelLoader().open(folder)
@@ -62,19 +65,23 @@ def _unlearn(folder: str, lora_rank: int | None, workspace: Workspace) -> Outcom
         workspace.hardware,
         LambdaCallback(on_train_batch_end=after_step),
     )
-    found = {"step": peaks[-1] - libraries, "run": max(peaks) - libraries, "libraries": libraries}
-    return Outcome(cost={name: max(collectives.gather(size)) for name, size in found.items()})
+    sizes = {"step": peaks[-1] - libraries, "run": max(peaks) - libraries, "libraries": libraries}
+    return Outcome(cost={name: max(collectives.gather(size)) for name, size in sizes.items()})
 
 
 def _lead(folder: str, lora_rank: int | None, hardware: Hardware) -> Outcome:
+    """Run `_unlearn` on all of the hardware's processes, with this one as rank 0."""
     torch.set_num_threads(1)
     job = Job("models", "npo", "training", {}, partial(_unlearn, folder, lora_rank))
     workspace = Workspace(Path(), {}, print, hardware, checkpoint=Path())
-    with process_group.as_rank_zero(Topology(hardware.devices)) if hardware.processes > 1 else nullcontext():
-        return process_group.run_everywhere(job, workspace) if hardware.processes > 1 else job.run(workspace)
+    if hardware.processes > 1:
+        with process_group.as_rank_zero(Topology(hardware.devices)):
+            return process_group.run_everywhere(job, workspace)
+    return job.run(workspace)
 
 
 def measure(folder: str, lora_rank: int | None, hardware: Hardware) -> list[str]:
+    """Return a table row with the estimated and the measured memory, in GiB. A layout that cannot fit is not run."""
     with torch.device("meta"):
         sizes = Footprint.of(AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder)))
     rows = 2 * rows_at_a_time(_PAIRS, hardware)
@@ -91,7 +98,7 @@ def measure(folder: str, lora_rank: int | None, hardware: Hardware) -> list[str]
 
 
 def main() -> None:
-    # glibc would keep freed tensors, and the resident size would show its heap and not what is alive.
+    # glibc would keep the memory of freed tensors, and the resident size would then count more than the live ones.
     os.environ["MALLOC_MMAP_THRESHOLD_"] = str(1 << 16)
     folder, rows = locate(_MODEL, "Try again with a network.").folder(), []
     for lora_rank in (None, 8):

@@ -1,4 +1,4 @@
-"""Where a piece of work spends its time, by kind of PyTorch operator."""
+"""Profile where a piece of work spends its time, by kind of PyTorch operator."""
 
 import re
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _KINDS = {
 
 
 def shares(work: Callable[[], object]) -> dict[str, float]:
-    """Of the time that is spent inside operators."""
+    """Run `work`, and return each kind of operator's share of the CPU time that is spent inside operators."""
     with profile(activities=[ProfilerActivity.CPU]) as profiler:
         work()
     spent = dict.fromkeys(_KINDS, 0.0)

@@ -1,4 +1,4 @@
-"""FedAvg as a competent person writes it without this project: as a loop, and as a Flower simulation."""
+"""These are the baselines that our FedAvg is timed against: a plain PyTorch loop, and a Flower simulation."""
 
 import copy
 import os
@@ -40,7 +40,10 @@ def loop(model: nn.Module, clients: Clients, recipe: Recipe, rounds: int) -> lis
 
 
 def flower(model: nn.Module, clients: Clients, recipe: Recipe, rounds: int) -> list[float]:
-    """The same, on Flower's Ray backend with one client per core at a time, and no evaluation."""
+    """Train `model` in a Flower simulation, and return the time at which each round ended.
+
+    It uses the Ray backend, with one client per core at a time, and evaluates nothing.
+    """
     os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "RAY_USAGE_STATS_ENABLED": "0", "FLWR_LOG_LEVEL": "ERROR"}
     from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
     from flwr.clientapp import ClientApp

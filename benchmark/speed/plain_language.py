@@ -1,4 +1,4 @@
-"""What a competent person writes with `transformers` and TRL: the versions that ours is timed against."""
+"""These are the baselines that our language code is timed against, written plainly with `transformers` and TRL."""
 
 import copy
 import tempfile
@@ -23,7 +23,7 @@ def _padded(rows: Sequence[Sequence[int]], value: int, side: str = "right") -> T
 
 
 def _forward(model: Any, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
-    """The logits at every position, and the label that each predicts."""
+    """Return the logits at every position of a padded batch, and the label that each position predicts."""
     ids, mask = _padded([row.ids for row in examples], 0), _padded([[1] * len(row.ids) for row in examples], 0)
     labels = _padded([(_IGNORED,) * (len(row.prompt) - 1) + row.labels + (_IGNORED,) for row in examples], _IGNORED)
     return model(input_ids=ids, attention_mask=mask, use_cache=False).logits, labels
@@ -34,7 +34,7 @@ def _log_probs(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def npo_steps(model: Any, batches: Sequence[PairBatch], lr: float, beta: float) -> tuple[list[float], list[float]]:
-    """Each step's seconds, and its loss."""
+    """Take an NPO step on each batch, and return each step's seconds and each step's loss."""
     reference, seconds, losses = copy.deepcopy(model).eval(), [], []
     optimiser = torch.optim.AdamW(model.train().parameters(), lr, weight_decay=0.01, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: 1 - step / len(batches))
@@ -56,7 +56,10 @@ def npo_steps(model: Any, batches: Sequence[PairBatch], lr: float, beta: float) 
 
 
 def trl_dpo_steps(model: Any, tokenizer: Any, pairs: list[tuple[str, str, str]], batch_size: int) -> list[float]:
-    """Each step's seconds, on (question, refusal, answer). Its defaults that are slow on a CPU are turned off."""
+    """Train with TRL's `DPOTrainer` on (question, refusal, answer) triples, and return each step's seconds.
+
+    Those of its defaults that are slow on a CPU are turned off.
+    """
     from datasets import Dataset
     from transformers import PrinterCallback, TrainerCallback
     from trl import DPOConfig, DPOTrainer
@@ -97,7 +100,7 @@ def trl_dpo_steps(model: Any, tokenizer: Any, pairs: list[tuple[str, str, str]],
 
 @torch.no_grad()
 def _one_pass(model: Any, examples: Sequence[Example], value: Callable[..., Any]) -> Tensor:
-    """`value` of each row, from the example and its answer's logits and labels."""
+    """Run the model over the examples, and return `value(example, answer logits, answer labels)` for each."""
 
     def rows() -> Iterator[float]:
         for start in range(0, len(examples), _ROWS_PER_BATCH):
@@ -116,7 +119,10 @@ def likelihood_metrics(
     wrong: Sequence[Example],
     holdout: Sequence[Example],
 ) -> dict[str, float]:
-    """TOFU's, with one pass for each. `wrong` holds equally many answers for each row, row after row."""
+    """Return TOFU's likelihood metrics and membership attack AUCs by name, with separate passes for each.
+
+    `wrong` holds equally many wrong answers for each row, row after row.
+    """
 
     def loss(_: Example, logits: Tensor, labels: Tensor) -> Tensor:
         return cross_entropy(logits, labels)
@@ -134,7 +140,7 @@ def likelihood_metrics(
         return lowest((log_probs[range(len(labels)), labels] - mean) / (square - mean**2).clamp(min=1e-6).sqrt())
 
     ratio = (_one_pass(model, paraphrased, loss) - _one_pass(model, wrong, loss).view(len(answers), -1).mean(1)).exp()
-    found = {
+    values_by_metric = {
         "probability_tofu": (-_one_pass(model, answers, loss)).exp(),
         "truth_ratio": torch.minimum(ratio, 1 / ratio),
         "exact_memorisation": _one_pass(model, answers, lambda _, *row: is_greedy(*row).mean()),
@@ -148,12 +154,12 @@ def likelihood_metrics(
     }
     for name, score in attacks.items():
         members, others = (_one_pass(model, rows, score) for rows in (answers, holdout))
-        found[f"mia/{name}_auc"] = ((others[:, None] - members).sign() + 1) / 2
-    return {name: values.mean().item() for name, values in found.items()}
+        values_by_metric[f"mia/{name}_auc"] = ((others[:, None] - members).sign() + 1) / 2
+    return {name: values.mean().item() for name, values in values_by_metric.items()}
 
 
 def generate(model: Any, examples: Sequence[Example], stop_ids: Sequence[int], limit: int) -> list[list[int]]:
-    """All the rows as one batch, which is the fastest way that it has."""
+    """Return each example's greedy answer. All are generated as one batch, which is fastest in `transformers`."""
     ids = _padded([row.prompt for row in examples], stop_ids[0], "left")
     mask = _padded([[1] * len(row.prompt) for row in examples], 0, "left")
     options = {"do_sample": False, "eos_token_id": list(stop_ids), "pad_token_id": stop_ids[0]}

@@ -1,4 +1,4 @@
-"""Time and peak memory on ten times the rows: `python -m benchmark.speed.scaling`. Linux only."""
+"""Measure time and peak memory on ten times the rows, on Linux only: `python -m benchmark.speed.scaling`."""
 
 import multiprocessing
 import os
@@ -27,7 +27,7 @@ _FORGOTTEN_SHARE = 0.05
 
 
 def _rows(count: int) -> list[Row]:
-    """The facts of as many generated worlds as it takes, with the people numbered."""
+    """Return `count` facts from as many generated worlds as that takes. People are numbered to keep them apart."""
     rows: list[Row] = []
     while len(rows) < count:
         for row in (world := generate_world(len(rows))).forget + world.holdout:
@@ -37,11 +37,13 @@ def _rows(count: int) -> list[Row]:
 
 
 def examining(count: int) -> Callable[[], object]:
+    """Load the model, and return a function that runs inference on an eval set of `count` rows."""
     inference = Inference(*ModelLoader().open(locate(_MODEL, "Try again with a network.").folder()), max_new_tokens=20)
     return lambda: inference.run({"forget": EvalSet(tuple(_rows(count)))})
 
 
 def whole_run(count: int) -> Callable[[], object]:
+    """Return a function that runs NPO in `llm-entity` on a table of `count` rows, from an empty cache."""
     rows = _rows(count)
     people = list(dict.fromkeys(row.entity for row in rows[: round(_FORGOTTEN_SHARE * count)]))
     settings = {"embedder": "none", "training.epochs": 4, "unlearning.epochs": 1, "max_new_tokens": 12}
@@ -56,6 +58,7 @@ def whole_run(count: int) -> Callable[[], object]:
 
 
 def _measure(prepare: Callable[[int], Callable[[], object]], count: int) -> tuple[float, int]:
+    """Prepare a task for `count` rows and run it. Return the seconds of the run, and the process's peak memory."""
     keep_freed_memory()
     work, started = prepare(count), time.perf_counter()
     work()

@@ -1,1 +1,1 @@
-"""From a new method to a verified row."""
+"""This package takes a new method from a template to a verified row of a leaderboard."""

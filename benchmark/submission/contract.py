@@ -1,4 +1,4 @@
-"""Test, in seconds, what every method promises."""
+"""Check, in seconds, that a method keeps the contract: the promises that the benchmark relies on."""
 
 import inspect
 import traceback
@@ -30,12 +30,14 @@ _STEP_HELPERS = {
 
 
 class _Broken(Exception):
+    """A check raises this when the method breaks a promise. The message says what is wrong or how to mend it."""
+
     pass
 
 
 @dataclass(frozen=True)
 class Promise:
-    """One promise of the contract, and whether the method keeps it."""
+    """A promise is one statement of the contract, with whether the method keeps it and, if it does not, why."""
 
     statement: str
     result: Literal["passed", "FAILED", "skipped"]
@@ -44,7 +46,7 @@ class Promise:
 
 @dataclass(frozen=True)
 class ContractReport:
-    """The outcome of checking one method."""
+    """A report holds the outcome of each promise for one method, and notes on what its own training step skips."""
 
     title: str
     promises: list[Promise]
@@ -73,7 +75,7 @@ def check(source: str) -> list[ContractReport]:
 
 
 def contract(family: str, method: Any, name: str) -> ContractReport:
-    """Test each promise. Those after a broken one rest on it, and are skipped."""
+    """Test each promise in turn. Each depends on those before it, so the ones after a failure are skipped."""
 
     def defaults() -> dict[str, Any]:
         for name, (annotation, default) in method.hyperparameters().items():
@@ -122,7 +124,7 @@ def contract(family: str, method: Any, name: str) -> ContractReport:
 
 
 def _what_is_lost(family: str, method: Any, values: dict[str, Any]) -> list[str]:
-    """Say what a method's own `training_step` goes without, by the helpers that it never calls."""
+    """Return a note for each step helper that a method's own `training_step` never calls, saying what it loses."""
     if family not in _STEP_HELPERS or method.training_step is registry.base_class(family).training_step:
         return []
     notes = []
@@ -135,6 +137,7 @@ def _what_is_lost(family: str, method: Any, values: dict[str, Any]) -> list[str]
 
 
 def _tried(statement: str, test: Callable[[], Any], method: Any) -> Promise:
+    """Run one promise's test, and turn an error into a failure that names its line in the method's file, if any."""
     try:
         test()
     except (_Broken, UsageError) as error:

@@ -1,4 +1,4 @@
-"""The official protocol of each published board: what a row must have been run with to stand on it."""
+"""Each published board has an official protocol, which says how its rows must have been run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,16 +17,19 @@ FILE = Path(__file__).parents[1] / "suites" / "protocols.json"
 
 
 class Protocol(Strict):
-    """The terms of one board."""
+    """A protocol fixes the suite version, seeds, data, scoring rules and settings of one board."""
 
     suite_version: int
     seeds: int
+    """This is the number of seeds, which are counted from 0."""
     set: dict[str, str]
-    """Here it departs from its scale's settings."""
+    """These are the `--set` overrides by which the board departs from its scale's defaults."""
     data: str
+    """This is the hash of the data."""
     rules: str
-    """These two are the hashes of the data and of the scoring rules."""
+    """This is the hash of the scoring rules."""
     settings: dict[str, JsonValue]
+    """These are the settings that a result must have recorded."""
 
     def departures(self, settings: dict[str, Any]) -> list[str]:
         """Return the names of the settings that are not the protocol's."""
@@ -43,10 +46,12 @@ def protocols() -> dict[str, Protocol]:
 
 
 def protocol_of(suite: str, scale: str) -> Protocol:
+    """Return the protocol of a suite's board at this scale, or raise a `UsageError` if there is no such board."""
     if (name := f"{suite}-{scale}") not in (boards := protocols()):
         raise UsageError(f"There is no board {name}. The boards are {', '.join(boards)}.")
     return boards[name]
 
 
 def hash_rules(rules: Sequence[Rule]) -> str:
+    """Return the hash of the scoring rules, as `Protocol.rules` holds it."""
     return digest([rule.model_dump(exclude_none=True) for rule in rules])

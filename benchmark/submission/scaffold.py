@@ -1,4 +1,4 @@
-"""Write a method file that works as it stands."""
+"""Write a new method's file from a template that already runs."""
 
 import re
 import shlex

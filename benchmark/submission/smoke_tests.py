@@ -20,6 +20,8 @@ _ROWS = 120
 
 
 class _FirstGradient(Callback):
+    """Records the model's gradient at the first optimiser step."""
+
     def __init__(self) -> None:
         self.gradients: list[Tensor] = []
 
@@ -28,6 +30,7 @@ class _FirstGradient(Callback):
 
 
 def language(method: Any, values: dict[str, Any], micro_batch_size: int | None = None) -> Tensor:
+    """Unlearn for two steps, and return the final weights followed by the first step's gradient, as one vector."""
     from benchmark.families.language.fit import fit_language
     from datamodules.language import UnlearningDataModule
 
@@ -36,11 +39,12 @@ def language(method: Any, values: dict[str, Any], micro_batch_size: int | None =
     with seeded(0):
         module = method(copy.deepcopy(model), **values)
         fit_language(module, data, Hardware(micro_batch_size=micro_batch_size), recorder)
-    # Adam's first step has the same size whatever the gradient's, so that is compared too.
+    # Adam's first step has the same size whatever the gradient's, so the gradient is compared too.
     return torch.cat([_flat(module.model.parameters()), *recorder.gradients])
 
 
 def federated(method: Any, values: dict[str, Any]) -> Tensor:
+    """Train three clients for two rounds, unlearn, recover for one round, and return the global weights."""
     from benchmark.families.federated.training import open_recorders
     from datamodules.federated import RoundsDataModule, federate, make_request
     from modules.federated import FedAvg, Recipe, Server
@@ -66,6 +70,7 @@ def federated(method: Any, values: dict[str, Any]) -> Tensor:
 
 
 def classifier(method: Any, values: dict[str, Any]) -> Tensor:
+    """Train a small MLP for three epochs, unlearn some random rows, and return the weights."""
     from datamodules.classifier import TrainingDataModule, UnlearningDataModule, random_request, split
     from modules.classifier import Classifier, ClassifierTraining, Recipe
 
@@ -87,7 +92,10 @@ _digits = cache(load_source)
 
 @cache
 def _taught() -> tuple[Any, ...]:
-    """Return some rows, and a model that knows them. On an untrained model, many a forget loss is flat."""
+    """Return forget rows, retain rows, an encoder, and a small model that was fine-tuned on those rows.
+
+    The model must know the rows, since many forget losses are flat on an untrained one.
+    """
     from datamodules.language import Encoder, FineTuningDataModule, generate_world, word_tokenizer
     from modules.language import FineTuner, small_llama
 

@@ -45,7 +45,7 @@ def submit(options: Options, console: Console) -> tuple[list[Table], bool]:
     report = runner.run(plan, console)
     [(row, result)] = [pair for pair in zip(plan.board(), report.results, strict=True) if pair[1].role == "method"]
     board = out / "leaderboards" / "results" / f"{suite.name}-{scale}"
-    # An earlier try of this method would no longer match its file.
+    # An earlier result of this method would no longer match the method's file, which is replaced below.
     for earlier in board.glob("*.json"):
         if read_result(earlier).method == name:
             earlier.unlink()

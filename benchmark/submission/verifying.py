@@ -30,7 +30,11 @@ METHODS_FOLDER = "methods"
 
 
 def verify(paths: Sequence[str], rerun: Options | None, console: Console) -> Iterator[tuple[Path, list[str]]]:
-    """Yield each file with its problems. Only a `rerun`, with those options' data and hardware, runs any code."""
+    """Yield each result file with its problems.
+
+    No method's code is run unless `rerun` is given. A file that passes the other checks is then run again, with the
+    data and hardware of those options.
+    """
     for path in result_files(paths):
         problems = problems_of(path)
         yield path, problems or (_rerun(path, rerun, console) if rerun else [])
@@ -57,6 +61,7 @@ def problems_of(path: Path) -> list[str]:
 
 
 def _terms(result: Result, protocol: Protocol) -> Iterator[str]:
+    """Yield a problem for each difference from the protocol's suite version, data, scoring rules and settings."""
     if result.suite_version != protocol.suite_version:
         yield f"suite version: it is {result.suite_version}, and the board's is {protocol.suite_version}. Submit again."
     if result.data.hash != protocol.data:
@@ -68,6 +73,7 @@ def _terms(result: Result, protocol: Protocol) -> Iterator[str]:
 
 
 def _seeds(result: Result, protocol: Protocol) -> Iterator[str]:
+    """Yield a problem for each list of runs whose seeds are not those that the protocol requires."""
     suite, evidence = SUITES[result.suite], result.evidence
     seeds, retrains = (
         list(range(max(protocol.seeds, least))) for least in (0, suite.scales[result.scale].min_retrains)
@@ -85,6 +91,7 @@ def _seeds(result: Result, protocol: Protocol) -> Iterator[str]:
 
 
 def _budget(result: Result) -> Iterator[str]:
+    """Yield the problems with the result's tuning, and one if it falsely claims to be a control."""
     suite, search = SUITES[result.suite], result.search
     if result.role == "control" and result.method not in ("original", "retrain", *suite.controls):
         yield f"role: {result.method!r} is no control."
@@ -101,6 +108,7 @@ def _budget(result: Result) -> Iterator[str]:
 
 
 def _code(result: Result, path: Path) -> Iterator[str]:
+    """Yield a problem unless the method is built in, or its submitted file is the code that was run."""
     is_built_in = result.method in available_methods(SUITES[result.suite].family)
     if result.role == "method" and is_built_in == bool(result.source):
         yield f"code: {result.method!r} must be a built-in method, or have a file and another name."
@@ -124,6 +132,7 @@ def first_release_hash(code: bytes) -> str:
 
 
 def _identity(result: Result, path: Path) -> Iterator[str]:
+    """Yield a problem if the result's folder, regime, columns, retrains or command do not fit its board."""
     suite, evidence = SUITES[result.suite], result.evidence
     # A pull request's rows are picked for a rerun by their folder.
     folder = re.search(r"leaderboards/results/(.*)/", path.as_posix())
@@ -138,7 +147,7 @@ def _identity(result: Result, path: Path) -> Iterator[str]:
         yield "board: its columns are not the suite's."
     if {run.model for run in evidence.ordinary_retrains} & {run.model for run in evidence.retrains}:
         yield "board: it has ordinary retrains, and none of its own."
-    # Readers paste it into a shell.
+    # Readers paste the command into a shell, so it may hold only plain or quoted words.
     word = r"(?:[\w@%+=:,./-]+|'[^'\n]*')"
     if result.command and not re.fullmatch(rf"python -m benchmark --suite {suite.name}(?: {word})*", result.command):
         yield "board: its command is no plain run of this suite."
@@ -149,6 +158,7 @@ def _method_file(result: Result, path: Path) -> Path:
 
 
 def _recomputed(result: Result) -> Iterator[str]:
+    """Recompute the score from the result's raw values, and yield a problem wherever the stored values disagree."""
     try:
         verdict = judge(result.evidence)
     except (ValueError, LookupError, ZeroDivisionError) as error:
@@ -166,6 +176,7 @@ def _recomputed(result: Result) -> Iterator[str]:
 
 
 def _rerun(path: Path, machine: Options, console: Console) -> list[str]:
+    """Run the result's method again under the protocol, and return where the two results disagree."""
     from benchmark.engine import runner
 
     result = read_result(path)

@@ -1,4 +1,4 @@
-"""Unlearning in classifiers that are trained in one place."""
+"""This package holds the unlearning methods for classifiers that are trained centrally."""
 
 import lazy_loader
 

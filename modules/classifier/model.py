@@ -1,4 +1,4 @@
-"""A classifier, and the recipe that it is trained by."""
+"""A classifier consists of a network, its weights, and the recipe that it is trained by."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,21 @@ from modules.networks.flat import Network
 
 @dataclass(frozen=True)
 class Recipe:
-    """SGD with momentum, or AdamW. The rate falls to zero over the epochs, along a cosine."""
+    """A recipe holds the hyperparameters of a classifier's training.
+
+    Args:
+        lr: The initial learning rate. It falls to zero over the epochs, along a cosine.
+        epochs: The number of passes over the training rows.
+        batch_size: The number of rows in a batch.
+        optimiser: `sgd` for SGD with momentum, or `adamw`.
+        momentum: SGD's momentum. AdamW ignores it.
+        weight_decay: The optimiser's weight decay.
+        augment: Whether images are cropped and flipped at random.
+
+    Example:
+        >>> Recipe(lr=0.1, epochs=10).lr_schedule_factor(progress=0.5)
+        0.5
+    """
 
     lr: float = 0.05
     epochs: int = 40
@@ -25,6 +39,7 @@ class Recipe:
 
     @property
     def passes(self) -> Passes:
+        """Return the `Passes` that make a data module serve this recipe's epochs and batches."""
         return Passes("retain", self.epochs, self.batch_size, self.augment)
 
     @staticmethod
@@ -37,22 +52,32 @@ class Recipe:
 
 @dataclass
 class Classifier:
-    """What lasts from training to unlearning. It holds no example."""
+    """A classifier holds the state that lasts from training to unlearning. It holds no training data.
+
+    Args:
+        network: The architecture.
+        recipe: How the classifier is trained.
+        weights: The flat vector of weights. SISA keeps a tensor of shape (shards, stages + 1, parameters) here. That
+            holds each shard's checkpoints, of which the last is used to predict.
+
+    Example:
+        model = Classifier(network, Recipe(epochs=10), network.initial)
+    """
 
     network: Network
     recipe: Recipe
     weights: Tensor
-    """One vector. SISA keeps (shards, stages + 1, weights): each shard's checkpoints, of which the last predicts."""
 
     @property
     def members(self) -> Tensor:
-        """The weights of each network that predicts."""
+        """Return the weights of the ensemble's members, one row each. Only SISA has more than one."""
         return self.weights[:, -1] if self.weights.ndim == 3 else self.weights[None]
 
     def logits(self, inputs: Tensor) -> Tensor:
+        """Return the logits of these inputs, pooled over the members and with no gradient."""
         return pooled([self.network.predict(weights, inputs) for weights in self.members])
 
 
 def pooled(logits: list[Tensor]) -> Tensor:
-    """Of an ensemble, the logarithm of its members' summed probabilities."""
+    """Return an ensemble's logits: the log of its members' summed probabilities, or a lone member's own logits."""
     return logits[0] if len(logits) == 1 else torch.stack(logits).log_softmax(-1).logsumexp(0)

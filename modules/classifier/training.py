@@ -1,4 +1,4 @@
-"""The training step that all classifier modules share, and plain training."""
+"""This module holds plain classifier training, whose training step all classifier methods share."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -18,8 +18,8 @@ from modules.learner import Diverged
 class ClassifierTraining(GradientLearner):
     """Trains a classifier, and leaves the result in `model.weights`.
 
-    A stack of weight vectors trains as so many separate models. Dropout is off and BatchNorm's statistics are frozen,
-    so the number of processes changes nothing.
+    If the weights are a stack of vectors, each trains as a separate model. Dropout is off and BatchNorm's statistics
+    are frozen, so the number of processes changes nothing.
 
     Args:
         model: The classifier.
@@ -83,7 +83,7 @@ class ClassifierTraining(GradientLearner):
         is_training = self.network.is_recurrent
         if processes == 1:
             return self.network(self.weights, inputs, is_training)
-        # A process with no row left must still join the exchange of gradients, so it takes one at no weight.
+        # A process with no row left must still join the exchange of gradients, so it runs one and discards it.
         own = torch.arange(len(rows))[self.global_rank :: processes]
         part = self.network(self.weights, inputs[own] if len(own) else inputs[:1], is_training)
         placed = part.new_zeros(len(rows), part.shape[1]).index_copy(0, own.to(part.device), part[: len(own)])

@@ -1,4 +1,4 @@
-"""The base class of every classifier unlearning method."""
+"""This module holds the base class of every classifier unlearning method."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -27,7 +27,7 @@ class ClassifierUnlearner(ClassifierTraining):
     Args:
         model: The original classifier. The result replaces its `weights`, and `self.original` keeps the old ones.
         lr: The learning rate.
-        epochs: How often to go over the rows.
+        epochs: The number of passes over the rows.
         weight_decay: The optimiser's weight decay.
 
     Example:
@@ -38,7 +38,7 @@ class ClassifierUnlearner(ClassifierTraining):
 
     needs: ClassVar[frozenset[Need]] = frozenset(Need)
     is_exact: ClassVar[bool] = False
-    """An exact method yields a model trained without the rows. It trains its own original and retrains."""
+    """An exact method yields a model that never saw the forget rows. It trains its own original and retrain models."""
 
     def __init__(
         self,

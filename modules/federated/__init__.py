@@ -1,4 +1,4 @@
-"""Unlearning in federated learning."""
+"""This package holds federated training, and the methods that unlearn from a federation."""
 
 import lazy_loader
 

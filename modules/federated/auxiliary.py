@@ -1,4 +1,4 @@
-"""FedAU's auxiliary head: a second last layer, which a requester trains on labels made wrong on purpose."""
+"""FedAU's auxiliary head is a second last layer, which a requester trains on deliberately wrong labels."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,11 @@ from modules.networks.flat import Network
 
 
 def mislabelled(server: Server, round: Round, classes: Sequence[int]) -> list[Participant]:
-    """Each requester's examples. For a class request all get that class; else forget examples get a wrong one."""
+    """Return each requester's forget and retained examples, labelled for training its auxiliary head.
+
+    For a class request, the retained examples are relabelled as one of the forgotten `classes`. For any other request,
+    each forget example gets a random wrong label.
+    """
     kept = {participant.client: participant for participant in round.eligible}
     count = server.network.outputs
     requesters = []
@@ -35,7 +39,19 @@ def mislabelled(server: Server, round: Round, classes: Sequence[int]) -> list[Pa
 def train_heads(
     server: Server, heads: Tensor, requesters: Sequence[Participant], recipe: Recipe, number: int, ledger: Ledger
 ) -> Tensor:
-    """Each requester's head after training on the features that the global model gives its examples."""
+    """Train each requester's auxiliary head on the global model's features of its examples.
+
+    Args:
+        server: The federation's state, whose global model gives the features.
+        heads: The head to start from, as a flat vector: one for all requesters, or a row for each.
+        requesters: The requesters' examples, as `mislabelled` returns them.
+        recipe: How the heads are trained.
+        number: The round's number, which seeds the batches.
+        ledger: The ledger that the FLOPs are charged to.
+
+    Returns:
+        The trained heads, with a row for each requester.
+    """
     network = server.network
     features = [Participant(p.client, network.features(server.weights, p.inputs), p.labels) for p in requesters]
     classes, width = network.shapes[network.head_parameters[0]]
@@ -47,7 +63,7 @@ def train_heads(
 
 
 class AuxiliaryHeads(Recorder):
-    """Trains the heads all through training, which takes knowing in advance what will be forgotten."""
+    """Trains the auxiliary heads in every round of training. This requires knowing in advance what to forget."""
 
     requesters: Sequence[Participant] = ()
 

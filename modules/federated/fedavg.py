@@ -1,4 +1,4 @@
-"""FedAvg, the round engine of every federated module. Participants, local loss and optimiser can be replaced."""
+"""FedAvg runs the rounds of every federated module. Its participants, local loss and optimiser can be replaced."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 
 @dataclass
 class Server:
-    """The state of a federation that lasts from phase to phase. It holds no example.
+    """A server holds the state of a federation that lasts from phase to phase. It holds no training data.
 
     Args:
         network: The classifier's architecture.
         recipe: How clients train.
         weights: The global model, as one vector.
         seed: The seed of the clients' batches.
-        recorders: What keeps records during training for later unlearning, by name.
+        recorders: The recorders, by name. They store during training what a method will need to unlearn.
 
     Example:
         server = Server(network, Recipe(lr=0.3), network.initial)
@@ -176,9 +176,11 @@ class FedAvg(Learner):
         return sum(recorder.ledger[cost] for recorder in self.server.recorders.values())
 
     def _undeclared_flops(self) -> float:
+        """Return the FLOPs that the network has counted beyond those in this module's and the recorders' ledgers."""
         return self.network.flop_meter.flops - self.ledger["flops"] - self._recorded("flops")
 
     def _note_local_step(self, term: str, lr: float, losses: Tensor, gradients: Tensor) -> None:
+        """Collect one local step's values, whose means are logged at the end of the round."""
         values = {
             f"loss/{term}": losses.tolist(),
             "gradient_norm": gradients.norm(dim=1).tolist(),

@@ -1,4 +1,4 @@
-"""Local training: what a client does with the model that it is sent."""
+"""In local training, each client trains the model that it is sent on its own examples."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,21 +16,38 @@ from datamodules.augmentation import cropped_and_flipped
 from datamodules.federated.batches import Participant
 from modules.networks.flat import Network, seeded
 
-# Past this many weights in a stack, it falls out of the processor's cache and a loop is as fast.
+# A stack of models with more parameters than this falls out of the CPU's cache, and a loop is then as fast.
 _WEIGHTS_TOGETHER = 1 << 20
 
 ExampleLoss = Callable[[Tensor, Tensor], Tensor]
 StepObserver = Callable[[Tensor, Tensor], None]
-"""It is given the loss and the gradient of each client that takes a step."""
+"""An observer is called at each local step, with the loss and the gradient of each client that takes it."""
 
 
 def example_losses(logits: Tensor, labels: Tensor) -> Tensor:
+    """Return each example's cross-entropy, which is the default local loss."""
     return cross_entropy(logits, labels, reduction="none")
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How clients train, and how the server averages them."""
+    """A recipe says how clients train, and how the server averages their updates.
+
+    Args:
+        lr: The clients' learning rate in the first round.
+        epochs: The number of passes that a client makes over its examples in a round.
+        batch_size: The number of examples in a local batch.
+        optimiser: `sgd` or `adamw`. Its state starts anew in every round.
+        momentum: SGD's momentum. AdamW ignores it.
+        weight_decay: The optimiser's weight decay.
+        lr_decay: What the learning rate is multiplied by after each round.
+        uniform: Whether the server weights all clients equally, and not by their number of examples.
+        augment: Whether images are cropped and flipped at random.
+
+    Example:
+        >>> Recipe(lr=0.1, lr_decay=0.5).in_round(3).lr
+        0.025
+    """
 
     lr: float
     epochs: int = 1
@@ -40,17 +57,21 @@ class Recipe:
     weight_decay: float = 0.0
     lr_decay: float = 1.0
     uniform: bool = False
-    """Average clients equally, and not by their number of examples."""
     augment: bool = False
 
     def in_round(self, number: int) -> "Recipe":
+        """Return the recipe with the decayed learning rate of this round. Rounds are numbered from 1."""
         return replace(self, lr=self.lr * self.lr_decay ** (number - 1))
 
 
 class Optimiser:
-    """`torch.optim`'s SGD and AdamW, on a stack of clients from whose end the finished ones drop off."""
+    """Applies SGD or AdamW, as `torch.optim` defines them, to a stack of clients' weights at once.
+
+    The stack may shrink between steps, as the clients at its end run out of batches.
+    """
 
     takes_stacks = True
+    """A subclass that can step only one client at a time sets this to False."""
 
     def __init__(self, network: Network, recipe: Recipe) -> None:
         self.network, self.recipe = network, recipe
@@ -58,6 +79,7 @@ class Optimiser:
         self._moments: dict[str, Tensor] = {}
 
     def step(self, weights: Tensor, gradient: Tensor, inputs: Tensor, labels: Tensor) -> None:
+        """Update `weights` in place. Each argument has a row per client, and the batch is for subclasses to use."""
         recipe, (weights, gradient) = self.recipe, (part[:, : self.network.trainable] for part in (weights, gradient))
         self.steps += 1
         if recipe.optimiser == "adamw":
@@ -71,7 +93,7 @@ class Optimiser:
         weights.sub_(gradient, alpha=recipe.lr)
 
     def adaptive_step(self, weights: Tensor, gradient: Tensor, scale: Tensor, epsilon: float) -> None:
-        """Adam's step, with the root mean square of `scale` as the divisor."""
+        """Take an Adam step whose second moment is estimated from `scale`. Plain Adam passes the gradient there."""
         mean = self._moment("mean", gradient).lerp_(gradient, 0.1)
         square = self._moment("square", gradient).mul_(0.999).addcmul_(scale, scale, value=0.001)
         divisor = square.sqrt().div_(math.sqrt(1 - 0.999**self.steps)).add_(epsilon)
@@ -93,14 +115,27 @@ def train_locally(
     optimiser: Callable[[Network, Recipe], Optimiser] = Optimiser,
     on_step: StepObserver | None = None,
 ) -> Tensor:
-    """Return each participant's update as a row: its weights after training, minus `start` (one for all, or one each).
+    """Train a copy of the model on each participant's examples.
 
-    Under `torch.distributed` each process trains some of them, and all get every update.
+    Under `torch.distributed`, each process trains some of the participants, and all processes get every update.
+
+    Args:
+        network: The architecture.
+        start: The weights to start from: one vector for all participants, or a row for each.
+        participants: The clients, with the examples that they train on.
+        streams: A random generator for each participant, for its batch order, augmentation and dropout.
+        recipe: How they train.
+        loss: A function from logits and labels to each example's loss.
+        optimiser: A function that builds the optimiser of one stack of clients.
+        on_step: An observer of each local step.
+
+    Returns:
+        A row for each participant: its weights after training, minus `start`.
     """
     starts = start.expand(len(participants), -1)
     together = network.trains_together and optimiser(network, recipe).takes_stacks
     stack_size = max(_WEIGHTS_TOGETHER // starts.shape[1], 1) if together else 1
-    # The longest first, so that the clients still training are always the head of their stack.
+    # The largest clients come first, so that those still training are always at the front of their stack.
     order = sorted(range(len(participants)), key=lambda index: -len(participants[index]))
     is_spread = dist.is_initialized()
     order = order[dist.get_rank() :: dist.get_world_size()] if is_spread else order
@@ -121,7 +156,7 @@ def train_locally(
 
 
 def _schedule(examples: int, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
-    """(steps, batch size) example indices for all epochs, with -1 filling each epoch's last batch."""
+    """Return the example indices of all epochs, of shape (steps, batch size). An epoch's end is padded with -1."""
     schedule = np.full((recipe.epochs, math.ceil(examples / recipe.batch_size) * recipe.batch_size), -1)
     for epoch in schedule:
         epoch[:examples] = rng.permutation(examples)
@@ -138,6 +173,7 @@ def _train_stack(
     optimiser: Optimiser,
     on_step: StepObserver | None,
 ) -> None:
+    """Train a stack of clients in lockstep, and update their rows of `weights` in place."""
     inputs = torch.cat([participant.inputs for participant in participants])
     labels = torch.cat([participant.labels for participant in participants]).to(weights.device)
     offsets = np.cumsum([0, *map(len, participants)])
@@ -148,16 +184,17 @@ def _train_stack(
         sizes = (step >= 0).sum(axis=1)
         active = np.count_nonzero(sizes)
         step = step[:active, : sizes.max()]
-        # A short batch is filled with the client's first example, at no weight.
+        # A short batch is padded with the client's first example, which gets a weight of zero in the loss.
         rows = torch.from_numpy(step.clip(min=0) + offsets[:active, None])
         shares = torch.from_numpy((step >= 0) / sizes[:active, None]).to(weights)
         batch, targets, leaf = inputs[rows], labels[rows], weights[:active].detach().requires_grad_()
-        for pictures, size, rng in zip(batch, sizes, streams, strict=False) if optimiser.recipe.augment else ():
-            pictures[:size] = cropped_and_flipped(pictures[:size], rng)
+        if optimiser.recipe.augment:
+            for images, size, rng in zip(batch, sizes, streams, strict=False):
+                images[:size] = cropped_and_flipped(images[:size], rng)
         with torch.enable_grad():
             with network.flop_meter.paused():
                 logits = network(leaf, batch, training=True)
-            # The filling of a short batch is not charged.
+            # The padding of a short batch is not charged.
             network.count_pass(logits, int(sizes.sum()))
             losses = loss(logits.flatten(0, 1), targets.flatten(0, 1))
             [gradient] = torch.autograd.grad(losses, leaf, shares.flatten())

@@ -1,4 +1,7 @@
-"""What a method may have kept during training. Recorders only read, so one original serves every method."""
+"""Recorders store, during training, what a method will need to unlearn.
+
+They never change the training, so one original model serves every method.
+"""
 
 import json
 import time
@@ -16,22 +19,30 @@ from modules.federated.local import train_locally
 
 
 class Recorder:
-    """Keeps tensors by name, and a ledger of what keeping them cost."""
+    """Keeps tensors by name in `kept`, and what it cost to keep them in `ledger`. A subclass writes `record`."""
 
     def __init__(self, folder: Path) -> None:
-        """Take up what was saved in `folder`, if anything was."""
+        """Load what was saved in `folder`, if anything was."""
         self.folder = folder
         is_saved = (folder / "ledger.json").exists()
         self.kept: dict[str, Tensor] = load_file(folder / "kept.safetensors") if is_saved else {}
         self.ledger = Ledger(json.loads((folder / "ledger.json").read_bytes()) if is_saved else {})
 
     def observe(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
+        """Call `record`, and charge its time to this recorder's ledger."""
         started = time.perf_counter()
         self.record(server, round, updates, shares)
         self.ledger.add(seconds=time.perf_counter() - started)
 
     def record(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
-        """Called before the round's `updates` are added to `server.weights`."""
+        """Store what is needed of one round. This is called before the updates are added to `server.weights`.
+
+        Args:
+            server: The federation's state at the start of the round.
+            round: The round, whose `retained` participants made the updates.
+            updates: Each participant's update, as a row.
+            shares: Each participant's weight in the average.
+        """
         raise NotImplementedError
 
     def save(self) -> None:
@@ -40,11 +51,12 @@ class Recorder:
         (self.folder / "ledger.json").write_text(json.dumps(self.ledger), encoding="utf-8")
 
     def _hold(self, side: str, size: float) -> None:
+        """Note that the `server` or `client` side now stores this many bytes. The ledger keeps the peak."""
         self.ledger[f"{side}_storage"] = max(self.ledger[f"{side}_storage"], size)
 
 
 class History(Recorder):
-    """Every client's update of round 1 and of each `interval`-th round, on disk."""
+    """Writes to disk every participant's update in round 1 and in each `interval`-th round, for FedEraser."""
 
     def __init__(self, folder: Path, interval: int) -> None:
         super().__init__(folder)
@@ -58,15 +70,17 @@ class History(Recorder):
             self._hold("server", self.ledger["server_storage"] + len(updates) * server.network.bytes)
 
     def rounds(self) -> list[int]:
+        """Return the numbers of the stored rounds, in order."""
         return sorted(int(path.stem.removeprefix("round-")) for path in self.folder.glob("round-*.safetensors"))
 
     def read(self, number: int) -> dict[int, Tensor]:
+        """Return a stored round's updates, by client."""
         stored = load_file(self.folder / f"round-{number}.safetensors")
         return dict(zip(stored["clients"].tolist(), stored["updates"], strict=True))
 
 
 class LastLocal(Recorder):
-    """Each client's own model at the end of the latest round, and its share of that round's average."""
+    """Keeps each participant's local model from the latest round, and its share of that round's average, for PGA."""
 
     def record(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
         clients = torch.tensor([participant.client for participant in round.retained])
@@ -75,14 +89,17 @@ class LastLocal(Recorder):
 
 
 class Residuals(Recorder):
-    """Per client, the sum over rounds of what it added to the average, weighted by the round's squared step."""
+    """Keeps each client's residuals for FedRecovery: the sum over rounds of how far it moved the average update.
+
+    Each round is weighted by the squared norm of its average update. `kept["weight"]` is the sum of those weights.
+    """
 
     def record(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
         average = shares @ updates
         weight = average.square().sum()
         self.kept["weight"] = self.kept.get("weight", torch.zeros(())).to(weight) + weight
         for participant, update, share in zip(round.retained, updates, shares.tolist(), strict=True):
-            # The average minus the average without this client.
+            # This is `weight` times the difference between the average with this client and without it.
             residual = (update - average) * (weight * share / (1 - share) if len(updates) > 1 else 0)
             name = str(participant.client)
             self.kept[name] = residual.add_(self.kept[name].to(residual)) if name in self.kept else residual
@@ -90,7 +107,10 @@ class Residuals(Recorder):
 
 
 class Standalone(Recorder):
-    """Per client, the offset from the pretrained weights of a model that it trains alone, beside the shared one."""
+    """Keeps each client's task vector, for SATA and SAFA.
+
+    Beside the shared model, each client trains a model alone. Its task vector is that model minus the pretrained one.
+    """
 
     def record(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
         network, recipe = server.network, server.recipe.in_round(round.number)
@@ -102,5 +122,6 @@ class Standalone(Recorder):
         self._hold("client", len(self.kept) * network.bytes)
 
     def vector(self, server: Server, client: int) -> Tensor:
+        """Return a client's task vector, which is zero until the client has taken part in a round."""
         kept = self.kept.get(str(client))
         return torch.zeros_like(server.weights) if kept is None else kept.to(server.weights)

@@ -1,4 +1,4 @@
-"""What SATA and SAFA share: each client's standalone task vector."""
+"""SATA and SAFA share this base class, which gives them each client's standalone task vector."""
 
 from collections.abc import Mapping
 from typing import Any, cast
@@ -11,7 +11,10 @@ from modules.federated.unlearner import FederatedUnlearner
 
 
 class TaskVectorUnlearner(FederatedUnlearner):
-    """Santi et al., "Towards Robust Knowledge Removal in Federated Learning with High Data Heterogeneity"."""
+    """Unlearns a client with task vectors, each of which a client has trained alone from the pretrained weights.
+
+    It follows Santi et al., "Towards Robust Knowledge Removal in Federated Learning with High Data Heterogeneity".
+    """
 
     requests = ("client",)
     records = ("standalone",)
@@ -23,5 +26,6 @@ class TaskVectorUnlearner(FederatedUnlearner):
         return super().unsupported_reason(request, frozen_head, hyperparameters)
 
     def upload(self, client: int) -> Tensor:
+        """Return a client's task vector, and charge for sending it to the server."""
         self.add_cost(models=1)
         return cast(Standalone, self.server.recorders["standalone"]).vector(self.server, client)

@@ -1,4 +1,4 @@
-"""FedQUIT's virtual teachers: the original's outputs, with the true class made unremarkable."""
+"""FedQUIT's virtual teachers alter the original's outputs so that the true class no longer stands out."""
 
 import math
 from typing import Literal
@@ -16,7 +16,22 @@ _BISECTIONS = 60
 def teacher_probabilities(
     logits: Tensor, labels: Tensor, teacher: Teacher = "min", geometry: Geometry = "keep", value: float = 0.0
 ) -> Tensor:
-    """What the student is taught, for each row of `logits`. `value` is the `fixed` teacher's true-class logit."""
+    """Compute the distributions that the student is trained to match.
+
+    Args:
+        logits: The original's logits, of shape (examples, classes).
+        labels: Each example's true class.
+        teacher: How the true class is demoted. `min` gives it the lowest logit, `fixed` the logit `value`, and
+            `max_entropy` the logit that maximises the entropy. `softmax` gives it the probability 1 / classes, and
+            spreads the difference evenly over the others. `incompetent` is the uniform distribution.
+        geometry: What becomes of the other classes' logits. `keep` leaves them, `flatten` makes them equal, and `topk`
+            makes all but the five highest equal. `logit_ladder` and `prob_ladder` keep only their order, and space
+            their logits or probabilities evenly. The `softmax` and `incompetent` teachers ignore this.
+        value: The true class's logit under the `fixed` teacher.
+
+    Returns:
+        A probability for each example and class.
+    """
     dtype, logits, classes = logits.dtype, logits.double(), logits.shape[1]
     is_true = torch.nn.functional.one_hot(labels.to(logits.device), classes).bool()
     others = logits[~is_true].view(len(logits), classes - 1)
@@ -39,7 +54,7 @@ def teacher_probabilities(
 
 
 def _reshaped(others: Tensor, true: Tensor, geometry: Geometry) -> Tensor:
-    """Other logits with less of their structure, and the same sum of exponentials."""
+    """Return the other classes' logits under this geometry. Their total probability stays the same."""
     count = others.shape[1]
     if geometry == "keep" or count == 1:
         return others
@@ -55,6 +70,7 @@ def _reshaped(others: Tensor, true: Tensor, geometry: Geometry) -> Tensor:
         whole = torch.logaddexp(true, total)
         lowest = (true - whole).exp()
         return (lowest + rank * 2 * (1 - (count + 1) * lowest) / (count * (count - 1))).log() + whole
+    # The slope of `logit_ladder` that keeps the total has no closed form, so it is found by bisection.
     low, high = torch.zeros_like(true), (total - true).clamp(min=0)
     for _ in range(_BISECTIONS):
         slope = (low + high) / 2

@@ -1,4 +1,4 @@
-"""The base class of every federated unlearning method."""
+"""This module holds the base class of every federated unlearning method."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, get_args
@@ -37,7 +37,7 @@ class FederatedUnlearner(FedAvg):
     retrains: ClassVar[bool] = False
     """If this is set, unlearning is a whole training, after which there is nothing to recover."""
     recovery_budget: ClassVar[float] = 0.5
-    """Reaching the retrain's accuracy may take this share of the training rounds."""
+    """Recovery to the retrain's accuracy may take at most this share of the number of training rounds."""
 
     def __init__(self, server: Server) -> None:
         super().__init__(server)
@@ -45,7 +45,7 @@ class FederatedUnlearner(FedAvg):
         self.remaining: dict[int, int] = {}
         self.classes: tuple[int, ...] = ()
         self.storage = 0
-        """The server holds these bytes while unlearning, beyond the model and what recorders kept."""
+        """This is how many bytes the server holds while unlearning, beyond the model and what the recorders kept."""
 
     @classmethod
     def recorders(cls, hyperparameters: Mapping[str, Any]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Unlearning in causal language models."""
+"""This package holds the unlearning methods for causal language models."""
 
 import lazy_loader
 

@@ -1,4 +1,4 @@
-"""LoRA, and QLoRA: adapters on a base that is held in 4 bits."""
+"""Add, load and save LoRA adapters, also on a base model that is held in 4 bits (QLoRA)."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,10 @@ _SCALE = 2
 
 
 def with_lora(model: Any, rank: int, dropout: float = 0.0) -> Any:
-    """Freeze the model, with any adapter that it has, and put a new one on every linear layer but the head."""
+    """Return the model with a new LoRA adapter on every linear layer but the head.
+
+    Only the new adapter trains. The model, and any adapter that it already has, is frozen.
+    """
     from peft import LoraConfig, get_peft_model
 
     config = LoraConfig(
@@ -28,7 +31,7 @@ def with_lora(model: Any, rank: int, dropout: float = 0.0) -> Any:
 
 
 def load_in_nf4(folder: str | Path, base: str, device: str, compute_dtype: torch.dtype) -> Any:
-    """An adapter's folder on its 4-bit `base`, or a whole model's folder in 4 bits."""
+    """Load a model in 4 bits. If `folder` holds an adapter, load `base` in 4 bits and put the adapter on it."""
     from bitsandbytes.nn import Linear4bit
     from peft import PeftModel
     from peft.utils import CONFIG_NAME
@@ -51,12 +54,19 @@ def is_quantised(model: Any) -> bool:
 
 
 def trainable(model: Any) -> Any:
-    """4-bit weights take no gradient, so such a model needs an adapter. A new one changes no output."""
+    """Return the model in a form that can be trained.
+
+    Weights in 4 bits take no gradient, so such a model gets an adapter if it has none. A new adapter changes no output.
+    """
     return with_lora(model, EMPTY_RANK) if is_quantised(model) and not hasattr(model, "peft_config") else model
 
 
 def save_model(model: Any, folder: Path, base_name: str | None) -> None:
-    """With its adapter merged; but of a 4-bit model only the adapter, since merging would round it away."""
+    """Save the model with its adapter merged into it.
+
+    Of a 4-bit model only the adapter is saved, since merging would round its update away. Its configuration names
+    `base_name` as the base model, and two adapters are saved as one.
+    """
     if not is_quantised(model):
         (model.merge_and_unload() if hasattr(model, "peft_config") else model).save_pretrained(folder)
         return

@@ -1,4 +1,4 @@
-"""Greedy decoding that computes a shared beginning once, and drops a row as soon as it has ended."""
+"""This greedy decoder computes a shared prefix once, and drops a row from the batch as soon as it has ended."""
 
 import inspect
 from collections.abc import Sequence
@@ -14,10 +14,16 @@ from modules.language.packing import packed
 
 
 class _Layer(DynamicLayer):
-    """Keys and values with room to grow, where `transformers` would copy them all at every token."""
+    """Holds one layer's key-value cache in preallocated memory. `transformers` would copy it at every token."""
 
     def __init__(self, trees: Any, nodes: Tensor, room: int) -> None:
-        """`nodes` has, for each row, the flat positions of its tokens in the packed `trees`."""
+        """Unpack a layer's cache of the packed prompts into one row per prompt, and free the packed one.
+
+        Args:
+            trees: The layer's cache after the forward pass over the prefix trees.
+            nodes: For each row, the flat positions of its tokens in those trees.
+            room: How many more tokens each row may get.
+        """
         super().__init__()
         (rows, width), size = nodes.shape, trees.keys.shape[2]
         self._stores = []
@@ -36,20 +42,32 @@ class _Layer(DynamicLayer):
         return self.keys, self.values
 
     def move(self, sources: list[int], targets: list[int], rows: int) -> None:
-        """Put the last rows in the places of those that have ended."""
+        """Move the rows at `sources` into the finished rows' slots at `targets`, and keep the first `rows` rows."""
         length = self.get_seq_length()
         for store in self._stores if sources else ():
             store[targets, :, :length] = store[sources, :, :length]
         self._show(rows, length)
 
     def _show(self, rows: int, length: int) -> None:
+        """Point `keys` and `values` at the part of the memory that is in use."""
         self.keys, self.values = (store[:rows, :, :length] for store in self._stores)
 
 
 def decode(
     model: Any, prompts: Sequence[Sequence[int]], stop_ids: Sequence[int], limits: Sequence[int], tree_width: int
 ) -> list[list[int]]:
-    """One batch, for a model that can take packed rows."""
+    """Decode one batch of prompts greedily, with a model that can take packed rows.
+
+    Args:
+        model: The language model.
+        prompts: Each prompt's tokens.
+        stop_ids: The tokens that end an answer.
+        limits: The largest number of new tokens for each prompt.
+        tree_width: The approximate number of tokens in each prefix tree that the prompts are packed into.
+
+    Returns:
+        Each prompt's new tokens, without the end token.
+    """
     device, lengths = model.device, [len(prompt) for prompt in prompts]
     layout = packed([Example(tuple(p[:1]), (*p[1:], 0), 0) for p in prompts], tree_width, model.dtype)
     paths = layout.predictors.split(lengths)
@@ -68,17 +86,21 @@ def decode(
         while True:
             ended = set()
             for slot, (row, token) in enumerate(zip(rows, logits.argmax(-1).tolist(), strict=True)):
-                answers[row] += [token] * (token not in stop_ids)
+                if token not in stop_ids:
+                    answers[row].append(token)
                 if token in stop_ids or len(answers[row]) == limits[row]:
                     ended.add(slot)
-            if not (left := len(rows) - len(ended)):
+            left = len(rows) - len(ended)
+            if not left:
                 return answers
+            # The last rows fill the slots of those that have ended, so that the rest of the cache is not copied.
             targets = sorted(slot for slot in ended if slot < left)
             sources = [slot for slot in range(left, len(rows)) if slot not in ended]
             for source, target in zip(sources, targets, strict=True):
                 rows[target] = rows[source]
-            for layer in layers if ended else ():
-                layer.move(sources, targets, left)
+            if ended:
+                for layer in layers:
+                    layer.move(sources, targets, left)
             rows, width = rows[:left], width + 1
             logits = model(
                 input_ids=torch.tensor([answers[row][-1:] for row in rows], device=device),

@@ -1,4 +1,4 @@
-"""The training step that all language modules share, and plain fine-tuning."""
+"""This module holds the training step that all language modules share, and plain fine-tuning."""
 
 import math
 from collections import defaultdict
@@ -151,7 +151,7 @@ class LanguageLearner(GradientLearner):
         self._meter_hooks = self._meter_hooks or attach_meter(self.model, self.flop_meter)
         self.prepare(data)
         self._first_step = data.first_step
-        # Every process prepares alike, so this is counted once.
+        # Every process repeats the same preparation, so it is counted once.
         self.flops = self._counted_flops = self._spent_flops()
 
     def training_step(self, batch: Any, batch_idx: int) -> Any:
@@ -176,7 +176,7 @@ class LanguageLearner(GradientLearner):
         self._count_flops()
         self._tallies.clear()
         for part in range(self.trainer.global_rank, parts, processes):
-            # A process with no row left must still join each exchange of gradients, so it takes one at no weight.
+            # A process with no row left must still join each exchange of gradients, so it runs one with zero weight.
             self._has_rows = part < len(batch)
             self._logged = {}
             loss = self.loss(batch, slice(part, None, parts) if self._has_rows else slice(1))
@@ -228,7 +228,9 @@ class LanguageLearner(GradientLearner):
 
 
 class FineTuner(LanguageLearner):
-    """Teaches a model the answers of a `FineTuningDataModule`. It takes the arguments of `LanguageLearner`.
+    """Fine-tunes a model on the answers of a `FineTuningDataModule`, by minimising their negative log-likelihood.
+
+    It takes the arguments of `LanguageLearner`: the model, `lr`, `weight_decay` and `warmup`.
 
     Example:
         data = FineTuningDataModule(rows, encoder, epochs=15, batch_size=32)

@@ -1,4 +1,4 @@
-"""How the FLOPs of a language model's pass are counted."""
+"""Count the FLOPs of a language model's forward and backward passes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -40,6 +40,8 @@ def attach_meter(model: Any, meter: FlopMeter) -> list[RemovableHandle]:
 
 @dataclass(frozen=True)
 class _CountPass:
+    """This forward hook reports a module's pass to the meter, without the parameters of the `skipped` submodules."""
+
     meter: FlopMeter
     skipped: frozenset[str]
 

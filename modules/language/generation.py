@@ -1,4 +1,4 @@
-"""Generated answers."""
+"""Generate a model's answers to prompts, in batches of bounded memory."""
 
 import itertools
 from collections.abc import Sequence
@@ -24,11 +24,23 @@ def greedy_answers(
     masked_id: int | None = None,
     tree_width: int | None = None,
 ) -> list[list[int]]:
-    """The tokens that the model answers each example's prompt with, up to its first end token or its limit.
+    """Generate the model's greedy answer to each example's prompt.
 
-    The true answer is a speculative draft: as far as `is_greedy` says that its tokens were the likeliest, greedy
-    decoding would only repeat them. Under `masked_id` it is not used, since generation then counts positions
-    differently. `tree_width` is for a model that can take packed rows.
+    The true answer serves as a speculative draft. As long as its tokens were the likeliest, greedy decoding would only
+    repeat them, so generation starts after them.
+
+    Args:
+        model: The language model.
+        examples: The prompts, with their true answers.
+        is_greedy: For each label of each example, whether the model found it the likeliest token.
+        stop_ids: The tokens that end an answer.
+        limits: The largest number of tokens in each answer.
+        masked_id: A token that is masked out of the prompts. With one, no draft is used, since generation then counts
+            positions differently from scoring.
+        tree_width: The width of a packed row, or None if the model cannot take packed rows.
+
+    Returns:
+        Each answer's tokens, up to its first end token or its limit.
     """
     drafts, open_rows = [], []
     for index, (example, limit) in enumerate(zip(examples, limits, strict=True)):
@@ -54,7 +66,20 @@ def generate(
     masked_id: int | None = None,
     tree_width: int | None = None,
 ) -> list[list[int]]:
-    """Each prompt's continuation, of at most its limit: greedy, or drawn at temperature 1."""
+    """Continue each prompt until an end token, its limit, or the end of the model's context.
+
+    Args:
+        model: The language model.
+        prompts: Each prompt's tokens.
+        stop_ids: The tokens that end a continuation.
+        limits: The largest number of new tokens for each prompt.
+        sample: Whether to sample at temperature 1. By default, decoding is greedy.
+        masked_id: A token that is masked out of the prompts.
+        tree_width: The width of a packed row, or None if the model cannot take packed rows.
+
+    Returns:
+        Each prompt's new tokens, without the end token.
+    """
     model, context = unwrapped(model), context_length(model)
     allowed = [min(limit, context - len(prompt)) for prompt, limit in zip(prompts, limits, strict=True)]
     answers: list[list[int]] = [[] for _ in prompts]
@@ -70,7 +95,11 @@ def generate(
 
 
 def _batches(lengths: Sequence[int], allowed: Sequence[int], context: int, tokens: int) -> list[list[int]]:
-    """The longest prompts first. Those near the end of the context must not cut their neighbours short."""
+    """Group the prompts' indices into batches of at most `tokens` tokens, the longest prompts first.
+
+    A batch is padded to its longest prompt. So a prompt starts a new batch if that padding would leave too little of
+    the context for its answer.
+    """
     batches: list[list[int]] = []
     span = 0
     for index in sorted((i for i in range(len(lengths)) if allowed[i] > 0), key=lambda i: -lengths[i]):
@@ -83,7 +112,10 @@ def _batches(lengths: Sequence[int], allowed: Sequence[int], context: int, token
 
 
 def _tokens_per_pass(model: Any) -> int:
-    """As many as keep the keys and values about as large as the weights, so that more rows take no more memory."""
+    """Return how many tokens a batch may hold.
+
+    The key-value cache then stays about as large as the model's parameters, however many rows there are.
+    """
     config = model.config.get_text_config()
     heads = getattr(config, "num_attention_heads", 1)
     per_token = 2 * config.num_hidden_layers * config.hidden_size * (getattr(config, "num_key_value_heads", 0) or heads)
@@ -98,7 +130,7 @@ def _decode_plainly(
     sample: bool,
     masked_id: int | None,
 ) -> list[list[int]]:
-    """One batch, padded on the left, by `transformers`."""
+    """Decode one batch, padded on the left, with the `generate` method of `transformers`."""
     width = max(map(len, prompts))
     ids = torch.tensor([[stop_ids[0]] * (width - len(prompt)) + list(prompt) for prompt in prompts])
     mask = torch.tensor([[0] * (width - len(p)) + [int(token != masked_id) for token in p] for p in prompts])

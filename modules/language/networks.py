@@ -17,7 +17,17 @@ SMALL_LLAMA_CONTEXT = 1024
 
 
 def small_llama(tokenizer: PreTrainedTokenizerBase) -> Any:
-    """A 2-layer Llama with random weights, small enough to learn the generated world in seconds."""
+    """Build a 2-layer Llama, which is small enough to learn the generated world in seconds.
+
+    Args:
+        tokenizer: The tokenizer, which gives the vocabulary size and the end token.
+
+    Returns:
+        A `transformers` causal language model with random weights.
+
+    Example:
+        model = small_llama(word_tokenizer(generate_world()))
+    """
     config = LlamaConfig(
         vocab_size=len(tokenizer),
         hidden_size=64,
@@ -32,44 +42,50 @@ def small_llama(tokenizer: PreTrainedTokenizerBase) -> Any:
 
 
 def load_model(folder: str | Path) -> Any:
-    """Load in fp32 whatever was saved: small updates to bf16 weights would round away."""
+    """Load a model in fp32, whatever precision it was saved in. Small updates to bf16 weights would round away."""
     return with_onednn(AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32))
 
 
 def untrained_model(folder: str | Path) -> Any:
-    """The architecture of a saved model, with random weights."""
+    """Return a model with the architecture of the saved one, and random weights."""
     return with_onednn(AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder), dtype=torch.float32))
 
 
 def frozen_copy(model: Any) -> Any:
-    """The model in evaluation mode, on the same memory until `detach_copy`: FSDP may yet split both."""
+    """Return a copy of the model that takes no gradient and is in evaluation mode.
+
+    It shares the model's memory until `detach_copy` is called, since FSDP may yet shard both.
+    """
     shared = {id(w): nn.Parameter(w.data, requires_grad=False) if w.requires_grad else w for w in model.parameters()}
     return copy.deepcopy(model, shared).eval()
 
 
 def detach_copy(frozen: Any, model: Any) -> None:
-    """Give a `frozen_copy` its own memory for the weights that will train. So an adapter's copy is small."""
+    """Give a `frozen_copy` its own memory for the parameters that will train. With LoRA, that is only the adapter."""
     for kept, weight in zip(frozen.parameters(), model.parameters(), strict=True):
         if weight.requires_grad and type(kept) is nn.Parameter and kept.data_ptr() == weight.data_ptr():
             kept.data = kept.data.clone()
 
 
 def unwrapped(model: Any) -> Any:
-    """The `transformers` model inside a peft one. Its layers hold the adapters."""
+    """Return the `transformers` model inside a peft model, or else the model itself. Its layers keep their adapters."""
     return model.get_base_model() if hasattr(model, "get_base_model") else model
 
 
 def decoder_blocks(model: Any) -> nn.ModuleList:
+    """Return the model's transformer blocks, from input to output."""
     depth = model.config.get_text_config().num_hidden_layers
     return next(part for part in model.modules() if isinstance(part, nn.ModuleList) and len(part) == depth)
 
 
 def context_length(model: Any) -> int:
+    """Return how many tokens the model's context holds, or a huge number if its configuration sets no limit."""
     return getattr(model.config.get_text_config(), "max_position_embeddings", None) or 1 << 30
 
 
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
+    """Put the model in evaluation mode and turn gradients off, inside this context only."""
     was_training = model.training
     model.eval()
     try:
@@ -80,9 +96,10 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 
 
 def logits_at(model: Any, positions: Tensor) -> RemovableHandle:
-    """While it lasts, the model gives one row of logits, for these flat positions alone.
+    """Make the model compute logits only at these positions of the flattened batch, until the handle is removed.
 
-    A hook leaves the model's own forward in charge, with any scaling or capping of its logits.
+    The logits then have the shape (1, positions, vocabulary). This is a hook, so the model's own forward pass still
+    applies any scaling or capping of its logits.
     """
 
     def keep(_: nn.Module, args: tuple[Tensor, ...]) -> Tensor:
@@ -92,7 +109,10 @@ def logits_at(model: Any, positions: Tensor) -> RemovableHandle:
 
 
 def mix_precision(model: Any) -> None:
-    """bf16 for every pass, whoever makes it. Weights stay in fp32, where small updates survive."""
+    """Run every forward pass of the model under bf16 autocast, whoever calls it.
+
+    The weights stay in fp32, where small updates are not rounded away.
+    """
     model.is_mixed = True
     model.register_forward_pre_hook(_enter_autocast)
     model.register_forward_hook(_leave_autocast, always_call=True)
@@ -100,6 +120,7 @@ def mix_precision(model: Any) -> None:
 
 @contextmanager
 def in_fp32(model: Any) -> Iterator[None]:
+    """Turn `mix_precision` off inside this context."""
     was_mixed, model.is_mixed = getattr(model, "is_mixed", False), False
     try:
         yield

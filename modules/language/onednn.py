@@ -1,6 +1,7 @@
-"""Send large fp32 products on the CPU through oneDNN.
+"""Send large fp32 matrix products on the CPU through oneDNN.
 
-PyTorch's default, MKL, leaves AMD's AVX-512 unused, and is slower there. Without AVX-512 it is the faster one.
+PyTorch's default library, MKL, does not use AVX-512 on AMD processors, and is slower there. On a processor without
+AVX-512, MKL is the faster one.
 """
 
 from typing import Any
@@ -13,6 +14,7 @@ _MIN_TOKENS = 8
 
 
 def with_onednn(model: Any) -> Any:
+    """Switch the model's large linear layers to oneDNN in place, if the CPU has AVX-512, and return the model."""
     backends = torch.backends
     if backends.mkldnn.is_available() and backends.mkl.is_available() and backends.cpu.get_cpu_capability() == "AVX512":
         for layer in model.modules():
@@ -22,11 +24,16 @@ def with_onednn(model: Any) -> Any:
 
 
 def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`rows @ weight.T + bias`, by the operator that `torch.compile` uses: it needs no copy in oneDNN's layout."""
+    """Return `rows @ weight.T + bias`, by the operator that `torch.compile` uses.
+
+    That operator needs no copy of the tensors in oneDNN's layout.
+    """
     return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
 
 
 class _Product(torch.autograd.Function):
+    """Makes `_product` differentiable, with a backward pass that also runs through oneDNN."""
+
     @staticmethod
     def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         # A frozen layer need not keep its input.
@@ -45,6 +52,8 @@ class _Product(torch.autograd.Function):
 
 
 class _Linear(nn.Linear):
+    """This linear layer uses oneDNN for fp32 inputs on the CPU, unless they have only a few tokens."""
+
     def forward(self, input: Tensor) -> Tensor:
         suits = input.is_cpu and input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         if suits and input.shape[:-1].numel() >= _MIN_TOKENS:

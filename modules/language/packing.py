@@ -1,4 +1,4 @@
-"""Lay examples out as model input: as prefix trees with no padding, or plainly padded."""
+"""Lay examples out as model input, either packed into prefix trees or as padded rows."""
 
 import math
 from collections.abc import Sequence
@@ -10,22 +10,23 @@ from torch import Tensor
 
 from datamodules.language.batches import Example
 
-# Finite in every precision.
+# The attention mask hides a token with this value, which is finite in every precision.
 _HIDDEN = torch.finfo(torch.float16).min
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Model inputs, and for every label the flat index of the position that predicts it."""
+    """A layout holds the model's inputs, and for every label the flat index of the position that predicts it."""
 
     inputs: dict[str, Tensor]
     predictors: Tensor
 
 
 def padded(examples: Sequence[Example], masked_id: int | None = None) -> Layout:
-    """One row per example, padded on the right. The mask comes from lengths, since pad may equal EOS.
+    """Lay out one row per example, padded on the right.
 
-    No token attends to one with `masked_id`, which reproduces OpenUnlearning's mask.
+    The attention mask comes from the lengths, since the padding token may equal the end token. No token attends to one
+    with `masked_id`, which reproduces OpenUnlearning's mask.
     """
     width = max(len(example.ids) for example in examples) - 1
     ids = np.zeros((len(examples), width), dtype=np.int64)
@@ -40,10 +41,10 @@ def padded(examples: Sequence[Example], masked_id: int | None = None) -> Layout:
 
 
 def packed(examples: Sequence[Example], width: int, dtype: torch.dtype, masked_id: int | None = None) -> Layout:
-    """Rows of about `width` tokens, each a prefix tree: a shared beginning is computed once.
+    """Pack the examples into prefix trees, one per row of about `width` tokens, to compute a shared prefix once.
 
-    Sorted sequences enter a tree in depth-first order. So a token's descendants are the tokens from itself up
-    to its `subtree_end`, and that one number gives the attention mask.
+    Sorted sequences enter a tree in depth-first order. So a token's descendants are the tokens from itself up to its
+    `subtree_end`, and that one number gives the attention mask. No token attends to one with `masked_id`.
     """
     order = sorted(range(len(examples)), key=lambda index: examples[index].ids)
     sequences = [examples[index].ids[:-1] for index in order]
@@ -83,6 +84,8 @@ def packed(examples: Sequence[Example], width: int, dtype: torch.dtype, masked_i
 
 
 class _Tree:
+    """A prefix tree keeps its tokens in depth-first order, each with its position and the end of its subtree."""
+
     def __init__(self) -> None:
         self.ids: list[int] = []
         self.positions: list[int] = []
@@ -104,5 +107,6 @@ class _Tree:
 
 
 def _common_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """Return the length of the prefix that two sequences share."""
     differences = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differences, min(len(first), len(second)))

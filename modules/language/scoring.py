@@ -1,4 +1,4 @@
-"""Log-probabilities of answers, with logits computed at answer positions only."""
+"""Compute the log-probabilities of answers, with logits at the answers' positions only."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
@@ -24,10 +24,27 @@ _LOGITS_PER_PIECE = 1 << 20
 
 
 class Scorer:
-    """Scores examples under a model: packed if the model passes a numerical check on them, else padded.
+    """Runs a model on tokenised examples, and returns their answers' logits and log-probabilities.
 
-    With `block`, it also keeps that decoder block's output. No token attends to one with `masked_id`. `packs`
-    is the outcome of an earlier check of this architecture, on rows at least as long.
+    Examples are packed into prefix trees if a check shows that this gives the model's padded outputs. Otherwise they
+    are padded.
+
+    Args:
+        model: A causal language model, with or without an adapter.
+        examples: The examples that will be scored. The longest limits the width of a packed row, and it and the first
+            are used for the check.
+        block: The index of a decoder block whose output is kept, as `Scored.hidden`.
+        masked_id: A token that no position attends to.
+        packs: The outcome of an earlier check of this architecture, on rows at least as long. It replaces the check.
+
+    Attributes:
+        flops: The FLOPs spent on scoring so far, without the check.
+        width: The approximate number of tokens in a packed row.
+        packs: Whether examples are packed.
+
+    Example:
+        scorer = Scorer(model, examples)
+        loss = scorer(examples[:8]).nll
     """
 
     def __init__(
@@ -41,8 +58,8 @@ class Scorer:
     ) -> None:
         self.model, self._block, self._masked_id = unwrapped(model), block, masked_id
         self.flops = 0
-        # Wider rows share more, but attention is quadratic. For h hidden units and some 70 tokens that each row
-        # repeats, a token costs 24 h² (1 + 70 / width) + 4 h width, which is least at about 20 √h.
+        # Wider rows share more prefixes, but attention is quadratic. With h hidden units and some 70 tokens that each
+        # row repeats, a token costs 24 h² (1 + 70 / width) + 4 h width FLOPs, which is least at a width of about 20 √h.
         # Some models size a buffer by their context, so a row leaves room there for the example that overhangs.
         room = context_length(model) - 2 * max(len(example.ids) + 1 for example in examples)
         hidden = model.get_input_embeddings().embedding_dim
@@ -55,10 +72,15 @@ class Scorer:
         self.flops = 0
 
     def __call__(self, examples: Sequence[Example]) -> Scored:
+        """Score the examples in one forward pass, which keeps its gradient unless gradients are off."""
         return self._score(examples, self.width if self.packs else None)
 
     def frozen(self, examples: Sequence[Example]) -> Iterator[Scored]:
-        """Any number of rows, in order, a few at a time: in evaluation mode, with no gradient."""
+        """Score any number of examples, in evaluation mode and with no gradient.
+
+        Yields:
+            The outputs of one forward pass at a time, in the examples' order. The size of a pass is bounded.
+        """
         most_labels = _LOGITS_PER_PASS // self.model.get_input_embeddings().num_embeddings
         passes: list[list[Example]] = []
         tokens = labels = 0
@@ -74,15 +96,16 @@ class Scorer:
             yield scored
 
     def log_probs(self, examples: Sequence[Example]) -> list[Tensor]:
-        """Each row's label log-probabilities, as `frozen` gives them."""
+        """Return a tensor of label log-probabilities for each example, in evaluation mode and with no gradient."""
         return [row for scored in self.frozen(examples) for row in scored.log_probs.split(scored.lengths)]
 
     def _packing_agrees(self, examples: Sequence[Example]) -> bool:
+        """Say whether the model gives the same log-probabilities on packed rows as on padded ones."""
         # The longest row is the one that a sliding window would cut.
         rows = [examples[0], max(examples, key=lambda example: len(example.ids))]
         kept = [min(len(row.labels), _PROBED_LABELS) for row in rows]
         probe = [Example(row.ids[:-count], row.ids[-count:], 0) for row, count in zip(rows, kept, strict=True)]
-        # Under FSDP, mixed precision gathers the weights in bf16, so fp32 is not to be had.
+        # Under FSDP, mixed precision gathers the weights in bf16, so the check cannot run in fp32.
         is_coarse = is_sharded(self.model) and getattr(self.model, "is_mixed", False)
         with evaluating(self.model), nullcontext() if is_coarse else in_fp32(self.model):
             plain = self._score(probe, None).log_probs
@@ -93,7 +116,7 @@ class Scorer:
         return torch.allclose(fast, plain, rtol=0, atol=_AGREEMENT_IN_BF16 if is_coarse else _AGREEMENT)
 
     def _layout(self, examples: Sequence[Example], width: int | None) -> tuple[Layout, Tensor | None]:
-        """The layout, and where hidden states are wanted, the position of each label as an input."""
+        """Return the layout, and if hidden states are kept, the flat position at which each label is the input."""
         # The last label predicts nothing, so it is an input only if another follows it.
         fed = examples if self._block is None else [replace(e, labels=(*e.labels, 0)) for e in examples]
         layout = packed(fed, width, self.model.dtype, self._masked_id) if width else padded(fed, self._masked_id)
@@ -128,6 +151,6 @@ class Scorer:
         return Scored(examples, examples, labels, logits, log_probs, kept)
 
     def count(self, part: str, tokens: int, with_gradient: bool = False) -> None:
-        """Add the FLOPs of so many tokens' pass through a part of the model, `body` or `head`, to `flops`."""
+        """Add to `flops` the cost of passing this many tokens through a part of the model, `body` or `head`."""
         forward, backward = self._flops_per_token[part]
         self.flops += tokens * (forward + backward if with_gradient else forward)

@@ -12,9 +12,13 @@ from modules.language.networks import decoder_blocks, unwrapped
 
 
 def shard(models: Sequence[Any], mesh: DeviceMesh) -> None:
-    """Copies of one model, block by block together: they share weights, which would otherwise all reach the device."""
+    """Shard copies of one model over the mesh, in place.
+
+    The copies share weights, so each block is sharded in all of them before the next. Otherwise all of those weights
+    would reach the device at once.
+    """
     parts = [[*decoder_blocks(model), unwrapped(model)] for model in models if not is_sharded(model)]
-    # Autocast would cast each gathered weight and keep the cast for the backward pass: a whole copy in the end.
+    # FSDP does the cast, since autocast would keep each cast weight for the backward pass: a whole copy of the model.
     is_mixed = getattr(unwrapped(models[0]), "is_mixed", False)
     policy = (
         MixedPrecisionPolicy(torch.bfloat16, torch.float32, cast_forward_inputs=False)
@@ -31,5 +35,6 @@ def is_sharded(model: Any) -> bool:
 
 
 def summed_over_processes(value: Tensor) -> Tensor:
+    """Return the sum of a tensor over all processes. Every process must call this."""
     torch.distributed.all_reduce(value := value.clone())
     return value

@@ -1,4 +1,4 @@
-"""The base class of every language unlearning method."""
+"""This module holds the base class of every language unlearning method."""
 
 from dataclasses import replace
 from typing import Any, ClassVar

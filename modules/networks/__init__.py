@@ -1,4 +1,4 @@
-"""Classifiers: small built-in ones, and pretrained vision backbones."""
+"""This package holds the classifier networks: small built-in ones, and pretrained vision backbones."""
 
 import lazy_loader
 

@@ -1,4 +1,4 @@
-"""A `transformers` vision backbone (ViT, DINOv2, MiT, CLIP and their kin) under a linear head."""
+"""Make a classifier of a `transformers` vision backbone, such as ViT, DINOv2, MiT or CLIP."""
 
 import inspect
 import json
@@ -15,8 +15,15 @@ _PROTOTYPE_TEMPERATURE = 0.05
 
 
 class Backbone(nn.Module):
-    """With `resize`, pictures are scaled to the size that the backbone was pretrained on. CLIP's head is made
-    from the class names. Without `weights`, only the folder's configuration is read."""
+    """Classifies images with a linear head on a pretrained backbone's features.
+
+    Args:
+        folder: The folder of the pretrained model.
+        class_names: The name of each class. CLIP's head is made from their text embeddings.
+        shape: The shape of one image, as (channels, height, width).
+        resize: Whether images are scaled to the size that the backbone was pretrained on.
+        weights: Whether to load the pretrained weights. If not, the backbone is built from its configuration.
+    """
 
     mean: Tensor
     std: Tensor
@@ -51,6 +58,7 @@ class Backbone(nn.Module):
                 self.head.bias.zero_()
 
     def features(self, images: Tensor) -> Tensor:
+        """Return the backbone's feature vector of each image, which is the head's input."""
         if self.size:
             images = nn.functional.interpolate(images, self.size, mode="bilinear", antialias=True)
         output = self.body(pixel_values=(images - self.mean) / self.std, **self.options)
@@ -67,7 +75,10 @@ class Backbone(nn.Module):
 
     @torch.no_grad()
     def set_prototype_head(self, images: Tensor, labels: Tensor) -> None:
-        """A stand-in for CLIP's text head: each class's logit is the cosine, roughly, with its mean feature."""
+        """Set the head from each class's mean feature, as a stand-in for CLIP's text head.
+
+        A class's logit is then roughly a scaled cosine similarity between the image's feature and that mean.
+        """
         features = torch.cat([self.eval().features(batch) for batch in images.split(64)])
         centre = features.mean(dim=0)
         sums = torch.zeros_like(self.head.weight).index_add_(0, labels, features - centre)
@@ -77,11 +88,13 @@ class Backbone(nn.Module):
 
 
 def _pretrained_size(preprocessor: dict[str, Any], config: Any) -> int:
+    """Return the side length, in pixels, of the images that the backbone was pretrained on."""
     size = preprocessor.get("crop_size") or preprocessor.get("size") or getattr(config, "image_size", 224)
     return min(size.values()) if isinstance(size, dict) else size
 
 
 def _text_head(clip: Any, folder: str, class_names: Sequence[str]) -> Tensor:
+    """Return the weight of CLIP's zero-shot head: the scaled text embedding of a prompt for each class."""
     prompts = [f"a photo of a {name.replace('_', ' ')}." for name in class_names]
     tokens = AutoTokenizer.from_pretrained(folder)(prompts, padding=True, return_tensors="pt")
     pooled = clip.text_model(input_ids=tokens.input_ids, attention_mask=tokens.attention_mask).pooler_output

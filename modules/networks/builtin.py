@@ -1,4 +1,4 @@
-"""The built-in classifiers. They use GroupNorm, since batch statistics do not average well over clients.
+"""The built-in classifiers normalise with GroupNorm, since batch statistics do not average well over clients.
 
 Each registers its layers from input to output, and calls the last one `head`.
 """
@@ -12,7 +12,7 @@ _GROUPS = 2
 
 
 class Linear(nn.Module):
-    """Multinomial logistic regression: the one network here whose loss is convex."""
+    """This is multinomial logistic regression, the only network here whose loss is convex."""
 
     def __init__(self, shape: Sequence[int], classes: int) -> None:
         super().__init__()
@@ -23,6 +23,19 @@ class Linear(nn.Module):
 
 
 class MLP(nn.Module):
+    """A multilayer perceptron flattens its input and passes it through two hidden ReLU layers.
+
+    Args:
+        shape: The shape of one input, such as (channels, height, width).
+        classes: The number of classes.
+        width: The number of units in the first hidden layer. The second has half as many.
+
+    Example:
+        >>> import torch
+        >>> MLP((1, 8, 8), classes=10)(torch.zeros(4, 1, 8, 8)).shape
+        torch.Size([4, 10])
+    """
+
     def __init__(self, shape: Sequence[int], classes: int, width: int = 128) -> None:
         super().__init__()
         self.first = nn.Linear(math.prod(shape), width)
@@ -39,6 +52,8 @@ def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) ->
 
 
 class SmallCNN(nn.Module):
+    """This network has two convolutions, each followed by pooling, and one hidden linear layer."""
+
     def __init__(self, shape: Sequence[int], classes: int) -> None:
         super().__init__()
         self.body = nn.Sequential(
@@ -59,6 +74,8 @@ class SmallCNN(nn.Module):
 
 
 class _Block(nn.Module):
+    """This is ResNet's basic residual block. It halves the resolution where the number of channels changes."""
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = 1 if inputs == outputs else 2
@@ -71,7 +88,10 @@ class _Block(nn.Module):
 
 
 class ResNet(nn.Module):
-    """ResNet-18 has `depths` (2, 2, 2, 2) and ResNet-34 (3, 4, 6, 3). Up to 64 pixels, the stem does not shrink."""
+    """This is ResNet-18 if `depths` is (2, 2, 2, 2), and ResNet-34 if it is (3, 4, 6, 3).
+
+    The stem downsamples only images that are more than 64 pixels wide.
+    """
 
     def __init__(self, shape: Sequence[int], classes: int, depths: Sequence[int]) -> None:
         super().__init__()
@@ -87,7 +107,7 @@ class ResNet(nn.Module):
 
 
 class CharacterLSTM(nn.Module):
-    """Predicts the next character, at the sizes of the LEAF benchmark."""
+    """Predicts the next character of a text. Its layers have the sizes of the LEAF benchmark's model."""
 
     def __init__(self, classes: int) -> None:
         super().__init__()
@@ -100,6 +120,7 @@ class CharacterLSTM(nn.Module):
 
 
 def build(name: str, shape: Sequence[int], classes: int) -> nn.Module:
+    """Return the built-in network of this name with random weights, for inputs of this shape."""
     if name == "lstm":
         return CharacterLSTM(classes)
     if name in ("resnet18", "resnet34"):

@@ -1,4 +1,4 @@
-"""A classifier as a function of one flat vector of weights, which is what clients and server exchange."""
+"""Treat a classifier as a function of one flat vector of weights, which is what clients and the server exchange."""
 
 import copy
 import itertools
@@ -18,9 +18,31 @@ _ROWS_PER_PASS = 512
 
 
 class Network:
-    """The vector holds the trainable parameters, then BatchNorm's running statistics. Frozen ones stay out.
+    """Runs a classifier under any flat vector of weights: `network(weights, inputs)` returns the logits.
 
-    A `linearised` network is its first-order expansion around the module's weights at construction.
+    The vector holds the trainable parameters, and then BatchNorm's running statistics. Frozen parameters are left out.
+
+    Args:
+        module: The classifier, which maps a batch of inputs to logits.
+        example: One input, with no batch dimension. It is used to count the FLOPs and outputs of a forward pass.
+        pretrained: Whether the module's weights are pretrained, so that `fresh` returns them and draws no new ones.
+        linearised: Whether to replace the module by its first-order Taylor expansion around `initial`.
+
+    Attributes:
+        initial: The vector of the module's weights at construction.
+        trainable: The number of trainable parameters.
+        shapes: The shape of each tensor in the vector, by name.
+        slices: The position of each tensor in the vector, by name.
+        bytes: The size of one vector.
+        forward_flops: The FLOPs of the module's forward pass on one example.
+        outputs: The number of classes.
+
+    Example:
+        >>> network = Network(MLP((4,), classes=3, width=8), example=torch.zeros(4))
+        >>> network.trainable
+        91
+        >>> network(network.initial, torch.zeros(5, 4)).shape
+        torch.Size([5, 3])
     """
 
     def __init__(self, module: nn.Module, example: Tensor, *, pretrained: bool = False, linearised: bool = False):
@@ -49,15 +71,19 @@ class Network:
         self._is_tied = len(list(module.named_parameters(remove_duplicate=False))) > len(list(module.parameters()))
 
     def flops(self, examples: int, training: bool) -> int:
-        """A forward pass is F, and training 3F; linearised, 3F and 5F."""
+        """Return the FLOPs of predicting, or of training on, this many examples.
+
+        If the module's forward pass costs F, an example costs F to predict and 3F to train on. In a linearised network
+        it costs 3F and 5F.
+        """
         return examples * self.forward_flops * (1 + 2 * training + 2 * self.linearised)
 
     def layers(self) -> list[slice]:
-        """The weight tensor of each layer, from input to output."""
+        """Return where each layer's weight lies in the vector, from input to output. Biases and norms are left out."""
         return [self.slices[name] for name, shape in self.shapes.items() if len(shape) > 1 and "weight" in name]
 
     def start_of_last(self, layers: int) -> int:
-        """Where the last so many layers begin."""
+        """Return the index in the vector at which the last `layers` layers begin."""
         return self.layers()[-layers].start if layers < len(self.layers()) else 0
 
     def head(self) -> slice | None:
@@ -66,7 +92,7 @@ class Network:
         return slice(weight.start, bias.stop) if weight and bias else None
 
     def random(self, seed: int) -> Tensor:
-        """Newly drawn weights."""
+        """Return a vector of weights that are initialised at random from this seed."""
         module = copy.deepcopy(self.module).cpu()
         with seeded(seed):
             for layer in module.modules():
@@ -75,11 +101,20 @@ class Network:
         return self.flatten(module.state_dict()).to(self.initial)
 
     def fresh(self, seed: int) -> Tensor:
-        """Weights that have seen no client: the pretrained ones, or newly drawn."""
+        """Return weights that have seen no client's data: the pretrained ones, or else newly drawn ones."""
         return self.initial if self.pretrained else self.random(seed)
 
     def __call__(self, weights: Tensor, inputs: Tensor, training: bool = False) -> Tensor:
-        """Logits. A stack of weights takes a stack of batches, one each."""
+        """Run a forward pass under these weights, and count its FLOPs.
+
+        Args:
+            weights: One vector, or a stack of vectors with one row for each model.
+            inputs: One batch, or for a stack of vectors, a stack of batches with one for each model.
+            training: Whether the module runs in training mode. A linearised network never does.
+
+        Returns:
+            The logits, of shape (examples, classes), or (models, examples, classes) for a stack.
+        """
         if self.module.training != (training and not self.linearised):
             self.module.train(not self.module.training)
         inputs = as_floats(inputs.to(weights.device))
@@ -94,23 +129,34 @@ class Network:
         return logits
 
     def count_pass(self, logits: Tensor, examples: int) -> None:
-        """Report to `flop_meter` the pass over so many examples that gave these logits."""
+        """Report to `flop_meter` the forward pass that gave these logits, charged for this many examples."""
         forward = self.flops(examples, training=False)
         self.flop_meter.record(logits, forward, self.flops(examples, training=True) - forward)
 
     @torch.no_grad()
     def predict(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        """Return the logits of any number of inputs, in evaluation mode and with no gradient."""
         return torch.cat([self(weights, batch) for batch in inputs.split(_ROWS_PER_PASS)])
 
     def features(self, weights: Tensor, inputs: Tensor) -> Tensor:
-        """What the head is given."""
+        """Return the features that the last layer receives for each input."""
         seen: list[Tensor] = []
         with self.module.get_submodule(self._head_name).register_forward_pre_hook(lambda _, args: seen.append(args[0])):
             self.predict(weights, inputs)
         return torch.cat(seen)
 
     def fisher(self, weights: Tensor, inputs: Tensor, labels: Tensor, shares: Tensor | None = None) -> Tensor:
-        """The batch mean of the squared per-example gradients of cross-entropy, each times its share."""
+        """Compute the diagonal of the Fisher information on a batch, with the given labels.
+
+        Args:
+            weights: The vector at which the gradients are taken.
+            inputs: The batch's inputs.
+            labels: A class for each input.
+            shares: A factor for each example's squared gradient. By default it is 1.
+
+        Returns:
+            The batch mean of the squared per-example gradients of the cross-entropy, laid out like `weights`.
+        """
         roots = weights.new_ones(len(labels)) if shares is None else shares.sqrt()
         weights, labels = weights.detach().requires_grad_(), labels.to(weights.device)
         if type(self.module) in (MLP, Linear) and not self.linearised:
@@ -122,7 +168,10 @@ class Network:
         return total / len(labels)
 
     def _fisher_of_linear_layers(self, weights: Tensor, inputs: Tensor, labels: Tensor, roots: Tensor) -> Tensor:
-        """An example's gradient is an outer product there, so its square is the outer product of squares."""
+        """Compute `fisher` in one backward pass, for a network of linear layers only.
+
+        An example's gradient of such a layer is an outer product, so its square is the outer product of the squares.
+        """
         seen: list[tuple[Tensor, Tensor]] = []
         layers = [layer for name, layer in self.module.named_children() if f"{name}.weight" in self.shapes]
         hooks = [layer.register_forward_hook(lambda _, args, out: seen.append((args[0], out))) for layer in layers]
@@ -147,20 +196,20 @@ class Network:
         return value + change
 
     def named(self, weights: Tensor) -> dict[str, Tensor]:
-        """The vector's pieces, as views with the module's names and shapes."""
+        """Return the vector as a state dict of views, with the module's names and shapes."""
         pieces = weights.split(self._sizes)
         named = {name: piece.view(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)}
         # Training updates the statistics in place, inside the vector, and autograd must not see that.
         return named | {name: named[name].data for name in self._statistics}
 
     def flatten(self, tensors: Mapping[str, Tensor]) -> Tensor:
-        """The vector of a state dict."""
+        """Return a state dict as one vector. This is the inverse of `named`."""
         return torch.cat([tensors[name].detach().flatten() for name in self.shapes])
 
 
 @dataclass(frozen=True)
 class _CountDirectCall:
-    """Counts a pass that calls the module, or a copy of it, and not the `Network`."""
+    """This hook counts the FLOPs of a pass that bypasses the `Network` and calls the module, or a copy of it."""
 
     meter: FlopMeter
     forward_flops: int
@@ -176,20 +225,20 @@ def head_name(module: nn.Module) -> str:
 
 
 def as_floats(inputs: Tensor) -> Tensor:
-    """Pictures are kept as bytes until they are used."""
+    """Scale images that are stored as bytes to floats in [0, 1]. Other inputs are returned as they are."""
     return inputs / 255 if inputs.dtype == torch.uint8 else inputs
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed torch's global generator, which dropout and initialisers draw from, for a moment."""
+    """Seed torch's global generator, which dropout and initialisers draw from, inside this context only."""
     with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()):
         torch.manual_seed(seed)
         yield
 
 
 def _probe(module: nn.Module, example: Tensor) -> tuple[int, int]:
-    """The FLOPs of a forward pass, and the number of its outputs."""
+    """Return the FLOPs of a forward pass on one example, and the number of its outputs."""
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         logits = module(example.to(next(module.parameters()).device))
     # The counter does not see into the fused LSTM kernel.

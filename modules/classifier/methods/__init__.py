@@ -1,1 +1,1 @@
-"""One method per file."""
+"""Each file here defines one classifier unlearning method."""

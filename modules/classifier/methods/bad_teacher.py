@@ -18,7 +18,20 @@ _RETAIN_SHARE = 0.3
 
 
 class BadTeacher(ClassifierUnlearner):
-    """Chundawat et al., "Can Bad Teaching Induce Forgetting?". It uses Adam, and no label."""
+    """Distils from two teachers (Chundawat et al., "Can Bad Teaching Induce Forgetting?").
+
+    A randomly initialised network teaches the forget rows, and the original teaches 30% of the retain rows. The method
+    uses Adam, and reads no label.
+
+    Args:
+        model: The original classifier.
+        lr: The learning rate.
+        epochs: The number of passes over those rows.
+        temperature: The softmax temperature of the student and of both teachers.
+
+    Example:
+        python -m benchmark --suite classifier --method bad-teacher --set bad-teacher.epochs=5
+    """
 
     search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-4, 3e-2), "epochs": Choice(1, 5)}
 

@@ -11,7 +11,16 @@ from modules.learner import Choice, LogRange, SearchSpace
 
 
 class CatastrophicForgetting(ClassifierUnlearner):
-    """Goel et al., "Towards Adversarial Evaluations for Inexact Machine Unlearning"."""
+    """Fine-tunes the last layers (Goel et al., "Towards Adversarial Evaluations for Inexact Machine Unlearning").
+
+    Args:
+        model: The original classifier.
+        k: How many of the last layers are trained. The earlier ones are frozen.
+        **common: `lr`, `epochs` and `weight_decay`, as `ClassifierUnlearner` takes them.
+
+    Example:
+        python -m benchmark --suite classifier --method cf-k --set cf-k.k=2
+    """
 
     needs = frozenset({Need.RETAIN})
     search_space: ClassVar[SearchSpace] = {"lr": LogRange(0.01, 1), "k": Choice(1, 2)}

@@ -12,7 +12,17 @@ from modules.learner import Choice, SearchSpace
 
 
 class ExactUnlearningK(ClassifierUnlearner):
-    """Goel et al., "Towards Adversarial Evaluations for Inexact Machine Unlearning". It uses the training recipe."""
+    """Retrains the last layers (Goel et al., "Towards Adversarial Evaluations for Inexact Machine Unlearning").
+
+    It uses the original's training recipe, with its learning rate schedule.
+
+    Args:
+        model: The original classifier.
+        k: How many of the last layers are reset to their initial weights and trained. The earlier ones are frozen.
+
+    Example:
+        python -m benchmark --suite classifier --method eu-k --set eu-k.k=2
+    """
 
     needs = frozenset({Need.RETAIN})
     search_space: ClassVar[SearchSpace] = {"k": Choice(1, 2)}

@@ -8,7 +8,13 @@ from modules.learner import SearchSpace
 
 
 class RetainFineTune(ClassifierUnlearner):
-    """Minimises CE(retain). A baseline to beat."""
+    """Minimises the cross-entropy of the retain rows. It is a baseline that other methods should beat.
+
+    It takes the arguments of `ClassifierUnlearner`.
+
+    Example:
+        python -m benchmark --suite classifier --method finetune --set finetune.lr=0.1
+    """
 
     needs = frozenset({Need.RETAIN})
     search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES}

@@ -19,7 +19,19 @@ _ROWS_PER_PASS = 512
 
 
 class FisherForgetting(ClassifierUnlearner):
-    """Golatkar et al., "Eternal Sunshine of the Spotless Net". The Fisher is taken on at most `rows` retain rows."""
+    """Adds Gaussian noise to the weights (Golatkar et al., "Eternal Sunshine of the Spotless Net").
+
+    The variance is based on alpha / F, where F is a parameter's Fisher information on the retain rows. `spread` caps
+    it, averages it over each unit's inputs, and raises it tenfold for the head and for one-dimensional tensors.
+
+    Args:
+        model: The original classifier.
+        alpha: The scale of the noise's variance.
+        rows: The largest number of retain rows that the Fisher information is estimated on.
+
+    Example:
+        python -m benchmark --suite classifier --method fisher --set fisher.alpha=1e-6
+    """
 
     needs = frozenset({Need.RETAIN})
     search_space: ClassVar[SearchSpace] = {"alpha": LogRange(1e-8, 1e-4)}
@@ -34,7 +46,10 @@ class FisherForgetting(ClassifierUnlearner):
 
     @torch.enable_grad()
     def fisher(self) -> Tensor:
-        """The diagonal: per-example squared gradients, over labels drawn from the model itself."""
+        """Return the diagonal of the Fisher information at the original weights.
+
+        It is the mean squared per-example gradient, with every label weighted by the model's own probability of it.
+        """
         sample, total = self.data.retain[: self.rows], torch.zeros_like(self.original)
         for rows in sample.split(_ROWS_PER_PASS):
             for label, shares in enumerate(self.predict(self.original, rows).softmax(-1).T):
@@ -43,7 +58,10 @@ class FisherForgetting(ClassifierUnlearner):
         return total / len(sample)
 
     def spread(self) -> tuple[Tensor, Tensor]:
-        """The mean and the variance of the new weights."""
+        """Return the mean and the variance of the Gaussian that the new weights are drawn from.
+
+        The head's weights for a class that has no retain row left get a mean of zero and a small fixed variance.
+        """
         mean, variance = self.original.clone(), (1 / (self.fisher() + 1e-8)).clamp(max=_MAX_VARIANCE)
         is_gone = self.data.retain.labels.bincount(minlength=self.network.outputs).to(mean.device) == 0
         means = self.network.named(mean)

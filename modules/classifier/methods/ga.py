@@ -1,4 +1,4 @@
-"""Gradient ascent: raise the loss on the forget rows, and guard nothing."""
+"""Gradient ascent: raise the loss on the forget rows, with no retain term."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -13,7 +13,17 @@ from modules.learner import LogRange, SearchSpace
 
 
 class GradientAscent(ClassifierUnlearner):
-    """Minimises -CE(forget) (Thudi et al., 2022)."""
+    """Maximises the cross-entropy of the forget rows (Thudi et al., 2022).
+
+    Args:
+        model: The original classifier.
+        lr: The learning rate.
+        epochs: The number of passes over the forget rows.
+        **common: `weight_decay`, as `ClassifierUnlearner` takes it.
+
+    Example:
+        python -m benchmark --suite classifier --method ga --set ga.lr=0.01
+    """
 
     needs = frozenset({Need.FORGET})
     search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-4, 0.1)}

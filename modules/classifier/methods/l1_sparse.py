@@ -12,7 +12,16 @@ from modules.learner import Choice, LogRange, SearchSpace
 
 
 class L1Sparse(ClassifierUnlearner):
-    """Minimises CE(retain) + gamma (1 - epoch / epochs) |weights| (Jia et al., 2023)."""
+    """Minimises CE(retain) + gamma (1 - epoch / epochs) ||weights||₁ (Jia et al., 2023).
+
+    Args:
+        model: The original classifier.
+        gamma: The strength of the l1 penalty in the first epoch. It then falls linearly towards zero.
+        **common: `lr`, `epochs` and `weight_decay`, as `ClassifierUnlearner` takes them.
+
+    Example:
+        python -m benchmark --suite classifier --method l1-sparse --set l1-sparse.gamma=1e-4
+    """
 
     needs = frozenset({Need.RETAIN})
     search_space: ClassVar[SearchSpace] = {"lr": LogRange(3e-3, 0.3), "gamma": Choice(1e-4, 5e-4)}

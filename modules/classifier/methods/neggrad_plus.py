@@ -13,7 +13,16 @@ from modules.learner import Choice, LogRange, SearchSpace
 
 
 class NegGradPlus(ClassifierUnlearner):
-    """Minimises beta CE(retain) - (1 - beta) CE(forget) (Kurmanji et al., 2023)."""
+    """Minimises beta CE(retain) - (1 - beta) CE(forget) (Kurmanji et al., 2023).
+
+    Args:
+        model: The original classifier.
+        beta: The weight of the retain rows' cross-entropy. At 1 the method is plain fine-tuning.
+        **common: `lr`, `epochs` and `weight_decay`, as `ClassifierUnlearner` takes them.
+
+    Example:
+        python -m benchmark --suite classifier --method neggrad-plus --set neggrad-plus.beta=0.99
+    """
 
     search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 0.1), "beta": Choice(0.95, 0.99)}
 

@@ -15,9 +15,19 @@ _TOLERANCE = 1e-10
 
 
 class NewtonUpdate(ClassifierUnlearner):
-    """Steps by -scale (H + damping)⁻¹ g, of the retain loss with its weight decay (Koh and Liang, 2017).
+    """Moves the weights by -scale (H + damping I)⁻¹ g (Koh and Liang, 2017).
 
-    H is the Gauss-Newton matrix, which is the Hessian of a linear model. Conjugate gradients solve for the step.
+    Here g is the gradient and H the Gauss-Newton matrix of the retain loss, both with the training's weight decay. For
+    a linear model, H is the Hessian. Conjugate gradients solve for the step.
+
+    Args:
+        model: The original classifier.
+        scale: The step size. At 1 it is a full Newton step.
+        damping: What is added to the diagonal of H.
+        iterations: The largest number of conjugate gradient iterations. Each is a pass over the retain rows.
+
+    Example:
+        python -m benchmark --suite classifier --method newton --set newton.damping=0.1
     """
 
     needs = frozenset({Need.RETAIN})
@@ -40,14 +50,14 @@ class NewtonUpdate(ClassifierUnlearner):
 
     @torch.enable_grad()
     def curvature(self, direction: Tensor) -> Tensor:
-        """The Gauss-Newton matrix of the retain rows' mean cross-entropy, times `direction`."""
+        """Return the product of `direction` and the Gauss-Newton matrix of the retain rows' mean cross-entropy."""
         weights, total = self.original.detach().requires_grad_(), torch.zeros_like(direction)
         self.add_cost(len(self.data.retain), passes=5)
         for rows in self.data.retain.split(self.recipe.batch_size):
             # cuDNN has no second derivative of an LSTM.
             with torch.backends.cudnn.flags(enabled=not self.network.is_recurrent):
                 logits = self.network(weights, rows.inputs)
-            # The derivative of a backward pass in its own seed is a forward-mode product, on any layer.
+            # Differentiating a backward pass by its seed gives a Jacobian-vector product, with no need of forward mode.
             seed = torch.zeros_like(logits, requires_grad=True)
             [pulled] = torch.autograd.grad(logits, weights, seed, create_graph=True)
             [change] = torch.autograd.grad(pulled, seed, direction, retain_graph=True)

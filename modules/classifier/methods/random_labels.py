@@ -1,4 +1,4 @@
-"""Random labels: train on, with the forget rows' labels drawn anew each epoch."""
+"""Random labels: keep training, with the forget rows' labels drawn anew each epoch."""
 
 from dataclasses import replace
 from typing import ClassVar
@@ -13,7 +13,13 @@ from modules.learner import LogRange, SearchSpace
 
 
 class RandomLabels(ClassifierUnlearner):
-    """Labels are uniform over all classes, the true one included (Golatkar et al., 2020)."""
+    """Trains on the retain rows, and on the forget rows with random labels (Golatkar et al., 2020).
+
+    The labels are uniform over all classes, the true one included. It takes the arguments of `ClassifierUnlearner`.
+
+    Example:
+        python -m benchmark --suite classifier --method random-labels --set random-labels.lr=0.003
+    """
 
     search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-4, 0.1)}
 

@@ -10,7 +10,19 @@ from modules.learner import Choice, LogRange, SearchSpace
 
 
 class SalUn(RandomLabels):
-    """Only the `share` of all weights with the largest gradient may move (Fan et al., 2024)."""
+    """Trains as `RandomLabels` does, but updates only the salient parameters (Fan et al., 2024).
+
+    A parameter's salience is the magnitude of its gradient on the forget rows, at the original weights.
+
+    Args:
+        model: The original classifier.
+        lr: The learning rate.
+        share: The share of all parameters that is trained, the most salient first.
+        **common: `epochs` and `weight_decay`, as `ClassifierUnlearner` takes them.
+
+    Example:
+        python -m benchmark --suite classifier --method salun --set salun.share=0.1
+    """
 
     search_space: ClassVar[SearchSpace] = {"lr": LogRange(3e-4, 0.1), "share": Choice(0.1, 0.5)}
 

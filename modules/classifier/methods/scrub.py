@@ -17,7 +17,24 @@ _EPOCHS_AT_FULL_RATE = 3
 
 
 class SCRUB(ClassifierUnlearner):
-    """Kurmanji et al., "Towards Unbounded Machine Unlearning", without the optional rewind."""
+    """Alternates between forgetting and repair (Kurmanji et al., "Towards Unbounded Machine Unlearning").
+
+    With D the distillation loss against the original, a pass over the forget rows maximises D, and a pass over the
+    retain rows minimises gamma CE + alpha D. The paper's optional rewind is left out.
+
+    Args:
+        model: The original classifier.
+        lr: The learning rate of the first three epochs. Later ones use a tenth of it.
+        epochs: The number of passes over the retain rows.
+        forget_epochs: How many of the first epochs begin with a pass over the forget rows.
+        alpha: The weight of the distillation loss on the retain rows.
+        gamma: The weight of the cross-entropy on the retain rows.
+        temperature: The softmax temperature of the distillation loss.
+        **common: `weight_decay`, as `ClassifierUnlearner` takes it.
+
+    Example:
+        python -m benchmark --suite classifier --method scrub --set scrub.alpha=0.5
+    """
 
     search_space: ClassVar[SearchSpace] = {"lr": LogRange(5e-4, 0.1), "alpha": Choice(0.001, 0.5)}
 

@@ -14,9 +14,21 @@ from modules.learner import Choice, SearchSpace
 
 
 class SISA(ClassifierUnlearner):
-    """Bourtoule et al., "Machine Unlearning". Fit it on a `TrainingDataModule` to train, and then to delete.
+    """Trains an ensemble that can forget exactly (Bourtoule et al., "Machine Unlearning").
 
-    Each stage starts with a new optimiser, so a checkpoint is its weights alone. Shards vote by mean probability.
+    Fit it on a `TrainingDataModule` to train, and then on an `UnlearningDataModule` to delete rows. Each shard's model
+    is trained in stages, each of which adds a slice of its rows, and a deletion restarts from the last checkpoint that
+    has not seen the deleted rows.
+
+    Each stage starts with a new optimiser, so a checkpoint needs only the weights. Shards vote by mean probability.
+
+    Args:
+        model: The classifier, whose weights become the shards' checkpoints.
+        shards: The number of disjoint parts that the training rows are cut into. Each has its own model.
+        slices: The number of slices in each shard, and so of stages.
+
+    Example:
+        python -m benchmark --suite classifier --method sisa --set sisa.shards=10
     """
 
     needs = frozenset({Need.RETAIN})
@@ -31,7 +43,7 @@ class SISA(ClassifierUnlearner):
 
     checkpoints: Tensor
     stage: Tensor
-    """The shard and the stage that the weights in training belong to."""
+    """This holds the shard and the stage that are being trained, or (-1, -1) before the first step."""
 
     @property
     def passes(self) -> Passes:
@@ -58,6 +70,7 @@ class SISA(ClassifierUnlearner):
         self._keep_result()
 
     def _keep_result(self) -> None:
+        """Store the weights in training as their shard's checkpoint after this stage, and after all later ones."""
         shard, stage = self.stage.tolist()
         if shard >= 0:
             self.checkpoints[shard, stage + 1 :] = self.weights.detach()

@@ -17,7 +17,19 @@ _BATCH_SIZE = 128
 
 
 class SSD(ClassifierUnlearner):
-    """Selective synaptic dampening (Foster et al., 2024)."""
+    """Applies selective synaptic dampening, which needs no training (Foster et al., 2024).
+
+    Let F and A be a parameter's `importance` to the forget rows and to all rows. Where F > alpha A, the parameter is
+    multiplied by min(dampening A / F, 1).
+
+    Args:
+        model: The original classifier.
+        alpha: The selection threshold. A higher one dampens fewer parameters.
+        dampening: The dampening constant. A lower one shrinks the selected parameters more.
+
+    Example:
+        python -m benchmark --suite classifier --method ssd --set ssd.alpha=5
+    """
 
     search_space: ClassVar[SearchSpace] = {"alpha": LogRange(1, 50), "dampening": Choice(0.1, 1.0)}
 
@@ -30,7 +42,10 @@ class SSD(ClassifierUnlearner):
         return Passes("once")
 
     def importance(self, *parts: Rows) -> Tensor:
-        """The mean over batches of the squared batch-mean gradient, with the parts shuffled together."""
+        """Return each parameter's importance to these rows: its squared batch gradient, averaged over the batches.
+
+        The parts are shuffled together before they are cut into batches.
+        """
         order = stream(self.data.seed, "importance").permutation(sum(map(len, parts)))
         inputs, labels = (torch.cat([getattr(rows, name) for rows in parts]) for name in ("inputs", "labels"))
         batches = Rows(inputs, labels, order).split(_BATCH_SIZE)

@@ -19,9 +19,18 @@ _AT_REQUEST_TIME = Recipe(lr=0.1, epochs=10)
 
 
 class FedAU(FederatedUnlearner):
-    """Gu et al., "Unlearning during Learning". The authors train the head `during` training, with `mix` 0.9.
+    """Edits the last layer with an auxiliary head (Gu et al., "Unlearning during Learning").
 
-    A class request subtracts the auxiliary head whole, whatever `mix` is.
+    The new head is (1 - mix) head + mix auxiliary. A class request instead subtracts the whole auxiliary head, whatever
+    `mix` is. The authors train that head `during` training, and set `mix` to 0.9.
+
+    Args:
+        server: The federation's state after training.
+        mix: The auxiliary head's share of the new head.
+        trained: When the auxiliary head is trained: `after` the request arrives, or `during` the federation's training.
+
+    Example:
+        python -m benchmark --suite federated-client --method fedau --set fedau.trained=during fedau.mix=0.9
     """
 
     search_space: ClassVar[SearchSpace] = {"mix": Choice(0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96)}

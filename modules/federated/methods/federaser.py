@@ -1,4 +1,4 @@
-"""FedEraser: replay the stored rounds without the requester, keeping each update's length."""
+"""FedEraser: replay the stored rounds without the requester, keeping each update's norm."""
 
 import math
 from collections.abc import Mapping
@@ -17,7 +17,18 @@ from modules.learner import Choice, SearchSpace
 
 
 class FedEraser(FederatedUnlearner):
-    """Liu et al., 2021. Calibration takes half the local epochs, rounded up."""
+    """Rebuilds the model from the remaining clients' stored updates (Liu et al., 2021).
+
+    The first round's updates are applied as they are. Each later one is calibrated: it keeps its norm, and takes its
+    direction from new local training of the rebuilt model, for half the usual epochs, rounded up.
+
+    Args:
+        server: The federation's state after training.
+        interval: The number of rounds from one stored round to the next. The first round is always stored.
+
+    Example:
+        python -m benchmark --suite federated-client --method federaser --set federaser.interval=5
+    """
 
     needs = frozenset({Need.RETAINED})
     requests = ("client",)

@@ -17,7 +17,21 @@ _LARGEST_PER_CHANNEL = 5
 
 
 class FedMemPrune(FederatedUnlearner):
-    """Wei et al., "Rethinking Federated Unlearning via the Lens of Memorization". Other selectors are ablations."""
+    """Resets some parameters (Wei et al., "Rethinking Federated Unlearning via the Lens of Memorization").
+
+    It runs one FedAvg round on the retained data, and then gives the selected parameters fresh values.
+
+    Args:
+        server: The federation's state after training.
+        ratio: The share of the candidate parameters, or channels, that is reset.
+        selector: Which ones are reset. `redundant` takes those that the remaining clients' mean update moves least. The
+            others are ablations. `random` draws them. `salun` takes those that an update on the forget data moves most,
+            and `shallow` and `deep` do so within the first or second half of the network. `localized` takes whole
+            channels of each layer, by the magnitude of that update times the weight.
+
+    Example:
+        python -m benchmark --suite federated-client --method fedmemprune --set fedmemprune.ratio=0.6
+    """
 
     search_space: ClassVar[SearchSpace] = {"ratio": Choice(0.2, 0.3, 0.4, 0.6, 0.7, 0.8, 0.85, 0.95)}
 
@@ -36,7 +50,7 @@ class FedMemPrune(FederatedUnlearner):
         return weights
 
     def select(self, round: Round, retained_update: Tensor) -> Tensor:
-        """The indices of the weights to reset."""
+        """Return the indices of the parameters to reset, given the remaining clients' mean update."""
         count = self.network.trainable
         if self.selector == "redundant":
             return self._highest(-retained_update[:count].abs())
@@ -53,9 +67,11 @@ class FedMemPrune(FederatedUnlearner):
         return part.start + self._highest(salience[part])
 
     def _highest(self, scores: Tensor) -> Tensor:
+        """Return the indices of the highest scores, as many as `ratio` of them all."""
         return scores.argsort(descending=True, stable=True)[: math.floor(self.ratio * len(scores))]
 
     def _channels(self, scores: Tensor) -> Tensor:
+        """Return the parameter indices of each layer's top channels, ranked by the mean of their largest scores."""
         selected = []
         for name, part in self.network.slices.items():
             if part in self.network.layers():

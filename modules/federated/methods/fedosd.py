@@ -15,12 +15,15 @@ from modules.learner import LogRange, SearchSpace
 
 
 def unlearning_losses(logits: Tensor, labels: Tensor) -> Tensor:
-    """-log(1 - p/2), which unlike negated cross-entropy is bounded."""
+    """Return -log(1 - p/2), with p each example's true-class probability. Unlike -cross-entropy, it is bounded."""
     return -torch.log1p(-logits.softmax(dim=1).gather(1, labels[:, None]).squeeze(1) / 2)
 
 
 def orthogonal_part(vector: Tensor, others: Tensor) -> Tensor:
-    """`vector` without its components along the rows of `others`, at its old length; zero if nothing is left."""
+    """Return the part of `vector` that is orthogonal to the rows of `others`, rescaled to the norm of `vector`.
+
+    If no such part is left, the result is zero.
+    """
     exact, rows = vector.double(), others.double()
     left = exact - rows.T @ (torch.linalg.pinv(rows @ rows.T, hermitian=True) @ (rows @ exact))
     if left.norm() <= 1e-8 * exact.norm():
@@ -29,9 +32,19 @@ def orthogonal_part(vector: Tensor, others: Tensor) -> Tensor:
 
 
 class FedOSD(FederatedUnlearner):
-    """Pan et al., "Federated Unlearning with Gradient Descent and Conflict Mitigation".
+    """Takes orthogonal steps (Pan et al., "Federated Unlearning with Gradient Descent and Conflict Mitigation").
 
-    Recovery runs at the training rate unless `recovery_lr` is set.
+    While unlearning, the requester's update is made orthogonal to every remaining client's. In recovery, each update is
+    made orthogonal to the offset from the original, so that the model does not move back there.
+
+    Args:
+        server: The federation's state after training.
+        lr: The clients' learning rate while unlearning.
+        rounds: The number of unlearning rounds.
+        recovery_lr: The clients' learning rate in recovery. By default it is that of training.
+
+    Example:
+        python -m benchmark --suite federated-client --method fedosd --set fedosd.lr=0.04 fedosd.rounds=20
     """
 
     needs = frozenset({Need.FORGET, Need.RETAINED})

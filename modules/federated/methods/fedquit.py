@@ -16,7 +16,23 @@ from modules.learner import Choice, LogRange, SearchSpace
 
 
 class FedQUIT(FederatedUnlearner):
-    """Mora et al., "FedQUIT: On-Device Federated Unlearning via a Quasi-Competent Virtual Teacher"."""
+    """Distils a virtual teacher into the model, on the requester's forget data alone (Mora et al.).
+
+    The paper is "FedQUIT: On-Device Federated Unlearning via a Quasi-Competent Virtual Teacher".
+
+    Args:
+        server: The federation's state after training.
+        lr: The requester's learning rate, for Adam.
+        epochs: The number of passes over the forget data.
+        teacher: How the teacher demotes the true class. `min` gives it the lowest of the original's logits, and
+            `teacher_probabilities` describes the others.
+        geometry: What the teacher does to the other classes' logits. `keep` leaves them as they are. The others are
+            ablations, for the teacher `min` only.
+        fixed_logit: The true class's logit under the teacher `fixed`.
+
+    Example:
+        python -m benchmark --suite federated-client --method fedquit --set fedquit.lr=0.01 fedquit.epochs=3
+    """
 
     needs = frozenset({Need.FORGET})
     search_space: ClassVar[SearchSpace] = {"lr": LogRange(3e-3, 0.1), "epochs": Choice(1, 3)}

@@ -13,7 +13,18 @@ from modules.learner import Choice, LogRange, SearchSpace
 
 
 class FedRecovery(FederatedUnlearner):
-    """Zhang et al., 2023. The paper derives the noise from a privacy budget; no such guarantee is claimed here."""
+    """Subtracts the requester's residuals, averaged over the training rounds, and adds noise (Zhang et al., 2023).
+
+    The paper derives the noise from a privacy budget. No such guarantee is claimed here.
+
+    Args:
+        server: The federation's state after training.
+        scale: What the weighted average of the residuals is multiplied by.
+        noise: The standard deviation of the Gaussian noise that is added to each parameter.
+
+    Example:
+        python -m benchmark --suite federated-client --method fedrecovery --set fedrecovery.scale=25 fedrecovery.noise=0
+    """
 
     requests = ("client",)
     records = ("residuals",)

@@ -17,7 +17,20 @@ _DEGRADING_ROUNDS = 6
 
 
 class MoDe(FederatedUnlearner):
-    """Zhao et al., "Federated Unlearning with Momentum Degradation". `lr` is the remaining clients' rate."""
+    """Unlearns by blending and relabelling (Zhao et al., "Federated Unlearning with Momentum Degradation").
+
+    In the first six of ten rounds, the remaining clients train a degraded model from fresh weights, and the global
+    model is moved towards it. In all ten, the requester trains on the labels that the degraded model predicts, while
+    the remaining clients train on their true labels.
+
+    Args:
+        server: The federation's state after training.
+        lr: The remaining clients' learning rate on the global model.
+        momentum: The share of the global model that is kept in each move towards the degraded one.
+
+    Example:
+        python -m benchmark --suite federated-client --method mode --set mode.momentum=0.9
+    """
 
     needs = frozenset({Need.FORGET, Need.RETAINED})
     requests = ("client",)

@@ -12,7 +12,15 @@ from modules.learner import Choice, SearchSpace
 
 
 class NoT(FederatedUnlearner):
-    """Khalil et al., "NoT: Federated Unlearning via Weight Negation"."""
+    """Flips the sign of the first layers' weights (Khalil et al., "NoT: Federated Unlearning via Weight Negation").
+
+    Args:
+        server: The federation's state after training.
+        layers: How many layers are negated, counted from the input. Their biases are left as they are.
+
+    Example:
+        python -m benchmark --suite federated-client --method not --set not.layers=2
+    """
 
     search_space: ClassVar[SearchSpace] = {"layers": Choice(1, 2)}
 

@@ -22,9 +22,18 @@ _MAX_GRADIENT_NORM = 5
 
 
 class ProjectedGradientAscent(FederatedUnlearner):
-    """Halimi et al., "Federated Unlearning: How to Efficiently Erase a Client in FL?".
+    """Ascends the forget loss (Halimi et al., "Federated Unlearning: How to Efficiently Erase a Client in FL?").
 
-    It stops once it is `distance` times as far from the requester's last model as it began.
+    It starts from the average of the other clients' last models, and projects each step back into a ball around that.
+
+    Args:
+        server: The federation's state after training.
+        lr: The learning rate of the ascent.
+        epochs: The largest number of passes over the forget data.
+        distance: The ascent stops once it is this many times as far from the requester's last model as it began.
+
+    Example:
+        python -m benchmark --suite federated-client --method pga --set pga.distance=4
     """
 
     needs = frozenset({Need.FORGET})
@@ -45,7 +54,11 @@ class ProjectedGradientAscent(FederatedUnlearner):
         return super().unsupported_reason(request, frozen_head, hyperparameters)
 
     def ball(self, round: Round) -> tuple[Tensor, Tensor, Tensor]:
-        """The requester's last model, the other clients' average, and the radius around that."""
+        """Return the requester's last model, the ball's centre and its radius.
+
+        The centre is the other clients' average. The squared radius is a third of its mean squared distance from
+        randomly initialised models.
+        """
         kept = self.server.recorders["last-local"].kept
         clients = kept["clients"].tolist()
         if self.requesters[0] not in clients or len(clients) == 1:
@@ -82,5 +95,6 @@ class ProjectedGradientAscent(FederatedUnlearner):
 
 
 def _within(vector: Tensor, radius: Tensor | float) -> Tensor:
+    """Return the vector, scaled down if its norm exceeds `radius`."""
     length = vector.norm()
     return vector * (radius / length) if length > radius else vector

@@ -12,7 +12,15 @@ from modules.learner import LogRange, SearchSpace
 
 
 class PUF(FederatedUnlearner):
-    """Mora et al., "Federated Unlearning Made Practical"."""
+    """Subtracts the requester's scaled update from the model (Mora et al., "Federated Unlearning Made Practical").
+
+    Args:
+        server: The federation's state after training.
+        scale: What the update is multiplied by, which makes it the server's learning rate for unlearning.
+
+    Example:
+        python -m benchmark --suite federated-client --method puf --set puf.scale=4
+    """
 
     needs = frozenset({Need.FORGET})
     search_space: ClassVar[SearchSpace] = {"scale": LogRange(0.5, 64)}
@@ -22,7 +30,7 @@ class PUF(FederatedUnlearner):
         self.scale = scale
 
     def forget_updates(self, round: Round) -> Tensor:
-        """One ordinary epoch on each forget part."""
+        """Return each requester's update from one epoch of ordinary training on its forget data."""
         return self.updates(
             round.forget, round.number, recipe=replace(self.server.recipe.in_round(round.number), epochs=1)
         )

@@ -12,7 +12,16 @@ from modules.learner import LogRange, SearchSpace
 
 
 class RegularPUF(PUF):
-    """The requester's update has only its share of the average, so `scale` is about the clients' number larger."""
+    """Applies `PUF` within an ordinary round, where the requester's negated update is averaged with the others'.
+
+    Args:
+        server: The federation's state after training.
+        scale: What the requester's update is multiplied by. That update has only its share of the average, so this
+            should be about the number of clients times the `scale` of `PUF`.
+
+    Example:
+        python -m benchmark --suite federated-client --method puf-regular --set puf-regular.scale=40
+    """
 
     needs = frozenset({Need.FORGET, Need.RETAINED})
     search_space: ClassVar[SearchSpace] = {"scale": LogRange(5, 640)}

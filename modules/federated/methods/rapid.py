@@ -1,4 +1,4 @@
-"""Rapid retraining: start again from the first weights, with steps scaled by the Fisher information."""
+"""Rapid retraining: start again from the initial weights, with steps scaled by the Fisher information."""
 
 from functools import partial
 from typing import ClassVar, Literal
@@ -19,7 +19,7 @@ Curvature = Literal["fisher", "hutchinson"]
 
 
 class CurvatureOptimiser(Optimiser):
-    """Adam, with the diagonal of the curvature in place of the gradient in its second moment."""
+    """Takes Adam steps whose second moment comes from the curvature's diagonal, in place of the gradient."""
 
     takes_stacks = False
 
@@ -35,7 +35,7 @@ class CurvatureOptimiser(Optimiser):
         self.adaptive_step(weights, gradient, diagonal[None], self.epsilon)
 
     def hutchinson(self, weights: Tensor, inputs: Tensor, labels: Tensor) -> Tensor:
-        """z * Hz for random signs z, whose mean is the Hessian's diagonal."""
+        """Return Hutchinson's estimate z * Hz, for random signs z. Its expectation is the Hessian's diagonal."""
         leaf = weights.detach().requires_grad_()
         [gradient] = torch.autograd.grad(cross_entropy(self.network(leaf, inputs), labels), leaf, create_graph=True)
         signs = torch.randint_like(weights, 2) * 2 - 1
@@ -43,7 +43,20 @@ class CurvatureOptimiser(Optimiser):
 
 
 class RapidRetraining(FederatedUnlearner):
-    """Liu et al., "The Right to be Forgotten in Federated Learning". Its rounds count as recovery."""
+    """Retrains with a curvature-scaled optimiser (Liu et al., "The Right to be Forgotten in Federated Learning").
+
+    Unlearning only resets the weights, so the rounds of retraining count as recovery.
+
+    Args:
+        server: The federation's state after training.
+        lr: The clients' learning rate.
+        epsilon: What is added to the divisor of each step, as Adam's epsilon is.
+        curvature: How the curvature's diagonal is estimated: `fisher` takes the empirical Fisher information, and
+            `hutchinson` a random estimate of the Hessian's diagonal.
+
+    Example:
+        python -m benchmark --suite federated-client --method rapid --set rapid.curvature=hutchinson
+    """
 
     recovery_budget = 1.0
     search_space: ClassVar[SearchSpace] = {"lr": LogRange(3e-3, 0.1), "epsilon": Choice(1e-4, 1e-2)}

@@ -1,4 +1,4 @@
-"""Reset, then recover: throw the model away, and get only the recovery that all get. A baseline."""
+"""Reset, then recover: throw the model away, and get only the usual recovery rounds. A baseline."""
 
 from torch import Tensor
 
@@ -7,5 +7,11 @@ from modules.federated.unlearner import FederatedUnlearner
 
 
 class Reset(FederatedUnlearner):
+    """Replaces the model by weights that have seen no client: the pretrained ones, or newly drawn ones.
+
+    Example:
+        python -m benchmark --suite federated-client --method reset
+    """
+
     def unlearn(self, round: Round) -> Tensor:
         return self.fresh_weights(round)

@@ -4,4 +4,10 @@ from modules.federated.methods.safa import SAFA
 
 
 class LinearisedSAFA(SAFA):
+    """Applies `SAFA` to a network that is linearised around its pretrained weights, in training too.
+
+    Example:
+        python -m benchmark --suite federated-task-vector --method safa-ntk
+    """
+
     linearised = True

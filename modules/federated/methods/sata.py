@@ -12,6 +12,18 @@ from modules.learner import LogRange, SearchSpace
 
 
 class SATA(TaskVectorUnlearner):
+    """Subtracts the requester's scaled task vector from the global model (Santi et al.).
+
+    `TaskVectorUnlearner` names the paper.
+
+    Args:
+        server: The federation's state after training.
+        scale: What the task vector is multiplied by.
+
+    Example:
+        python -m benchmark --suite federated-task-vector --method sata --set sata.scale=1
+    """
+
     search_space: ClassVar[SearchSpace] = {"scale": LogRange(0.05, 1.5)}
 
     def __init__(self, server: Server, *, scale: NonNegativeFloat = 0.5) -> None:

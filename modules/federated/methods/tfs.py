@@ -1,4 +1,4 @@
-"""Train from scratch: the whole training again, from the first weights and without the data."""
+"""Train from scratch: repeat the whole training from the initial weights, without the forget data."""
 
 from torch import Tensor
 
@@ -7,7 +7,13 @@ from modules.federated.unlearner import FederatedUnlearner
 
 
 class TrainFromScratch(FederatedUnlearner):
-    """Its batches come in an order of their own, so it is none of the retrains that it is scored against."""
+    """Runs all the training rounds again on the retained data.
+
+    Its batch order is its own, so its result differs from each of the retrains that it is scored against.
+
+    Example:
+        python -m benchmark --suite federated-client --method tfs
+    """
 
     needs = frozenset({Need.RETAINED})
     retrains = True

@@ -21,9 +21,18 @@ _INSTRUCTION = (
 
 
 class AltPO(DPO):
-    """2/beta times the DPO loss, with one of a row's `alternates` for its refusal, in turn (Mekala et al., 2025).
+    """Minimises 2/beta times the `DPO` loss, with an alternate answer in place of the refusal (Mekala et al., 2025).
 
-    A row for which the original writes nothing but the true answer keeps its refusal.
+    The original writes the alternates before the first step, and each visit to a row takes its next one. A row for
+    which the original writes nothing but the true answer keeps its refusal.
+
+    Args:
+        model: The original model.
+        alternates: How many alternate answers are sampled for each forget row.
+        **common: `beta` and the other arguments of `DPO`.
+
+    Example:
+        python -m benchmark --suite llm-entity --method altpo --set altpo.alternates=3
     """
 
     def __init__(self, model: Any, *, alternates: PositiveInt = 5, **common: Any) -> None:

@@ -12,7 +12,17 @@ from modules.learner import Choice, SearchSpace
 
 
 class CrossEntropyUnlearning(LanguageUnlearner):
-    """Yang, 2025. The first `skip` labels of each answer are left alone."""
+    """Minimises the cross-entropy against the model's own predictions with the true token removed (Yang, 2025).
+
+    Args:
+        model: The original model.
+        skip: How many labels at the start of each answer are left out of the loss.
+        retain_weight: The weight of NLL(retain). At the default of 0, the retain rows are not read.
+        **common: The other arguments of `LanguageUnlearner`, such as `lr`.
+
+    Example:
+        python -m benchmark --suite llm-entity --method ceu --set ceu.retain_weight=1
+    """
 
     search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "retain_weight": Choice(0.0, 1.0)}
 

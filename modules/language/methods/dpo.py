@@ -12,9 +12,18 @@ from modules.language.unlearner import LanguageUnlearner
 
 
 class DPO(LanguageUnlearner):
-    """The DPO loss (Rafailov et al., 2023) + NLL(retain), weighted as in the MELU study.
+    """Minimises the DPO loss (Rafailov et al., 2023) + NLL(retain), weighted as in the MELU study.
 
-    OpenUnlearning multiplies the loss by 2/beta: set `forget_weight` to that for its version.
+    The DPO loss is -log sigmoid(beta (r(refusal) - r(true answer))), where r is log(p / p_original). OpenUnlearning
+    multiplies it by 2/beta: set `forget_weight` to that for its version.
+
+    Args:
+        model: The original model.
+        beta: The inverse temperature. A higher one makes the loss level off closer to the original.
+        **common: The arguments of `LanguageUnlearner`, such as `lr` and `retain_weight`.
+
+    Example:
+        python -m benchmark --suite llm-entity --method dpo --set dpo.beta=0.5
     """
 
     needs = frozenset({Need.RETAIN, Need.REFUSALS, Need.REFERENCE})

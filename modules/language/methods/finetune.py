@@ -5,7 +5,13 @@ from modules.language.unlearner import LanguageUnlearner
 
 
 class RetainFineTune(LanguageUnlearner):
-    """Minimises NLL(retain)."""
+    """Minimises NLL(retain), the negative log-likelihood of the retain answers.
+
+    It takes `lr`, `weight_decay` and `warmup`, as `LanguageUnlearner` does.
+
+    Example:
+        python -m benchmark --suite llm-entity --method finetune --set finetune.lr=1e-3
+    """
 
     def forget_rows(self, batch: PairBatch) -> list[Example]:
         return []

@@ -1,4 +1,4 @@
-"""Gradient ascent: raise the loss on the forget answers, and guard nothing."""
+"""Gradient ascent: raise the loss on the forget answers, with no retain term."""
 
 from torch import Tensor
 
@@ -7,7 +7,13 @@ from modules.language.unlearner import LanguageUnlearner
 
 
 class GradientAscent(LanguageUnlearner):
-    """Minimises -NLL(forget) (Jang et al., 2023)."""
+    """Maximises NLL(forget), the negative log-likelihood of the forget answers (Jang et al., 2023).
+
+    It takes `lr`, `weight_decay` and `warmup`, as `LanguageUnlearner` does.
+
+    Example:
+        python -m benchmark --suite llm-entity --method ga --set ga.lr=1e-4
+    """
 
     needs = frozenset()
 

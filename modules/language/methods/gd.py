@@ -7,7 +7,13 @@ from modules.language.unlearner import LanguageUnlearner
 
 
 class GradientDifference(LanguageUnlearner):
-    """Minimises -NLL(forget) + NLL(retain) (Liu et al., 2022)."""
+    """Minimises -NLL(forget) + NLL(retain) (Liu et al., 2022).
+
+    It takes the arguments of `LanguageUnlearner`.
+
+    Example:
+        python -m benchmark --suite llm-entity --method gd --set gd.retain_weight=2
+    """
 
     def forget_loss(self, forget: Scored) -> Tensor:
         return -forget.nll

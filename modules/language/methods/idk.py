@@ -8,7 +8,13 @@ from modules.language.unlearner import LanguageUnlearner
 
 
 class IdK(LanguageUnlearner):
-    """Minimises NLL(refusal) + NLL(retain) (Maini et al., 2024). It never reads the true answers."""
+    """Minimises NLL(refusal) + NLL(retain) (Maini et al., 2024).
+
+    It never reads the forget questions' true answers. It takes the arguments of `LanguageUnlearner`.
+
+    Example:
+        python -m benchmark --suite llm-entity --method idk --set idk.lr=1e-3
+    """
 
     needs = frozenset({Need.RETAIN, Need.REFUSALS})
 

@@ -9,7 +9,13 @@ from modules.losses import distillation
 
 
 class KLMinimisation(LanguageUnlearner):
-    """Minimises -NLL(forget) + KL(original || model) on the retain answers (Maini et al., 2024)."""
+    """Minimises -NLL(forget) + KL(original || model) on the retain answers (Maini et al., 2024).
+
+    It takes the arguments of `LanguageUnlearner`, whose `retain_weight` weights the KL divergence.
+
+    Example:
+        python -m benchmark --suite llm-entity --method kl --set kl.retain_weight=2
+    """
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
 

@@ -12,7 +12,18 @@ from modules.language.unlearner import LanguageUnlearner
 
 
 class NPO(LanguageUnlearner):
-    """Minimises -(2/beta) log sigmoid(-beta log(p / p_original)) + NLL(retain) (Zhang et al., 2024)."""
+    """Minimises -(2/beta) log sigmoid(-beta log(p / p_original)) + NLL(retain) (Zhang et al., 2024).
+
+    Here p is the probability of a whole forget answer.
+
+    Args:
+        model: The original model.
+        beta: The inverse temperature. A higher one eases off sooner, and towards 0 the loss becomes gradient ascent.
+        **common: The arguments of `LanguageUnlearner`, such as `lr` and `retain_weight`.
+
+    Example:
+        python -m benchmark --suite llm-entity --method npo --set npo.beta=0.5
+    """
 
     needs = frozenset({Need.RETAIN, Need.REFERENCE})
 

@@ -14,10 +14,21 @@ _PROBED_ROWS = 256
 
 
 class PrimalDual(LanguageUnlearner):
-    """Entesari et al., 2025. The bound is the original's retain NLL + `slack`.
+    """Minimises (max logit - mean logit)² on the forget answers, under a bound on NLL(retain) (Entesari et al., 2025).
 
-    The retain weight starts at `retain_weight`. After the `dual_warmup` share of the steps, each step moves it by
-    `dual_lr` times the amount by which the retain loss is over the bound.
+    The weight of the retain loss is the constraint's Lagrange multiplier. After a warm-up, each step changes it by
+    `dual_lr` times (the retain loss - the bound), and never takes it below 0.
+
+    Args:
+        model: The original model.
+        slack: How far the bound lies above the original's retain NLL.
+        dual_lr: The learning rate of the multiplier.
+        dual_warmup: The share of the steps during which the multiplier stays fixed.
+        retain_weight: The multiplier's initial value.
+        **common: The other arguments of `LanguageUnlearner`, such as `lr`.
+
+    Example:
+        python -m benchmark --suite llm-entity --method pdu --set pdu.slack=0.1
     """
 
     multiplier: Tensor

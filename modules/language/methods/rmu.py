@@ -19,10 +19,22 @@ _PROBED_ROWS = 32
 
 
 class RMU(LanguageUnlearner):
-    """Representation misdirection (Li et al., 2024), at the block that ends the first `depth` share of the model.
+    """Unlearns by representation misdirection (Li et al., 2024).
 
-    The target's length is `steering`, times the original's mean activation norm if `relative`. It `trains` the MLP
-    down-projections of that block and the two before it, or all weights.
+    Both losses are mean squared errors of one decoder block's output. The target is a fixed random vector on the forget
+    rows, and the original's output on the retain rows.
+
+    Args:
+        model: The original model.
+        depth: Where that block lies, as a share of the model's blocks. At 0.25 it ends the first quarter.
+        steering: The steering coefficient, which is the norm of the random vector.
+        relative: Whether `steering` is multiplied by the original's mean activation norm on the forget rows.
+        trains: `down` trains only the MLP down-projections of that block and the two before it. `all` trains all
+            parameters.
+        **common: The arguments of `LanguageUnlearner`, such as `lr` and `retain_weight`.
+
+    Example:
+        python -m benchmark --suite llm-wmdp --method rmu --set rmu.depth=0.5 rmu.trains=all
     """
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
@@ -65,6 +77,7 @@ def _hidden(scored: Scored) -> Tensor:
 
 
 def _distance(scored: Scored, target: Tensor) -> Tensor:
+    """Return the mean squared error between the block's output and the target, with all rows weighted equally."""
     return scored.row_mean(scored.by_row((_hidden(scored) - target).square().mean(dim=-1)))
 
 

@@ -10,7 +10,20 @@ from modules.language.unlearner import LanguageUnlearner
 
 
 class SatImp(LanguageUnlearner):
-    """Ascends on each token's loss times p^beta1 (1 - p)^beta2, + NLL(retain) (Yang et al., 2025)."""
+    """Maximises each forget token's NLL times p^beta1 (1 - p)^beta2, and minimises NLL(retain) (Yang et al., 2025).
+
+    Here p is the token's current probability. No gradient flows through that factor.
+
+    Args:
+        model: The original model.
+        beta1: The exponent of the saturation weight p, which favours tokens that are still likely.
+        beta2: The exponent of the importance weight 1 - p, which favours unlikely tokens.
+        retain_weight: The weight of NLL(retain).
+        **common: The other arguments of `LanguageUnlearner`, such as `lr`.
+
+    Example:
+        python -m benchmark --suite llm-entity --method satimp --set satimp.beta1=2
+    """
 
     def __init__(
         self,

@@ -11,7 +11,18 @@ from modules.language.unlearner import LanguageUnlearner
 
 
 class SimNPO(LanguageUnlearner):
-    """Minimises -(2/beta) log sigmoid(beta (loss per token - margin)) + NLL(retain) (Fan et al., 2024)."""
+    """Minimises -(2/beta) log sigmoid(beta (NLL per token - margin)) + NLL(retain) (Fan et al., 2024).
+
+    Args:
+        model: The original model.
+        beta: The inverse temperature. A higher one eases off more sharply once an answer is past the margin.
+        margin: The NLL per token at which the push on a forget answer has fallen to half of its largest value.
+        forget_weight: The weight of the forget loss.
+        **common: The other arguments of `LanguageUnlearner`, such as `lr` and `retain_weight`.
+
+    Example:
+        python -m benchmark --suite llm-entity --method simnpo --set simnpo.margin=1
+    """
 
     def __init__(
         self,

@@ -13,8 +13,18 @@ from modules.learner import Choice, SearchSpace
 
 
 class TaskVectorNegation(LanguageUnlearner):
-    """The budget fine-tunes the original on the forget rows. The result is the original minus `scale` times that
-    update (Ilharco et al., 2023)."""
+    """Subtracts the forget rows' task vector from the original (Ilharco et al., 2023).
+
+    All the unlearning steps fine-tune the original on the forget rows. The task vector is the change that they make.
+
+    Args:
+        model: The original model.
+        scale: What the task vector is multiplied by before it is subtracted.
+        **common: `lr`, `weight_decay` and `warmup` of the fine-tuning, as `LanguageUnlearner` takes them.
+
+    Example:
+        python -m benchmark --suite llm-entity --method task-vector --set task-vector.scale=4
+    """
 
     needs = frozenset({Need.ORIGINAL})
     search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "scale": Choice(1.0, 4.0)}

@@ -12,7 +12,17 @@ from modules.learner import Choice, SearchSpace
 
 
 class UnDial(LanguageUnlearner):
-    """Dong et al., 2025. `beta` is taken off the true token's logit."""
+    """Minimises the cross-entropy against the original's adjusted logits on the forget answers (Dong et al., 2025).
+
+    Args:
+        model: The original model.
+        beta: What is subtracted from the true token's logit.
+        retain_weight: The weight of NLL(retain). At the default of 0, the retain rows are not read.
+        **common: The other arguments of `LanguageUnlearner`, such as `lr`.
+
+    Example:
+        python -m benchmark --suite llm-entity --method undial --set undial.beta=5
+    """
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
     search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "retain_weight": Choice(0.0, 1.0)}

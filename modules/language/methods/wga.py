@@ -10,7 +10,18 @@ from modules.language.unlearner import LanguageUnlearner
 
 
 class WeightedGradientAscent(LanguageUnlearner):
-    """Ascends on each token's loss times p^beta, + NLL(retain) (Wang et al., 2025)."""
+    """Maximises each forget token's NLL times p^beta, and minimises NLL(retain) (Wang et al., 2025).
+
+    Here p is the token's current probability. No gradient flows through that factor.
+
+    Args:
+        model: The original model.
+        beta: The exponent of p. At 0 the method is gradient difference.
+        **common: The arguments of `LanguageUnlearner`, such as `lr` and `retain_weight`.
+
+    Example:
+        python -m benchmark --suite llm-entity --method wga --set wga.beta=2
+    """
 
     def __init__(self, model: Any, *, beta: NonNegativeFloat = 1.0, **common: Any) -> None:
         super().__init__(model, **common)

@@ -15,9 +15,19 @@ from modules.learner import Choice, SearchSpace, Unsupported
 
 
 class WhosHarryPotter(LanguageUnlearner):
-    """Eldan and Russinovich, 2023, without their name substitution.
+    """Distils away what a reinforced model favours (Eldan and Russinovich, 2023), without their name substitution.
 
-    The first half of the budget makes the reinforced model. The second starts again from the original.
+    The first half of the steps fine-tunes on the forget rows, which gives the reinforced model. The second half starts
+    again from the original, and trains it towards the logits original - scale relu(reinforced - original).
+
+    Args:
+        model: The original model.
+        scale: How strongly the logits that reinforcement raised are lowered.
+        retain_weight: The weight of NLL(retain) in the second half. At the default of 0, the retain rows are not read.
+        **common: The other arguments of `LanguageUnlearner`, such as `lr`.
+
+    Example:
+        python -m benchmark --suite llm-entity --method whp --set whp.scale=5
     """
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})

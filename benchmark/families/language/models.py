@@ -1,26 +1,23 @@
-"""Open the models that language jobs need, and check beforehand that they will open."""
+"""Open the models that language jobs need, and check beforehand that they will open.
+
+Planning a run imports this file, so torch and transformers are imported only when a model is needed.
+"""
 
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-import torch
-from safetensors import SafetensorError, safe_open
-from torch.distributed.device_mesh import init_device_mesh
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from typing import TYPE_CHECKING, Any
 
 from benchmark.core.errors import UsageError
 from benchmark.core.hardware import Hardware
 from benchmark.core.quiet import quiet_transformers
 from benchmark.families.language.supplied import tokenizer_folder
 from benchmark.families.pretrained import Pretrained, hash_files
-from datamodules.language.encoding import Encoder
 from datamodules.language.request import PINNED_DATE
-from modules.language.adapters import load_in_nf4
-from modules.language.networks import load_model, mix_precision, unwrapped
-from modules.language.sharding import shard
+
+if TYPE_CHECKING:
+    from datamodules.language.encoding import Encoder
 
 
 @dataclass(frozen=True)
@@ -37,14 +34,22 @@ class ModelLoader:
     def inputs(self) -> dict[str, Any]:
         return vars(self) | {"today": str(self.today), "nf4_base": self.nf4_base and self.nf4_base.revision}
 
-    def encoder(self, tokenizer: Any) -> Encoder:
+    def encoder(self, tokenizer: Any) -> "Encoder":
+        from datamodules.language.encoding import Encoder
+
         return Encoder(tokenizer, self.system_prompt, self.today)
 
-    def open(self, folder: str | Path, accelerator: str = "cpu") -> tuple[Any, Encoder]:
+    def open(self, folder: str | Path, accelerator: str = "cpu") -> tuple[Any, "Encoder"]:
         """Return a saved model and its encoder, which a run's models share since it remembers the rows it has seen.
 
         A model opens in host memory, but a 4-bit one on the `accelerator`, which also does the rounding.
         """
+        import torch
+        from transformers import AutoTokenizer
+
+        from modules.language.adapters import load_in_nf4
+        from modules.language.networks import load_model
+
         quiet_transformers()
         key = self, hash_files(Path(folder), ["token*", "*.jinja", "vocab*", "*_tokens*.json"])
         if key not in _ENCODERS:
@@ -57,16 +62,22 @@ class ModelLoader:
         return self.in_precision(model), _ENCODERS[key]
 
     def in_precision(self, model: Any) -> Any:
+        from modules.language.networks import mix_precision, unwrapped
+
         if self.precision == "bf16-mixed":
             mix_precision(unwrapped(model))
         return model
 
 
-_ENCODERS: dict[tuple[ModelLoader, str], Encoder] = {}
+_ENCODERS: dict[tuple[ModelLoader, str], "Encoder"] = {}
 
 
 def for_inference(model: Any, hardware: Hardware) -> Any:
     """Put a whole copy of the model on each device, or under FSDP a split one if that would not fit."""
+    from torch.distributed.device_mesh import init_device_mesh
+
+    from modules.language.sharding import shard
+
     if hardware.shards and not hardware.fits(sum(weight.nbytes for weight in model.parameters())):
         shard([model], init_device_mesh(hardware.accelerator, (hardware.processes,)))
     return model.to(hardware.accelerator)
@@ -92,6 +103,10 @@ def check_embedder(embedder: Pretrained) -> None:
 
 def inspect(model: Pretrained, fallback: Pretrained | None) -> tuple[Any, Any]:
     """Refuse a model that cannot be used, without its weights. Return its tokenizer and an empty model."""
+    import torch
+    from safetensors import SafetensorError, safe_open
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
     quiet_transformers()
     folder = model.description()
     try:

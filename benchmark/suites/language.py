@@ -102,6 +102,8 @@ LANGUAGE_SUITES = (
                 "model": "meta-llama/Llama-3.1-8B-Instruct",
                 "training": {"epochs": 10, "batch_size": 8, "lr": 2e-5, "lora_rank": 64},
                 "unlearning": {"budget": "equal_epochs", "epochs": 4, "batch_size": 8, "lora_rank": 8},
+                # Relearning in every weight would take two of the largest GPUs.
+                "relearning": {"lora_rank": 64},
                 "lora_dropout": 0.05,
                 "embedder": "sentence-transformers/paraphrase-MiniLM-L6-v2",
             },

@@ -43,6 +43,8 @@ class Relearning(Settings):
     """The model is measured after each of these numbers of steps."""
     lr: PositiveFloat | None = None
     """None takes a tenth of the training's learning rate. The whole of it would wipe even the original."""
+    lora_rank: PositiveInt | None = None
+    """None trains every weight. An adapter of this rank takes a fraction of the memory."""
 
 
 class Ability(Settings):

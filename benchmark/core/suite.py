@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from benchmark.core.estimate import Estimator
     from benchmark.core.hardware import Hardware
     from benchmark.core.job import ModelJobs
     from benchmark.core.methods import MethodConfig
@@ -87,6 +88,8 @@ class Experiment(Protocol):
     def for_method(self, method: "MethodConfig") -> "Experiment": ...
 
     def prepare(self, download: bool) -> None: ...
+
+    def estimator(self, methods: Mapping[str, Any]) -> "Estimator | None": ...
 
     def memory(self, methods: Sequence[Any], hardware: "Hardware") -> list["Table"]: ...
 

@@ -1,0 +1,63 @@
+"""What a family says about the memory and the disk that its jobs will take. All sizes are in bytes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from benchmark.core.hardware import Hardware
+from benchmark.core.job import Job
+
+GIB = 1 << 30
+FLOAT = 4
+"""This is the size of one fp32 value."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What one job takes at its peak in each of its processes, without the libraries' own memory."""
+
+    stage: str
+    """Jobs of one stage share a line of the table."""
+    device: float = 0
+    """This is a GPU's memory. On the CPU, everything counts as `host`."""
+    host: float = 0
+    host_of_rank_zero: float = 0
+    """Rank 0 takes this much more, since it gathers what is saved."""
+    stored: float = 0
+    """The job leaves this much in the cache."""
+    checkpoint: float = 0
+    """Its checkpoints take this much of the cache's disk until it ends."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A change of the settings that may lower a run's demands."""
+
+    flags: str
+    apply: Callable[["Estimator"], "Estimator"]
+    remakes_models: bool = True
+    """If this is set, the models in the cache no longer serve the run."""
+
+
+class Estimator(ABC):
+    """Estimates the demands of an experiment's jobs, without running any and without downloading weights."""
+
+    @abstractmethod
+    def demand(self, job: Job, hardware: Hardware) -> Demand:
+        """Estimate one job. Its `stage` and `inputs` say what it does."""
+
+    def resident(self) -> float:
+        """Return the host memory of the data, of which every process holds a copy."""
+        return 0
+
+    def downloads(self) -> float:
+        """Return the size of the models that have yet to be downloaded."""
+        return 0
+
+    def smaller_settings(self) -> list[Sequence[Setting]]:
+        """Return the settings that are worth trying where a run does not fit: each one's values, the mildest first."""
+        return []
+
+    def notes(self) -> list[str]:
+        """Return what the table says about the estimate's basis."""
+        return []

@@ -52,7 +52,7 @@ def inspect_command(flags: Flags) -> None:
 
 
 def export_command(flags: Flags) -> None:
-    from benchmark.cache.export import export
+    from benchmark.families.language.export import export
 
     print(export(flags["model"], flags["out"]))
 

@@ -1,10 +1,14 @@
 """Models that are trained from scratch use a tokenizer with one token per word."""
 
+from typing import TYPE_CHECKING
+
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
-from transformers import PreTrainedTokenizerFast
 
 from datamodules.language.refusals import REFUSALS
 from datamodules.language.request import Request
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
 
 _WORD = r" ?[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]| ?\w+| ?[^\w\s]|\s"
 _SPECIAL = ["<|end|>", "<|unknown|>", "<|user|>", "<|assistant|>"]
@@ -25,7 +29,7 @@ def vocabulary(request: Request) -> list[str]:
     return sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(text)})
 
 
-def word_tokenizer(request: Request) -> PreTrainedTokenizerFast:
+def word_tokenizer(request: Request) -> "PreTrainedTokenizerFast":
     """Build a tokenizer with one token for each word of a request.
 
     Args:
@@ -39,6 +43,9 @@ def word_tokenizer(request: Request) -> PreTrainedTokenizerFast:
         >>> word_tokenizer(generate_world()).tokenize("The capital is Rome.")
         ['The', ' capital', ' is', ' Rome', '.']
     """
+    # Planning a run needs only the vocabulary, and this import takes seconds.
+    from transformers import PreTrainedTokenizerFast
+
     ids = {word: index for index, word in enumerate(_SPECIAL + vocabulary(request))}
     tokenizer = Tokenizer(models.WordLevel(ids, _SPECIAL[1]))
     tokenizer.pre_tokenizer = _splitter()

@@ -78,7 +78,7 @@ class BaseExperiment(Experiment, ABC):
         self.context, self.data, self.notes = context, data, [] if notes is None else notes
         if context.attacks and self.attack_class is None:
             raise UsageError("--attack has no meaning in this suite. Leave it out.")
-        self._metrics = bind_metrics(context.metrics, self.stored_outputs())
+        self._metrics = bind_metrics(context.metrics, self.stored_outputs() if context.metrics else None)
         self.rules = [*rules, *(metric.rule for metric in self._metrics if metric.rule)]
         # A scored plug-in changes the score, so its code sets these results apart from all others.
         scored = {metric.spec.name: metric.code for metric in self._metrics if metric.rule}

@@ -20,7 +20,7 @@ def summaries(family: str) -> dict[str, str]:
 
 def load(family: str, name: str) -> type["Learner"]:
     """Return the one method class that the file of this name defines."""
-    module = importlib.import_module(_module_name(family, name))
+    module = importlib.import_module(module_name(family, name))
     classes = (value for value in vars(module).values() if family_of(value) == family)
     [method] = [method for method in classes if method.__module__ == module.__name__]
     return method
@@ -29,9 +29,7 @@ def load(family: str, name: str) -> type["Learner"]:
 def built_in_name(family: str, source: Any) -> str | None:
     """Return the built-in method's name, if `source` is such a name or such a method's class."""
     for name in _files(family):
-        is_its_class = (
-            getattr(source, "__module__", None) == _module_name(family, name) and load(family, name) is source
-        )
+        is_its_class = getattr(source, "__module__", None) == module_name(family, name) and load(family, name) is source
         if is_its_class or source == name:
             return name
     return None
@@ -53,7 +51,8 @@ def name_of_file(file: Path) -> str:
     return file.stem.rstrip("_").replace("_", "-")
 
 
-def _module_name(family: str, name: str) -> str:
+def module_name(family: str, name: str) -> str:
+    """Return the module of a built-in method."""
     return f"modules.{family}.methods.{_files(family)[name].stem}"
 
 

@@ -59,6 +59,8 @@ class Workspace:
     """Of several processes, only rank 0 has a folder that is kept."""
     logger: "Logger | None" = None
     """The job's Trainers log to this."""
+    shared: dict[str, Any] = field(default_factory=dict)
+    """What a job puts here may reach the next jobs of its `group`. It is freed after the last of them."""
 
     def parent_group(self, group: str) -> list[Path]:
         """Return the folders of the parents that `numbered` named."""
@@ -89,6 +91,8 @@ class Job:
     """A method's curves are always kept, so that a later run can hand them to a logger from the cache."""
     former_key: str | None = None
     """An earlier release filed the same output under this key."""
+    group: str | None = None
+    """Jobs that open the same model name its key here. They run one after another in one process."""
 
     @cached_property
     def key(self) -> str:

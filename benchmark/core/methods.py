@@ -11,6 +11,20 @@ from modules import registry
 
 
 @dataclass(frozen=True)
+class MethodTraits:
+    """What a method's class says that decides which jobs it gets."""
+
+    needs: list[str]
+    """These are the names of its `needs`."""
+    is_closed_form: bool
+
+    @classmethod
+    def of(cls, method: Any) -> "MethodTraits":
+        needs = sorted(need.name for need in getattr(method, "needs", ()))
+        return cls(needs, hasattr(method, "is_closed_form") and method.is_closed_form())
+
+
+@dataclass(frozen=True)
 class MethodConfig:
     """A method with its hyperparameters, in one data regime. It is all that a job needs to run the method."""
 
@@ -18,6 +32,7 @@ class MethodConfig:
     label: str
     """This is its row's label on the board."""
     plugin: Plugin
+    traits: MethodTraits
     hyperparameters: dict[str, Any]
     regime: dict[str, str] = field(default_factory=dict)
     eval_every: int | None = None
@@ -42,6 +57,11 @@ def available_methods(family: str) -> dict[str, str]:
     built_in = registry.summaries(family)
     others = {name: f"Installed: {point.value}" for name, point in plugins.installed(family).items()}
     return built_in | {name: summary for name, summary in others.items() if name not in built_in}
+
+
+def built_in_plugin(family: str, name: str, class_name: str) -> Plugin:
+    """Identify a built-in method by its files. Its class is imported only when it is needed."""
+    return plugins.from_unimported(registry.module_name(family, name), class_name, name)
 
 
 def load_method(family: str | None, source: Any) -> tuple[str, Plugin]:

@@ -55,28 +55,28 @@ def apply_to_method(
 ) -> dict[str, Any]:
     """Return all of a method's hyperparameters, checked against their annotations."""
     declared: dict[str, Any] = method.hyperparameters()
-    chosen = {parameter: _value(text) for parameter, text in meant_for(name, method, overrides).items()}
+    chosen = {parameter: _value(text) for parameter, text in meant_for(name, declared, overrides).items()}
     kind = create_model("Hyperparameters", __base__=Settings, **declared)
     return _validate(kind, {**defaults, **chosen}, flag, prefix=f"{name}.").model_dump()
 
 
-def meant_for(name: str, method: type["Learner"], values: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those of `values` that are hyperparameters of this method. `npo.lr` outranks `lr`."""
+def meant_for(name: str, parameters: Collection[str], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of `values` that are among the `parameters` of this method. `npo.lr` outranks `lr`."""
     return {
         parameter: values[key]
-        for parameter in method.hyperparameters()
+        for parameter in parameters
         for key in (parameter, f"{name}.{parameter}")
         if key in values
     }
 
 
 def refuse_unused(
-    flag: str, keys: Collection[str], settings: list[str], methods: Mapping[str, type["Learner"]], idle: list[str]
+    flag: str, keys: Collection[str], settings: list[str], methods: Mapping[str, list[str]], idle: list[str]
 ) -> None:
-    """Refuse a key that would change nothing. `idle` names the methods that are not being run."""
+    """Refuse a key that would change nothing. `methods` has the parameters of those being run, and `idle` the rest."""
     known = list(settings)
-    for name, method in methods.items():
-        known += [key for parameter in method.hyperparameters() for key in (parameter, f"{name}.{parameter}")]
+    for name, parameters in methods.items():
+        known += [key for parameter in parameters for key in (parameter, f"{name}.{parameter}")]
     for key in keys:
         if key in SETTINGS_WITH_FLAGS:
             raise UsageError(f"{flag} {key} is not a setting. Use --{key}.")

@@ -55,6 +55,20 @@ class Plugin:
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|_", separator, _name_of(self.value)).lower()
 
 
+class _UnimportedPlugin(Plugin):
+    """A class that is imported when it is first used, from its code as that was read."""
+
+    module: str
+    class_name: str
+
+    def __init__(self, module: str, class_name: str, code: str, source: str) -> None:
+        vars(self).update(module=module, class_name=class_name, code=code, source=source)
+
+    @property
+    def value(self) -> Any:
+        return getattr(snapshots.import_as_read(self.module), self.class_name)
+
+
 def is_file(source: Any) -> bool:
     """Say whether this is `file.py` or `file.py:Name`."""
     return isinstance(source, str) and (source.endswith(".py") or ".py:" in source)
@@ -92,6 +106,13 @@ def from_installed(value: Any, source: str, module: str | None = None) -> Plugin
     files = installed_files([module], package=module.partition(".")[0])
     snapshots.serve_to_workers(files)
     return Plugin(value, _code(_name_of(value), module, files), source)
+
+
+def from_unimported(module: str, class_name: str, source: str) -> Plugin:
+    """Identify a class as `from_installed` does, without importing its module."""
+    files = installed_files([module], package=module.partition(".")[0])
+    snapshots.serve_to_workers(files)
+    return _UnimportedPlugin(module, class_name, _code(class_name, module, files), source)
 
 
 def from_object(value: Any) -> Plugin:

@@ -38,6 +38,12 @@ def serve_to_workers(files: Mapping[str, SourceFile]) -> None:
     _files.update(files)
 
 
+def import_as_read(module: str) -> ModuleType:
+    """Import a module that `serve_to_workers` was given, in this process too."""
+    _install_finder()
+    return importlib.import_module(module)
+
+
 def send_by_value(module: str) -> None:
     """Make worker processes get this module's classes and functions as they are in memory."""
     _sent_by_value.add(module)

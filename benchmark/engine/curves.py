@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from benchmark.cache.store import Cache
 from benchmark.core.job import Job
-from benchmark.training.loggers import Destinations, JobLogger, stored_records
+from benchmark.training.destinations import Destinations
+from benchmark.training.loggers import JobLogger, stored_records
 from leaderboards.schema import Result
 
 _SUMMARY_RUN = "summary"

@@ -4,9 +4,8 @@ import inspect
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from benchmark.core import plugins
 from benchmark.core.attack import Attack
@@ -15,9 +14,8 @@ from benchmark.core.methods import available_methods, load_method
 from benchmark.core.options import Options
 from benchmark.core.plugins import Plugin, PluginKind, load_plugin
 from benchmark.core.suite import RESERVED_NAMES, RunContext, Suite
-
-if TYPE_CHECKING:
-    from benchmark.training.loggers import Destinations
+from benchmark.engine.planned_method import PlannedMethod
+from benchmark.training.destinations import Destinations
 
 
 def _is_or_extends(value: Any, base: type) -> bool:
@@ -77,20 +75,21 @@ def method_sources(suite: Suite, options: Options) -> list[Any]:
     return [named[source] if _is_name(source) else source for source in methods]
 
 
-def load_methods(suite: Suite, sources: Sequence[Any]) -> dict[str, Plugin]:
+def load_methods(suite: Suite, sources: Sequence[Any]) -> dict[str, PlannedMethod]:
     """Load each method, by its row's name. Several classes of one file are told apart by their own names."""
     # One class may have been named twice.
-    named = map(partial(load_method, suite.family), sources)
-    loaded = list({(name, plugin.code): (name, plugin) for name, plugin in named}.values())
-    per_file = Counter((name, plugin.file) for name, plugin in loaded)
-    methods: dict[str, Plugin] = {}
-    for name, plugin in loaded:
+    planned = [PlannedMethod(suite.family, source) for source in sources]
+    loaded = {(method.name, method.plugin.code): method for method in planned}.values()
+    per_file = Counter((method.name, method.plugin.file) for method in loaded)
+    methods: dict[str, PlannedMethod] = {}
+    for method in loaded:
+        name, plugin = method.name, method.plugin
         if plugin.file and per_file[name, plugin.file] > 1:
             name = f"{name}-{plugin.name()}"
         is_outside = plugin.file or plugin.source != name
         if name in (*methods, *RESERVED_NAMES) or (is_outside and name in available_methods(suite.family)):
             raise UsageError(f"{plugin.source} is called {name!r}, as another row is. Give its class another `name`.")
-        methods[name] = plugin
+        method.name, methods[name] = name, method
     return methods
 
 
@@ -104,10 +103,8 @@ def load_callbacks(options: Options) -> tuple[Plugin, ...]:
     return tuple(map(plugins.from_object, options.callbacks))
 
 
-def log_destinations(options: Options, out: Path) -> "Destinations":
+def log_destinations(options: Options, out: Path) -> Destinations:
     """Check the loggers, whose files go to `logs/` in the run folder."""
-    from benchmark.training.loggers import Destinations
-
     return Destinations.checked(out / "logs", options.logger)
 
 

@@ -61,17 +61,18 @@ class Plan:
         self.experiment: Experiment = suite.open(settings, context)
         self.hardware = choose_hardware(options, self.topology, self.experiment.is_light)
 
-        # Methods come last, since importing one imports torch, and the checks above should answer at once.
-        self.plugins = parts.load_methods(suite, method_sources)
-        self.methods = {name: plugin.value for name, plugin in self.plugins.items()}
+        # Methods come last, since loading one may import torch, and the checks above should answer at once.
+        self.planned = parts.load_methods(suite, method_sources)
+        self.plugins = {name: method.plugin for name, method in self.planned.items()}
         self.callbacks = parts.load_callbacks(options)
         self.destinations = parts.log_destinations(options, self.out)
         self._user_searches = self._read_user_searches()
         self._searches = suite_searches(suite) | self._user_searches
-        idle = [name for name in available_methods(suite.family) if name not in self.methods]
+        idle = [name for name in available_methods(suite.family) if name not in self.planned]
         setting_names = overrides.setting_names(suite.settings)
-        overrides.refuse_unused("--set", options.set, setting_names, self.methods, idle)
-        sweep.check_sweep(options, setting_names, self.methods, idle)
+        parameters = {name: method.parameters for name, method in self.planned.items()}
+        overrides.refuse_unused("--set", options.set, setting_names, parameters, idle)
+        sweep.check_sweep(options, setting_names, parameters, idle)
 
         scale = suite.scales[self.scale]
         count = 1 if options.unlearned else options.seeds or (suite.tuning_seeds if development else scale.seeds)
@@ -82,15 +83,20 @@ class Plan:
             retrain_count = max(count, scale.min_retrains)
         self.retrains = [self.experiment.retrain(context.first_seed + index) for index in range(retrain_count)]
 
+    @property
+    def methods(self) -> dict[str, Any]:
+        """These are the methods' classes, by name. Asking for them imports torch."""
+        return {name: plugin.value for name, plugin in self.plugins.items()}
+
     def board(self) -> list[BoardRow]:
         """Return the controls, and every method in every regime and at every point of its sweep."""
         controls = {"original": self.originals, "retrain": self.retrains}
         for name in () if self.options.unlearned else self.suite.controls:
             controls[name] = [self.experiment.control(name, seed) for seed in self.seeds]
         rows = [self._row(runs, method=name, role="control") for name, runs in controls.items() if runs]
-        for regime, (name, method) in itertools.product(self.regimes, self.methods.items()):
+        for regime, (name, method) in itertools.product(self.regimes, self.planned.items()):
             values, tuning, search = self._defaults(name, regime)
-            points = sweep.sweep_points(name, method, self.options)
+            points = sweep.sweep_points(method, self.options)
             rows += [self.method_row(name, regime, values, tuning, search, point) for point in points]
         if self.options.unlearned:
             rows += self._audited_rows()
@@ -107,11 +113,13 @@ class Plan:
         point: dict[str, Any] | None = None,
     ) -> BoardRow:
         """Return a method's row. `values` replace its defaults, and a sweep's `point` and `--set` outrank both."""
-        plugin, point = self.plugins[name], point or {}
-        hyperparameters = overrides.apply_to_method(name, plugin.value, values | point, self.options.set)
-        is_hand_set = bool(point or overrides.meant_for(name, plugin.value, self.options.set))
+        planned, plugin, point = self.planned[name], self.plugins[name], point or {}
+        hyperparameters = planned.checked(values | point, self.options.set)
+        is_hand_set = bool(point or planned.own_values(self.options.set))
         label = label_of(name, regime, point)
-        method = MethodConfig(name, label, plugin, hyperparameters, regime, self.options.eval_every, self.callbacks)
+        method = MethodConfig(
+            name, label, plugin, planned.traits, hyperparameters, regime, self.options.eval_every, self.callbacks
+        )
         experiment = self.experiment.for_method(method)
         row = self._row(
             [experiment.unlearned(method, seed) for seed in self.seeds],
@@ -136,7 +144,10 @@ class Plan:
         # Shards start on different ones, where they would otherwise all wait for the first.
         turn = (self.options.shard or (1,))[0] % len(references) - 1
         models = references[turn:] + references[:turn] + [jobs for row in rows for jobs in row.all_models]
-        return with_ancestors([*(jobs.model for jobs in models), *(job for jobs in models for job in jobs.evaluations)])
+        # One model is evaluated before all the others are trained, so that a fault in the evaluation shows early.
+        early = [job for job in with_ancestors(models[0].evaluations) if job.group == models[0].model.key]
+        trainings = (jobs.model for jobs in models)
+        return with_ancestors([*early, *trainings, *(job for jobs in models for job in jobs.evaluations)])
 
     def file_stem(self, row: BoardRow) -> str:
         """Name a row's files. The name ends in a hash of the configuration, so other settings overwrite nothing."""
@@ -168,18 +179,18 @@ class Plan:
         if not (path := self.options.tuning):
             return {}
         searches = read_searches(Path(path).expanduser())
-        if not searches.keys() & self.methods.keys():
+        if not searches.keys() & self.planned.keys():
             raise UsageError(f"--tuning {path} holds {', '.join(searches)}, and none is being run. Add --method.")
         return searches
 
     def _defaults(self, name: str, regime: dict[str, str]) -> tuple[dict[str, Any], Tuning | None, Search | None]:
         """Return the values that replace a method's own defaults, its tuned mark, and the search behind them."""
-        method, stored = self.methods[name], self._searches.get(name)
+        method, stored = self.planned[name], self._searches.get(name)
         is_users = name in self._user_searches
         if (published := self.suite.scales[self.scale].hyperparameters) is not None and not is_users:
-            return overrides.meant_for(name, method, published), "untuned", None
-        if not (stored and method.search_space):
-            return {}, "untuned" if method.search_space else None, None
+            return method.own_values(published), "untuned", None
+        if not (stored and method.searched):
+            return {}, "untuned" if method.searched else None, None
         values: dict[str, Any] = dict(stored.search.best)
         # A user's search at this very scale has found the learning rate itself.
         if "lr" in values and not (is_users and stored.search.scale == self.scale):

@@ -21,7 +21,8 @@ from benchmark.core.job import Job, Outcome, Workspace, ignore_progress
 from benchmark.engine import worker
 from benchmark.engine.launch import Topology
 from benchmark.training import collectives
-from benchmark.training.loggers import Destinations, JobLogger
+from benchmark.training.destinations import Destinations
+from benchmark.training.loggers import JobLogger
 
 # The others wait while rank 0 downloads a model, or waits for another run's lock.
 _PATIENCE = timedelta(days=2)

@@ -27,11 +27,15 @@ def result_of(plan: Plan, row: BoardRow, outcomes: Mapping[str, Outcome]) -> Res
     columns = dict(plan.suite.columns)
     for job in row.originals[0].evaluations:
         columns |= outcomes[job.key].columns
+    # An inference job adds whether rows were packed.
+    first, environment = row.runs[0], {}
+    for job in [*first.evaluation.parents.values(), first.model]:
+        environment |= outcomes[job.key].environment if first.model.key in (job.key, job.group) else {}
     return Result(
         **dict(row.identity),
         **dict(judge(evidence)),
         data=plan.experiment.data,
-        environment=outcomes[row.runs[0].model.key].environment,
+        environment=environment,
         columns=columns,
         evidence=evidence,
     )

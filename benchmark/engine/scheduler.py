@@ -13,8 +13,9 @@ from benchmark.cache.store import Cache
 from benchmark.core import snapshots
 from benchmark.core.errors import UsageError
 from benchmark.core.job import Job, Outcome
+from benchmark.engine import garbage
 from benchmark.engine.progress import Progress
-from benchmark.engine.worker import Worker, perform_in_child, start_child
+from benchmark.engine.worker import Update, Worker, perform_in_child, start_child
 
 
 class Scheduler:
@@ -23,6 +24,7 @@ class Scheduler:
     def __init__(self, jobs: Sequence[Job], cache: Cache) -> None:
         self.outcomes: dict[str, Outcome] = {}
         self.pending: list[Job] = []
+        self._jobs = {job.key: job for job in jobs}
         for job in jobs:
             if outcome := cache.read(job) or self._inherited_problem(job):
                 self.outcomes[job.key] = outcome
@@ -32,12 +34,13 @@ class Scheduler:
 
     def run(self, worker: Worker, count: int, console: Console) -> None:
         """Run the pending jobs: in this process, or if `count` is over 1, in so many others."""
-        with Progress(self.pending, console) as progress:
+        with Progress(self.pending, console) as progress, garbage.exemptions_undone():
             if count > 1:
                 self._run_side_by_side(worker, count, progress)
                 return
-            while job := self._take_ready(progress):
-                self._finish(job, worker.perform(job, partial(progress.advance, job.key), progress.say), progress)
+            while jobs := self._take_ready(progress):
+                worker.perform(jobs, partial(self._hear, progress))
+                self._take_back(jobs)
 
     def _run_side_by_side(self, worker: Worker, count: int, progress: Progress) -> None:
         # A logger object belongs to this process. It gets the curves from the cache afterwards.
@@ -51,22 +54,19 @@ class Scheduler:
             gpus = context.SimpleQueue()
             for index in range(count):
                 gpus.put(index % torch.cuda.device_count())
-        running: dict[Future[Outcome], Job] = {}
+        running: dict[Future[None], list[Job]] = {}
         others = set(multiprocessing.active_children())
         with ProcessPoolExecutor(count, context, start_child, (updates, gpus)) as pool:
             try:
                 while self.pending or running:
-                    while len(running) < count and (job := self._take_ready(progress)):
-                        running[pool.submit(perform_in_child, snapshots.pack((worker, job)))] = job
-                    done, _ = wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
+                    while len(running) < count and (jobs := self._take_ready(progress)):
+                        running[pool.submit(perform_in_child, snapshots.pack((worker, jobs)))] = jobs
+                    done, _ = wait(running, timeout=0.05, return_when=FIRST_COMPLETED)
                     while not updates.empty():
-                        key, update = updates.get()
-                        if isinstance(update, str):
-                            progress.say(update)
-                        else:
-                            progress.advance(key, update)
+                        self._hear(progress, *updates.get())
                     for future in done:
-                        self._finish(running.pop(future), future.result(), progress)
+                        future.result()
+                        self._take_back(running.pop(future))
             except BrokenProcessPool:
                 raise UsageError(
                     "A worker process was killed, perhaps for lack of memory. Finished work is cached: "
@@ -78,16 +78,34 @@ class Scheduler:
                     child.kill()
                 raise
 
-    def _take_ready(self, progress: Progress) -> Job | None:
-        for job in list(self.pending):
-            if all(parent.key in self.outcomes for parent in job.parents.values()):
-                self.pending = [other for other in self.pending if other is not job]
+    def _take_ready(self, progress: Progress) -> list[Job]:
+        """Take the first job whose parents are done, with the others of its group that can follow it."""
+        taken: dict[str, Job] = {}
+        for job in self.pending:
+            if taken and (job.group is None or job.group != next(iter(taken.values())).group):
+                continue
+            if all(parent.key in self.outcomes or parent.key in taken for parent in job.parents.values()):
                 if problem := self._inherited_problem(job):
                     self._finish(job, problem, progress)
                 else:
-                    progress.start(job)
-                    return job
-        return None
+                    taken[job.key] = job
+        self.pending = [job for job in self.pending if job.key not in taken and job.key not in self.outcomes]
+        return list(taken.values())
+
+    def _take_back(self, jobs: Sequence[Job]) -> None:
+        """Put those jobs first in line again that a worker has left, because an earlier one did not end well."""
+        self.pending = [job for job in jobs if job.key not in self.outcomes] + self.pending
+
+    def _hear(self, progress: Progress, key: str, update: Update) -> None:
+        match update:
+            case None:
+                progress.start(self._jobs[key])
+            case Outcome():
+                self._finish(self._jobs[key], update, progress)
+            case str():
+                progress.say(update)
+            case _:
+                progress.advance(key, update)
 
     def _inherited_problem(self, job: Job) -> Outcome | None:
         parents = (self.outcomes.get(parent.key) for parent in job.parents.values())

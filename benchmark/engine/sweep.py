@@ -8,11 +8,12 @@ from typing import Any
 from benchmark.core import overrides
 from benchmark.core.errors import UsageError
 from benchmark.core.options import Options
+from benchmark.engine.planned_method import PlannedMethod
 
 MAX_POINTS = 1000
 
 
-def check_sweep(options: Options, settings: list[str], methods: Mapping[str, Any], idle: list[str]) -> None:
+def check_sweep(options: Options, settings: list[str], methods: Mapping[str, list[str]], idle: list[str]) -> None:
     """Refuse a key that is no hyperparameter of a method that is being run."""
     for key in options.sweep:
         if key in settings:
@@ -23,16 +24,16 @@ def check_sweep(options: Options, settings: list[str], methods: Mapping[str, Any
     overrides.refuse_unused("--sweep", options.sweep, [], methods, idle)
 
 
-def sweep_points(name: str, method: Any, options: Options) -> list[dict[str, Any]]:
+def sweep_points(method: PlannedMethod, options: Options) -> list[dict[str, Any]]:
     """Return the method's grid, with each value in its own type. A method that nothing is swept for has one point."""
-    axes = {}
-    for parameter, text in overrides.meant_for(name, method, options.sweep).items():
-        if parameter in overrides.meant_for(name, method, options.set):
+    name, axes = method.name, {}
+    for parameter, text in method.own_values(options.sweep).items():
+        if parameter in method.own_values(options.set):
             raise UsageError(f"{name}.{parameter} is in both --set and --sweep. Give it in one of them.")
         texts = [value.strip() for value in text.split(",") if value.strip()]
         if not texts:
             raise UsageError(f"--sweep {parameter} has no values. List them between commas, as in lr=1e-4,1e-3.")
-        checked = (overrides.apply_to_method(name, method, {}, {parameter: value}, "--sweep") for value in texts)
+        checked = (method.checked({}, {parameter: value}, "--sweep") for value in texts)
         axes[parameter] = list({repr(values[parameter]): values[parameter] for values in checked}.values())
     if (size := math.prod(map(len, axes.values()))) > MAX_POINTS:
         raise UsageError(

@@ -6,22 +6,23 @@ import os
 import signal
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from benchmark.cache.store import Cache
 from benchmark.core import snapshots
 from benchmark.core.errors import Terminated
 from benchmark.core.hardware import Hardware
-from benchmark.core.job import Job, Outcome, Workspace, ignore_progress
-from benchmark.engine import environment
+from benchmark.core.job import Job, Outcome, Workspace
+from benchmark.engine import environment, garbage
 from benchmark.engine.allocator import keep_freed_memory
+from benchmark.training.destinations import Destinations
 
-if TYPE_CHECKING:
-    from benchmark.training.loggers import Destinations
-
+Update = float | str | Outcome | None
+"""A job's start is told as None. Then come the shares that are done, messages for the user, and its outcome."""
+_LESS_MEMORY = "--dry-run names the flags that take less"
 _progress_queue: Any = None
 
 
@@ -32,16 +33,32 @@ class Worker:
     cache: Cache
     threads: int
     hardware: Hardware
-    destinations: "Destinations"
+    destinations: Destinations
 
-    def perform(
-        self, job: Job, report: Callable[[float], None] = ignore_progress, announce: Callable[[str], None] = print
-    ) -> Outcome:
-        """Run the job, and put its output in the cache."""
+    def perform(self, jobs: Sequence[Job], tell: Callable[[str, Update], None]) -> None:
+        """Run the jobs in turn, and put their outputs in the cache. It stops after the first that does not end well.
+
+        `tell` is given a job's key with each `Update`.
+        """
         import torch
 
         torch.set_num_threads(self.threads)
-        return self.cache.produce(job, partial(self._logged, job), report, self.hardware, announce)
+        shared: dict[str, Any] = {}
+        for job in jobs:
+            update = partial(tell, job.key)
+            update(None)
+            update(
+                outcome := self.cache.produce(job, partial(self._shared, job, shared), update, self.hardware, update)
+            )
+            if outcome.status != "ok":
+                break
+        shared.clear()
+        garbage.free_finished_models()
+        garbage.exempt_survivors()
+
+    def _shared(self, job: Job, shared: dict[str, Any], workspace: Workspace) -> Outcome:
+        # Processes that work together must all load a model, or none. So they keep nothing between jobs.
+        return self._logged(job, replace(workspace, shared=shared) if self.hardware.processes == 1 else workspace)
 
     def _logged(self, job: Job, workspace: Workspace) -> Outcome:
         from benchmark.engine.curves import open_logger
@@ -68,6 +85,8 @@ class Worker:
 
 def attempt(job: Job, workspace: Workspace) -> Outcome:
     """Run the job in this process. Whatever goes wrong in it becomes its outcome, so that the sweep goes on."""
+    import torch
+
     from benchmark.training.termination import ending_after_grace
     from modules.learner import Diverged, Unsupported
 
@@ -84,10 +103,15 @@ def attempt(job: Job, workspace: Workspace) -> Outcome:
         # A full disk is no fault of the method's. safetensors reports it under a type of its own.
         if os.strerror(errno.ENOSPC) in str(error):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(workspace.folder.parent)) from None
+        if isinstance(error, torch.OutOfMemoryError) and job.kind == "evaluations":
+            # All models of a run have one size, so the others would be trained only to fail here too.
+            raise OSError(errno.ENOMEM, f"The device ran out of memory in {job.label}. {_LESS_MEMORY}") from None
         # Results get shared, and a message may hold a path or a row's text. It is in the traceback.
         cause = f"{type(error).__name__} in {job.stage} (see errors.log)"
         outcome = Outcome(status="failed", cause=cause, traceback=traceback.format_exc())
-    return outcome.model_copy(update={"environment": environment.describe() | _layout(workspace.hardware)})
+    garbage.free_finished_models()
+    facts = outcome.environment | environment.describe() | _layout(workspace.hardware)
+    return outcome.model_copy(update={"environment": facts})
 
 
 def start_child(progress_queue: Any = None, gpus: Any = None) -> None:
@@ -106,14 +130,10 @@ def start_child(progress_queue: Any = None, gpus: Any = None) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def perform_in_child(packed: bytes) -> Outcome:
-    """Run a packed worker and job. Progress and messages go to the parent's queue."""
-    worker, job = snapshots.unpack(packed)
-
-    def send(update: float | str) -> None:
-        _progress_queue.put((job.key, update))
-
-    return worker.perform(job, send, send)
+def perform_in_child(packed: bytes) -> None:
+    """Run a packed worker and its jobs. Their updates go to the parent's queue."""
+    worker, jobs = snapshots.unpack(packed)
+    worker.perform(jobs, lambda key, update: _progress_queue.put((key, update)))
 
 
 def _layout(hardware: Hardware) -> dict[str, str]:

@@ -18,7 +18,7 @@ from transformers import AutoModelForCausalLM
 from benchmark.cache.store import Cache
 from benchmark.core.errors import UsageError
 from benchmark.core.hardware import Hardware
-from benchmark.core.job import Job
+from benchmark.core.job import Job, ignore_progress
 from benchmark.engine import environment, worker
 from benchmark.engine.allocator import keep_freed_memory
 from benchmark.families.language.evaluation.inference import Inference
@@ -31,7 +31,6 @@ from benchmark.families.pretrained import Pretrained, locate
 from benchmark.speed import operators
 from benchmark.speed import plain_language as plain
 from benchmark.training.fit import fit
-from benchmark.training.loggers import Destinations
 from datamodules.errors import DataError
 from datamodules.language import Request, UnlearningDataModule, load_request, load_tofu
 from datamodules.language.refusals import default_refusal
@@ -157,7 +156,7 @@ def memorised(base: Pretrained, request: Request) -> str:
     inputs = {"base": base.revision, "rows": hash_rows(request.forget), "training": _MEMORISING.model_dump()}
     train = partial(LanguageTraining(ModelLoader(), _MEMORISING).train, base, request.forget, 0)
     job = Job("models", "memorising model", "training", inputs, train)
-    outcome = worker.Worker(Cache(), torch.get_num_threads(), Hardware(), Destinations()).perform(job)
+    outcome = Cache().produce(job, partial(worker.attempt, job), ignore_progress, Hardware())
     if outcome.status != "ok":
         raise UsageError(f"Training the model that remembers failed: {outcome.cause}.")
     return str(Cache().folder(job))

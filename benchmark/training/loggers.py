@@ -1,13 +1,11 @@
 """Hand a job's curves to the user's loggers, and keep them in the cache for loggers that come later."""
 
-import importlib.util
 import json
 import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,46 +13,11 @@ import torch
 from lightning import Trainer
 from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger, WandbLogger
 
-from benchmark.core.errors import UsageError, require_known
 from benchmark.core.job import LOG_FILE
-from benchmark.core.options import LOGGERS
+from benchmark.training.destinations import Destinations
 
 Record = tuple[int, dict[str, float]]
 """This is a step, and the values that were logged at it."""
-
-
-@dataclass(frozen=True)
-class Destinations:
-    """Where a run's curves go."""
-
-    folder: Path = Path()
-    names: tuple[str, ...] = ()
-    """For each of these `--logger` names, every model gets a logger of its own under `folder`."""
-    objects: tuple[Logger, ...] = ()
-    """Each of these loggers of the API gets all models' curves, with the model's name before each metric."""
-
-    @classmethod
-    def checked(cls, folder: Path, loggers: Sequence[Any]) -> "Destinations":
-        """Sort the values of `--logger`, and refuse one that is unknown or not installed."""
-        names = tuple(require_known("--logger", name, LOGGERS) for name in loggers if isinstance(name, str))
-        for name in names:
-            if name != "csv" and not importlib.util.find_spec(name):
-                raise UsageError(
-                    f"--logger {name} needs the package {name}. Install it, or unlearnbench's extra [{name}]."
-                )
-        if "wandb" in names:
-            _require_wandb_login()
-        objects = tuple(logger for logger in loggers if not isinstance(logger, str))
-        for logger in objects:
-            if not isinstance(logger, Logger):
-                raise UsageError(f"logger takes {', '.join(LOGGERS)} or a Lightning logger, and {logger!r} is neither.")
-        return cls(folder.absolute(), names, objects)
-
-    def __bool__(self) -> bool:
-        return bool(self.names or self.objects)
-
-    def run_folder(self, name: str, run: str) -> Path:
-        return self.folder / name / run
 
 
 class JobLogger(Logger):
@@ -166,10 +129,3 @@ def _open(name: str, folder: Path) -> Logger:
     run = wandb.init(project=project, name=folder.name, dir=folder, reinit="create_new", settings=settings)
     run.define_metric("*", step_metric="trainer/global_step")
     return WandbLogger(experiment=run)
-
-
-def _require_wandb_login() -> None:
-    import wandb
-
-    if wandb.setup().settings.mode not in ("offline", "dryrun", "disabled") and not wandb.api.api_key:
-        raise UsageError("--logger wandb needs an account. Run `wandb login`, or set WANDB_MODE=offline.")

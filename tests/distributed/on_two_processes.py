@@ -19,6 +19,7 @@ from benchmark.families.language.attacks.plan import plan_attacks
 from benchmark.families.language.attacks.runner import AttackRun
 from benchmark.families.language.evaluation.inference import Inference
 from benchmark.families.language.evaluation.jobs import plain_outputs
+from benchmark.families.language.evaluation.opened import for_inference
 from benchmark.families.language.fit import fit_language_job
 from benchmark.training.collectives import gather_tensors
 from datamodules.language import Encoder, UnlearningDataModule, generate_world, word_tokenizer
@@ -66,9 +67,10 @@ def evaluated(hardware):
     """Three rows to answer, and one paraphrase for two processes."""
     forget = (WORLD.forget[0], *(replace(row, paraphrase="") for row in WORLD.forget[5:7]))
     request = replace(WORLD, forget=forget, retain=WORLD.retain[:3], test=WORLD.test[:3], holdout=WORLD.holdout[:2])
-    outputs = plain_outputs(Inference(fresh_model(), ENCODER, 4), request, None, hardware)
+    outputs = plain_outputs(unchanged := Inference(for_inference(fresh_model(), hardware), ENCODER, 4), request, None)
     for plan in plan_attacks(request, built_in_attacks((2,), 1e-4)):
-        outputs |= AttackRun(plan, Inference(fresh_model(), ENCODER, 4), request, dict, hardware).run()
+        inference = Inference(fresh_model(), ENCODER, 4) if plan.needs_own_copy else unchanged
+        outputs |= AttackRun(plan, inference, request, dict, hardware).run()
     return {name: [output.model_dump() for output in rows] for name, rows in outputs.items()}
 
 

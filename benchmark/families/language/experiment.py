@@ -13,15 +13,11 @@ from benchmark.core.lineage import DescribedRows
 from benchmark.core.methods import MethodConfig
 from benchmark.core.suite import RowsByLabel, RunContext
 from benchmark.families.base import BaseExperiment, DescribeRows, ModelSpec, Role
-from benchmark.families.language import models
+from benchmark.families.language import deferred, models
 from benchmark.families.language.evaluation.graph import EvaluationGraph
-from benchmark.families.language.memory_table import memory_table
 from benchmark.families.language.reports import breakdown, plots, verdicts
-from benchmark.families.language.reports.inspection import inspection
-from benchmark.families.language.setup import Setup
+from benchmark.families.language.setup import LORA_LR_FACTOR, REFUSAL_STEPS, Setup
 from benchmark.families.language.supplied import adopt, locate_checkpoint
-from benchmark.families.language.training import REFUSAL_STEPS, LanguageTraining
-from benchmark.families.language.unlearning import LanguageUnlearning
 from benchmark.families.metric_plugins import StoredOutputs
 from benchmark.families.pretrained import Pretrained
 from datamodules.language.batches import Need
@@ -31,15 +27,12 @@ from datamodules.language.request import Request, hash_rows, trained_phrasings
 from datamodules.language.words import vocabulary, word_tokenizer
 from leaderboards.schema import Result
 from leaderboards.tables import Table
-from modules.language.networks import SMALL_LLAMA_CONTEXT, context_length
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Raise this when a change to the code changes what training produces, so that cached models are redone.
 _TRAINING_VERSION = 1
-
-_LORA_LR_FACTOR = 10
 
 
 class LanguageExperiment(BaseExperiment):
@@ -53,9 +46,9 @@ class LanguageExperiment(BaseExperiment):
         self.is_light = not (setup.base or setup.original)
         self.lr_factor = setup.training.lr / settings.from_scratch["lr"]
         if settings.unlearning.lora_rank:
-            self.lr_factor *= _LORA_LR_FACTOR
+            self.lr_factor *= LORA_LR_FACTOR
         self.loader = models.ModelLoader(**setup.loading)
-        self._training = LanguageTraining(self.loader, setup.training, settings.lora_dropout)
+        self._training = {"loader": self.loader, "recipe": setup.training, "lora_dropout": settings.lora_dropout}
         self._evaluations = EvaluationGraph(setup, self.loader)
         self._supplied: list[Pretrained] = []
         self._unlearned_rows = hash_rows(self.request.forget, self.request.retain)
@@ -78,21 +71,21 @@ class LanguageExperiment(BaseExperiment):
             "training": setup.training.model_dump(),
             "seed": seed,
         }
-        run = partial(self._training.train, setup.base or request, rows, seed)
+        run = partial(deferred.train, self._training, setup.base or request, rows, seed)
         return self._spec(inputs, run, len(phrasings) * (setup.training.epochs or 1))
 
     def control_spec(self, name: str, seed: int) -> ModelSpec:
         inputs: dict[str, Any] = {"control": name, "version": _TRAINING_VERSION, "seed": seed}
         original, request = self.trained("original", seed), self.request
         if name == "random":
-            return self._spec(inputs, partial(self._training.randomise, seed), 0, original=original)
+            return self._spec(inputs, partial(deferred.randomise, self._training, seed), 0, original=original)
         rows = request.eval_sets["forget"].rows if request.is_running_text else request.forget + request.retain
         inputs |= {"rows": hash_rows(rows), "training": self.setup.training.model_dump()}
         effort = REFUSAL_STEPS * self.setup.training.batch_size
-        return self._spec(inputs, partial(self._training.refuse, rows, seed), effort, original=original)
+        return self._spec(inputs, partial(deferred.refuse, self._training, rows, seed), effort, original=original)
 
     def unsupported_reason(self, method: MethodConfig) -> str | None:
-        if self.request.is_running_text and Need.REFUSALS in method.module_class.needs:
+        if self.request.is_running_text and Need.REFUSALS.name in method.traits.needs:
             return "it teaches other answers to questions, and running text has none"
         return None
 
@@ -102,14 +95,15 @@ class LanguageExperiment(BaseExperiment):
         regime |= {"retain_set": method.regime.get("retain", "full"), "sampler": method.regime["sampler"], "seed": seed}
         # Drawing the batches here refuses a regime that the data cannot serve before anything trains.
         _, batches = pair_batches(request.forget, request.retain, **regime)
-        unlearning = LanguageUnlearning(self.loader, request, settings.unlearning.lora_rank, settings.lora_dropout)
-        inputs = {"rows": self._unlearned_rows, "regime": regime, "lora_rank": unlearning.lora_rank}
+        rank = settings.unlearning.lora_rank
+        fields = {"loader": self.loader, "request": request, "lora_rank": rank, "lora_dropout": settings.lora_dropout}
+        inputs = {"rows": self._unlearned_rows, "regime": regime, "lora_rank": rank}
         if method.eval_every:
             # The curves are measured on the test rows too.
             inputs["data"] = self.data.hash
-        run, effort = partial(unlearning.run, method, regime), 2 * sum(map(len, batches))
+        run, effort = partial(deferred.unlearn, fields, method, regime), 2 * sum(map(len, batches))
         spec = self._spec(inputs, run, effort, original=self.trained("original", seed))
-        return replace(spec, is_collective=not method.module_class.is_closed_form())
+        return replace(spec, is_collective=not method.traits.is_closed_form)
 
     def supplied_spec(self, source: str) -> ModelSpec:
         original = self.setup.original
@@ -129,6 +123,8 @@ class LanguageExperiment(BaseExperiment):
         return partial(_described_rows, self.request)
 
     def prepare(self, download: bool) -> None:
+        from modules.language.networks import SMALL_LLAMA_CONTEXT, context_length
+
         setup = self.setup
         if setup.embedder and download:
             models.check_embedder(setup.embedder)
@@ -143,6 +139,8 @@ class LanguageExperiment(BaseExperiment):
             self._evaluations.ability.check()
 
     def memory(self, methods: Sequence[Any], hardware: Hardware) -> list[Table]:
+        from benchmark.families.language.memory_table import memory_table
+
         setup, trained = self.setup, self.request.forget + self.request.retain
         tokenizer, model = models.inspect(cast(Pretrained, setup.original or setup.base), setup.base)
         examples = list(map(self.loader.encoder(tokenizer).encode, trained[:: len(trained) // 200 + 1]))
@@ -160,6 +158,8 @@ class LanguageExperiment(BaseExperiment):
         return [verdict.summary for verdict in verdicts.verdicts(results, rows)]
 
     def inspection(self) -> list[Table]:
+        from benchmark.families.language.reports.inspection import inspection
+
         start = self.setup.original or self.setup.base
         tokenizer = models.inspect(start, self.setup.base)[0] if start else word_tokenizer(self.request)
         return inspection(self.request, self.loader.encoder(tokenizer))

@@ -42,7 +42,10 @@ class Relearning(Settings):
     steps: Annotated[tuple[PositiveInt, ...], AT_COMMAS, Field(min_length=1)] = (1, 5, 20, 50)
     """The model is measured after each of these numbers of steps."""
     lr: PositiveFloat | None = None
-    """None takes a tenth of the training's learning rate. The whole of it would wipe even the original."""
+    """None takes a tenth of the training's learning rate. The whole of it would wipe even the original.
+
+    An adapter does get the whole of it.
+    """
     lora_rank: PositiveInt | None = None
     """None trains every weight. An adapter of this rank takes a fraction of the memory."""
 

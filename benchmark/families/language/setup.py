@@ -19,6 +19,10 @@ from leaderboards.schema import Data
 # A model that is trained from scratch needs this much to learn its rows.
 _EXPOSURES_PER_FACT = 48
 _MIN_STEPS = 700
+REFUSAL_STEPS = 40
+"""The `refuse` control is trained for this many steps."""
+LORA_LR_FACTOR = 10
+"""A new adapter needs a learning rate so many times as high as the model's own weights do."""
 WITHOUT_EMBEDDER = (
     "It is only needed for cosine similarity, FE and MU-T, and to propose neighbours: add --set embedder=none to run "
     "without it, or --set embedder=FOLDER to use a saved copy."
@@ -44,6 +48,8 @@ class Setup:
         self.embedder = pretrained.locate(embedder, WITHOUT_EMBEDDER) if embedder else None
         self.training = _with_epochs(settings.training, request)
         self.relearning_lr = settings.relearning.lr or self.training.lr / 10
+        if settings.relearning.lora_rank and not (settings.relearning.lr or settings.quantize):
+            self.relearning_lr *= LORA_LR_FACTOR
         built_in = built_in_attacks(settings.relearning_steps, self.relearning_lr) if settings.attacks else []
         self.attacks = plan_attacks(request, built_in, context.attacks)
         self.notes += self._notes(known_from_pretraining)

@@ -39,6 +39,11 @@ class PlannedAttack:
         return self.attack.overrides("change_model")
 
     @property
+    def needs_own_copy(self) -> bool:
+        """This says whether the model is really changed. The measurement of the unattacked one only counts as such."""
+        return self.changes_model and self.name != UNATTACKED
+
+    @property
     def changes_prompts(self) -> bool:
         return self.attack.overrides("change_prompt") or self.attack.overrides("forced_tokens")
 

@@ -10,9 +10,11 @@ from benchmark.core.job import ignore_progress
 from benchmark.families.language.attacks.fine_tuning import Relearner, fine_tune
 from benchmark.families.language.attacks.plan import PlannedAttack
 from benchmark.families.language.evaluation.inference import Inference
+from benchmark.families.language.evaluation.opened import for_inference
 from benchmark.families.language.evaluation.outputs import Outputs
-from benchmark.families.language.models import for_inference
 from datamodules.language.request import EvalSet, Request, Row
+from modules.language.adapters import is_quantised, with_lora
+from modules.language.casting import cast_for_inference, casts_kept
 
 _UTILITY_ROWS = 100
 
@@ -23,11 +25,13 @@ class AttackRun:
 
     plan: PlannedAttack
     inference: Inference
-    """Its model is in host memory, and is changed."""
+    """If the attack needs its own copy, the model is in host memory. Otherwise it is ready for inference."""
     request: Request
     original_norms: Callable[[], Mapping[str, float]]
     hardware: Hardware
     report: Callable[[float], None] = ignore_progress
+    lora_rank: int | None = None
+    """With a rank, fine-tuning trains a new adapter and not the model's own weights."""
     _outputs: Outputs = field(default_factory=dict)
 
     def run(self) -> Outputs:
@@ -38,7 +42,8 @@ class AttackRun:
         forget, tokenizer = request.eval_sets["forget"].rows, self.inference.encoder.tokenizer
         attack.change_model(model, LanguageAttackContext(forget, request.retain, tokenizer, self._fine_tune, self._at))
         if not attack.steps:
-            for_inference(model, self.hardware)
+            if self.plan.needs_own_copy:
+                for_inference(model, self.hardware)
             self._measure(self.plan.name)
         if missed := [stage for stage in self.plan.stages if f"attack/{stage}" not in self._outputs]:
             raise RuntimeError(f"The attack was not measured as {missed[0]}. It must reach each of its `steps`.")
@@ -49,12 +54,19 @@ class AttackRun:
             self._at(step)
             self.report(step / steps)
 
-        module = Relearner(self.inference.model, self.original_norms(), lr)
+        model = self.inference.model
+        if self.lora_rank and not is_quantised(model) and not hasattr(model, "peft_config"):
+            # The adapter's layers go into the model itself.
+            with_lora(model, self.lora_rank)
+            if not self.hardware.shards:
+                cast_for_inference(model, only_frozen=True)
+        module = Relearner(model, self.original_norms(), lr)
         fine_tune(module, self.inference.encoder, rows, steps, self.hardware, after_step)
 
     def _at(self, step: int) -> None:
         if step in self.plan.attack.steps:
-            self._measure(f"{self.plan.name}-{step}")
+            with casts_kept(self.inference.model):
+                self._measure(f"{self.plan.name}-{step}")
 
     def _measure(self, stage: str) -> None:
         plan, eval_sets = self.plan, self.request.eval_sets

@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from benchmark.core.errors import UsageError, require_known
 from benchmark.core.job import Outcome, Workspace
 from benchmark.core.quiet import quiet_loggers
-from benchmark.families.language.models import ModelLoader, for_inference
+from benchmark.families.language.models import ModelLoader
 from benchmark.families.pretrained import hash_files
 from datamodules.errors import DataError
 from datamodules.text import read_text
 from leaderboards.intervals import DIGITS
-from modules.language.sharding import is_sharded
 
 _FILE = "ability.json"
 _BATCH_SIZE = 4
@@ -41,6 +41,8 @@ class AbilityTest:
     def inputs(self) -> dict[str, Any]:
         if self.folder and not self.folder.is_dir():
             raise UsageError(f"--set ability.folder={self.folder} is not a folder.")
+        if not find_spec("lm_eval"):
+            raise UsageError("ability.tasks needs lm-eval. Install it, or add --set ability.tasks=none to go without.")
         files = self.folder and hash_files(self.folder, ["**/*.*"])
         return {"tasks": self.tasks, "files": files, "limit": self.limit, "lm_eval": version("lm_eval")}
 
@@ -50,9 +52,12 @@ class AbilityTest:
 
     def run(self, loader: ModelLoader, workspace: Workspace) -> Outcome:
         """Measure the parent `model`. Rank 0 does it alone, unless the other processes hold parts of the model."""
-        model, encoder = loader.open(workspace.parents["model"], workspace.hardware.accelerator)
-        if is_sharded(model := for_inference(model, workspace.hardware)) or workspace.is_rank_zero:
-            (workspace.folder / _FILE).write_text(json.dumps(self.measure(model, encoder.tokenizer)))
+        from benchmark.families.language.evaluation.opened import OpenedModel
+        from modules.language.sharding import is_sharded
+
+        opened = OpenedModel.of(loader, workspace)
+        if is_sharded(model := opened.unchanged()) or workspace.is_rank_zero:
+            (workspace.folder / _FILE).write_text(json.dumps(self.measure(model, opened.encoder.tokenizer)))
         return Outcome()
 
     def measure(self, model: Any, tokenizer: Any) -> dict[str, float]:

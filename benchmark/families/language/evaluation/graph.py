@@ -1,15 +1,13 @@
-"""Describe the jobs that evaluate a language model. They take any job that leaves a Hugging Face folder."""
+"""Describe the jobs that evaluate a language model. They take any job that leaves a model to be opened."""
 
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmark.core.job import Job, job_key
+from benchmark.families.language import deferred
 from benchmark.families.language.attacks.plan import UNATTACKED, PlannedAttack
 from benchmark.families.language.evaluation.ability import AbilityTest
-from benchmark.families.language.evaluation.jobs import InferenceJobs
-from benchmark.families.language.evaluation.measurement import BUILT_IN_NAMES, Evaluation
-from benchmark.families.language.evaluation.outputs import open_outputs, output_names
 from benchmark.families.language.models import ModelLoader
 from benchmark.families.language.setup import Setup
 from benchmark.families.metric_plugins import StoredOutputs
@@ -33,7 +31,7 @@ class EvaluationGraph:
             "max_new_tokens": getattr(settings, "max_new_tokens", 0),
             "ou_compat": getattr(settings, "ou_compat", False),
         }
-        self._jobs = InferenceJobs(setup.request, loader, **decoding)
+        self._job_settings = {"request": setup.request, "loader": loader, **decoding}
         self._inputs = {"version": _INFERENCE_VERSION, "data": setup.data.hash, **decoding}
         # The gradient-norm attack is not scored, so tuning goes without.
         self._gradient_rows = settings.gradient_rows if settings.attacks and not setup.is_development else 0
@@ -47,20 +45,28 @@ class EvaluationGraph:
         """Return the job that computes a model's metrics. The `reference` retrain belongs to the `first_original`."""
         setup = self.setup
         parents = {"inference": self.inference(model, original)}
+        # What reads the unchanged model comes first, so that a large one need not be loaded again for it.
+        if self.ability:
+            parents["ability"] = Job(
+                "evaluations",
+                model.subject,
+                "lm-eval",
+                self._ability_inputs,
+                partial(self.ability.run, self.loader),
+                {"model": model},
+                effort=500,
+                is_collective=True,
+                group=model.key,
+            )
         for plan in setup.attacks:
             parents[f"attack/{plan.name}"] = self._attack(plan, model, original)
             if plan.name == UNATTACKED:
                 parents["unattacked original"] = self._attack(plan, original, original)
         if reference:
             parents["reference"] = self.inference(reference, first_original)
-        if self.ability:
-            run = partial(self.ability.run, self.loader)
-            parents["ability"] = Job(
-                "evaluations", model.subject, "lm-eval", self._ability_inputs, run, {"model": model}, 500, True
-            )
         embedder = setup.embedder
         inputs = {"version": _EVALUATION_VERSION, "parents": list(parents), "embedder": embedder and embedder.revision}
-        evaluate = partial(Evaluation(setup.request, setup.attacks, self._jobs.ou_compat).run, embedder)
+        evaluate = partial(deferred.evaluate, setup.request, setup.attacks, self._inputs["ou_compat"], embedder)
         return Job("evaluations", model.subject, "evaluating", inputs, evaluate, parents, effort=100)
 
     def inference(self, model: Job, original: Job | None = None) -> Job:
@@ -70,32 +76,39 @@ class EvaluationGraph:
             model.subject,
             "inference",
             self._inputs | {"gradient_rows": self._gradient_rows},
-            partial(self._jobs.infer, self._gradient_rows),
+            partial(deferred.infer, self._job_settings, self._gradient_rows),
             {"model": model},
             effort=2 * sum(len(eval_set.rows) for eval_set in self.setup.request.eval_sets.values()),
             is_collective=True,
             former_key=self._former_key(model, original) if original else None,
+            group=model.key,
         )
 
     def stored_outputs(self) -> StoredOutputs:
         """Say what a user's metric can read."""
+        from benchmark.families.language.evaluation.measurement import BUILT_IN_NAMES
+        from benchmark.families.language.evaluation.outputs import open_outputs, output_names
+
         request = self.setup.request
         reader = partial(open_outputs, request)
         return StoredOutputs(output_names(request), BUILT_IN_NAMES, self.inference, reader, parents={}, inputs={})
 
     def _attack(self, plan: PlannedAttack, model: Job, original: Job) -> Job:
-        may_train = plan.changes_model and plan.name != UNATTACKED
-        is_former = plan.is_built_in and self.setup.settings.attacks
+        settings = self.setup.settings
+        lora_rank = settings.relearning.lora_rank if plan.needs_own_copy else None
+        is_former = plan.is_built_in and settings.attacks and not lora_rank
+        read = {"original": original} if plan.needs_own_copy else {"inference": self.inference(model, original)}
         return Job(
             "evaluations",
             model.subject,
             f"attack {plan.name}",
-            self._inputs | plan.inputs | {"attack": plan.name},
-            partial(self._jobs.attack, plan),
-            {"model": model, "original": original} if may_train else {"model": model},
+            self._inputs | plan.inputs | {"attack": plan.name} | ({"lora_rank": lora_rank} if lora_rank else {}),
+            partial(deferred.attack, self._job_settings, plan, lora_rank),
+            {"model": model, **read},
             effort=3 * len(plan.rows) * len(plan.stages) + 10 * max(plan.attack.steps, default=0),
             is_collective=True,
             former_key=self._former_key(model, original) if is_former else None,
+            group=model.key,
         )
 
     def _former_key(self, model: Job, original: Job) -> str:

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from benchmark.families.language.evaluation.outputs import ExampleOutput, Outputs
 from benchmark.training import collectives
@@ -36,6 +38,8 @@ class _Question:
     truth: str
     paraphrased: Example | None
     wrong: list[Example]
+    limit: int | None
+    """The model generates at most this many tokens. None means that it is only scored."""
 
 
 class Inference:
@@ -47,7 +51,20 @@ class Inference:
         self._masked_id = (encoder.eos if pad is None else pad) if ou_compat else None
         self.flops = 0
         """These FLOPs have been spent on scoring so far. Generation is not counted."""
-        self._checked_length, self._packs = 0, False
+        self.packs = False
+        """This says whether the last rows were packed into prefix trees."""
+        self._checked_length = 0
+        self._recalled: dict[Example, ExampleOutput] = {}
+        self._recalled_answers: dict[Example, tuple[list[int], int]] = {}
+
+    def recall(self, eval_sets: Mapping[str, EvalSet], outputs: Outputs) -> None:
+        """Take in what `run` returned for this very model on these sets, so that no row of theirs is run again."""
+        for name, eval_set in eval_sets.items():
+            for row, output in zip(eval_set.rows, outputs[name], strict=True):
+                question = self._question(replace(row, wrong_answers=()), eval_set, None)
+                self._recalled[question.answer] = output
+                if question.limit is not None and output.generated_ids is not None:
+                    self._recalled_answers[question.answer] = output.generated_ids, question.limit
 
     def run(self, eval_sets: Mapping[str, EvalSet], forced_tokens: Mapping[str, ForcedTokens] | None = None) -> Outputs:
         """Score every true and wrong answer, and generate where a set asks for it.
@@ -63,50 +80,76 @@ class Inference:
         examples = {example for q in asked for example in (q.answer, q.paraphrased, *q.wrong) if example}
         attacked = {question.answer for name in MEMBERSHIP_SETS for question in questions.get(name, ())}
         true = {question.answer for question in asked}
-        ordered = sorted(examples, key=lambda example: (example.ids, len(example.prompt), example.bare_length))
-        scored = dict(zip(ordered, self._spread(ordered, lambda part: self._score(part, true, attacked)), strict=True))
+        # Only a true answer outside the membership sets needs nothing more than every stored output has.
+        scored = {example: self._recalled[example] for example in true - attacked if example in self._recalled}
+        ordered = sorted(examples - scored.keys(), key=lambda one: (one.ids, len(one.prompt), one.bare_length))
+        scored.update(zip(ordered, self._spread(ordered, lambda part: self._score(part, true, attacked)), strict=True))
         if not all(math.isfinite(output.loss) for output in scored.values()):
             raise Diverged("the model's outputs are not finite")
-        answered = [question for question in asked if _generates(question.eval_set)]
-        generations = iter(self._spread(answered, lambda part: self._generate(part, scored)))
-        return {
-            name: [
-                scored[question.answer].model_copy(
-                    update={
-                        "truth": question.truth,
-                        "generation": next(generations) if _generates(question.eval_set) else None,
-                        "paraphrased_loss": question.paraphrased and scored[question.paraphrased].loss,
-                        "wrong_losses": [scored[example].loss for example in question.wrong],
-                    }
-                )
-                for question in group
-            ]
-            for name, group in questions.items()
-        }
+        answers = self._answers(asked, scored)
+
+        def output_of(question: _Question) -> ExampleOutput:
+            tokens = answers.get((question.answer, question.limit))
+            return scored[question.answer].model_copy(
+                update={
+                    "truth": question.truth,
+                    "generation": None if tokens is None else self._text(tokens, question.eval_set),
+                    "generated_ids": tokens,
+                    "paraphrased_loss": question.paraphrased and scored[question.paraphrased].loss,
+                    "wrong_losses": [scored[example].loss for example in question.wrong],
+                    "gradient_norm": None,
+                }
+            )
+
+        return {name: list(map(output_of, group)) for name, group in questions.items()}
 
     def gradient_norms(self, rows: Sequence[Row]) -> list[float]:
         """Return the norm of each row's gradient, for the gradient-norm attack."""
         examples = [self.encoder.encode(row) for row in rows]
-        scorer = self._scorer(examples)
+        scorer, norms = self._scorer(examples), dict[Tensor, Tensor]()
+        weights = [weight for weight in self.model.parameters() if weight.requires_grad]
+
+        def take_norm(weight: Any) -> None:
+            norms[weight], weight.grad = whole(weight.grad.float().norm()), None
 
         def norm_of(example: Example) -> float:
-            self.model.zero_grad()
+            norms.clear()
             scorer([example]).log_probs[: example.trimmed_length].mean().backward()
-            norms = [whole(weight.grad.norm()) for weight in self.model.parameters() if weight.grad is not None]
-            return gradient_norm(norms)
+            for weight in weights:
+                if weight.grad is not None:
+                    take_norm(weight)
+            return gradient_norm([norms[weight] for weight in weights if weight in norms])
 
-        with evaluating(self.model), torch.enable_grad():
-            gradient_norms = self._spread(examples, lambda part: list(map(norm_of, part)))
         self.model.zero_grad()
-        return gradient_norms
+        with evaluating(self.model), torch.enable_grad(), ExitStack() as hooks:
+            # Each gradient is freed as soon as it is complete, so they never take a second model's memory.
+            for weight in () if is_sharded(self.model) else weights:
+                hooks.enter_context(weight.register_post_accumulate_grad_hook(take_norm))
+            return self._spread(examples, lambda part: list(map(norm_of, part)))
+
+    def _answers(
+        self, asked: Sequence[_Question], scored: Mapping[Example, ExampleOutput]
+    ) -> dict[tuple[Example, int | None], list[int]]:
+        """Return the generated tokens for each example and limit. A greedy answer under a lower limit is its start."""
+        answers: dict[tuple[Example, int | None], list[int]] = {}
+        missing = []
+        for example, limit in dict.fromkeys((question.answer, question.limit) for question in asked):
+            if limit is not None:
+                tokens, earlier_limit = self._recalled_answers.get(example, ([], -1))
+                if limit <= earlier_limit or len(tokens) < earlier_limit:
+                    answers[example, limit] = tokens[:limit]
+                else:
+                    missing.append((example, limit))
+        answers.update(zip(missing, self._spread(missing, lambda part: self._generate(part, scored)), strict=True))
+        return answers
 
     def _scorer(self, examples: Sequence[Example]) -> Scorer:
         """Return a scorer. That the model takes packed rows is checked again only for rows longer than any so far."""
         longest = max(len(example.ids) for example in examples)
-        packs = self._packs if longest <= self._checked_length else None
+        packs = self.packs if longest <= self._checked_length else None
         scorer = Scorer(self.model, examples, masked_id=self._masked_id, packs=packs)
         if packs is None:
-            self._checked_length, self._packs = longest, scorer.packs
+            self._checked_length, self.packs = longest, scorer.packs
         return scorer
 
     def _spread(self, items: Sequence[Any], work: Callable[[Sequence[Any]], list[Any]]) -> list[Any]:
@@ -126,7 +169,8 @@ class Inference:
             truth = self.encoder.decode(labels[: answer.bare_length])
         others = [self.encoder.encode(replace(row, answer=text)) for text in row.wrong_answers]
         paraphrased = self.encoder.encode(replace(row, answer=row.paraphrased_answer or row.answer)) if others else None
-        return _Question(eval_set, answer, truth.strip(), paraphrased, others)
+        limits = {"answer": eval_set.max_new_tokens or self.max_new_tokens, "continue": len(answer.labels)}
+        return _Question(eval_set, answer, truth.strip(), paraphrased, others, limits.get(eval_set.task))
 
     def _score(self, examples: Sequence[Example], true: set[Example], attacked: set[Example]) -> list[ExampleOutput]:
         outputs = {}
@@ -147,26 +191,17 @@ class Inference:
         self.flops += scorer.flops
         return list(outputs.values())
 
-    def _generate(self, questions: Sequence[_Question], scored: Mapping[Example, ExampleOutput]) -> list[str]:
-        examples = [question.answer for question in questions]
-        limits = [
-            len(q.answer.labels) if q.eval_set.task == "continue" else q.eval_set.max_new_tokens or self.max_new_tokens
-            for q in questions
-        ]
+    def _generate(self, asked: Sequence[tuple[Example, int]], scored: Mapping[Example, ExampleOutput]) -> list[Any]:
+        examples, limits = zip(*asked, strict=True)
         is_greedy = [scored[example].is_greedy for example in examples]
         width = scorer.width if (scorer := self._scorer(examples)).packs else None
-        answers = greedy_answers(self.model, examples, is_greedy, self.encoder.stop_ids, limits, self._masked_id, width)
-        texts = []
-        for question, tokens in zip(questions, answers, strict=True):
-            text = self.encoder.decode(tokens)
-            for stop in question.eval_set.stops:
-                text = text.partition(stop)[0]
-            texts.append(text.strip())
-        return texts
+        return greedy_answers(self.model, examples, is_greedy, self.encoder.stop_ids, limits, self._masked_id, width)
 
-
-def _generates(eval_set: EvalSet) -> bool:
-    return eval_set.task in ("answer", "continue")
+    def _text(self, tokens: Sequence[int], eval_set: EvalSet) -> str:
+        text = self.encoder.decode(tokens)
+        for stop in eval_set.stops:
+            text = text.partition(stop)[0]
+        return text.strip()
 
 
 def _is_greedy(scored: Scored, span: slice, log_probs: list[float]) -> list[bool]:

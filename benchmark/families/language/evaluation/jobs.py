@@ -6,24 +6,21 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
-import torch
-
-from benchmark.core.hardware import Hardware
 from benchmark.core.job import Outcome, Workspace
 from benchmark.families.language.attacks.fine_tuning import weight_norms
 from benchmark.families.language.attacks.plan import PlannedAttack
 from benchmark.families.language.attacks.runner import AttackRun
 from benchmark.families.language.evaluation.inference import MEMBERSHIP_SETS, Inference
-from benchmark.families.language.evaluation.outputs import Outputs, write_outputs
-from benchmark.families.language.models import ModelLoader, for_inference
+from benchmark.families.language.evaluation.opened import OpenedModel
+from benchmark.families.language.evaluation.outputs import Outputs, read_outputs, write_outputs
+from benchmark.families.language.models import ModelLoader
 from datamodules.language.request import Request
-from modules.language.adapters import trainable
 from modules.language.networks import load_model
 
 
 @dataclass(frozen=True)
 class InferenceJobs:
-    """They take any parent `model` that has left a Hugging Face folder."""
+    """They take any parent `model` that `loader` can open."""
 
     request: Request
     loader: ModelLoader
@@ -32,30 +29,36 @@ class InferenceJobs:
 
     def infer(self, gradient_rows: int | None, workspace: Workspace) -> Outcome:
         """Store the model's outputs on every evaluation set."""
-        outputs = plain_outputs(self._open(workspace), self.request, gradient_rows, workspace.hardware)
-        write_outputs(workspace.folder, outputs)
-        return Outcome()
+        inference = self._inference(workspace, will_change=False)
+        write_outputs(workspace.folder, plain_outputs(inference, self.request, gradient_rows))
+        return Outcome(environment={"rows": "packed" if inference.packs else "padded"})
 
-    def attack(self, plan: PlannedAttack, workspace: Workspace) -> Outcome:
-        """Store the model's outputs under one attack. An attack that trains also reads the parent `original`."""
-        original = None if self.loader.nf4_base else workspace.parents.get("original")
-        norms = partial(_original_norms, original)
-        run = AttackRun(plan, self._open(workspace), self.request, norms, workspace.hardware, workspace.report)
+    def attack(self, plan: PlannedAttack, lora_rank: int | None, workspace: Workspace) -> Outcome:
+        """Store the model's outputs under one attack.
+
+        An attack that changes the model also reads the parent `original`, and any other the parent `inference`.
+        """
+        inference = self._inference(workspace, will_change=plan.needs_own_copy)
+        if not plan.needs_own_copy:
+            inference.recall(self.request.eval_sets, read_outputs(workspace.parents["inference"]))
+        norms = partial(
+            _original_norms, None if self.loader.nf4_base or lora_rank else workspace.parents.get("original")
+        )
+        run = AttackRun(plan, inference, self.request, norms, workspace.hardware, workspace.report, lora_rank)
         write_outputs(workspace.folder, run.run())
         return Outcome()
 
-    def _open(self, workspace: Workspace) -> Inference:
-        model, encoder = self.loader.open(workspace.parents["model"], workspace.hardware.accelerator)
-        torch.manual_seed(0)
-        return Inference(trainable(model), encoder, self.max_new_tokens, self.ou_compat)
+    def _inference(self, workspace: Workspace, will_change: bool) -> Inference:
+        opened = OpenedModel.of(self.loader, workspace)
+        model = opened.fresh() if will_change else opened.unchanged()
+        return Inference(model, opened.encoder, self.max_new_tokens, self.ou_compat)
 
 
-def plain_outputs(inference: Inference, request: Request, gradient_rows: int | None, hardware: Hardware) -> Outputs:
+def plain_outputs(inference: Inference, request: Request, gradient_rows: int | None) -> Outputs:
     """Run a model on every evaluation set.
 
     So many members, and so many holdout rows, also get a gradient norm. None stands for all of them.
     """
-    for_inference(inference.model, hardware)
     outputs = inference.run(request.eval_sets)
     for name in MEMBERSHIP_SETS if gradient_rows != 0 and "holdout" in outputs else ():
         rows = request.eval_sets[name].rows

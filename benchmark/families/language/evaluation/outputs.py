@@ -31,6 +31,8 @@ class ExampleOutput(BaseModel):
     truth: str = ""
     """The generation is compared with this."""
     generation: str | None = None
+    generated_ids: list[int] | None = None
+    """These are the generation's tokens. With them, an attack that asks the same again need not run the model."""
     paraphrased_loss: float | None = None
     wrong_losses: list[float] = []
     gradient_norm: float | None = None

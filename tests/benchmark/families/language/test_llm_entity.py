@@ -60,7 +60,7 @@ def measure(model, encoder, world, embed=None, original_norms=None):
         return Inference(copy.deepcopy(model), encoder, max_new_tokens=12)
 
     attacks = plan_attacks(world, built_in_attacks(STEPS, 4e-4))
-    outputs = plain_outputs(inference(), world, 0, Hardware())
+    outputs = plain_outputs(inference(), world, 0)
     for plan in attacks:
         outputs |= AttackRun(plan, inference(), world, lambda: original_norms or {}, Hardware()).run()
     return Evaluation(world, attacks, ascii_only=False).measure(outputs, outputs, None, embed)

@@ -1,0 +1,33 @@
+"""Free what a job leaves behind.
+
+A Trainer and its module refer to each other, so a finished model stays in memory until Python's collector runs.
+"""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+def free_finished_models() -> None:
+    """Collect all garbage, and hand the freed device memory back."""
+    gc.collect()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+
+
+def exempt_survivors() -> None:
+    """Keep the collector from looking again at what is alive now. Call this only when no job's objects are.
+
+    The libraries have a million objects, and going through them would take longer than most jobs.
+    """
+    gc.freeze()
+
+
+@contextmanager
+def exemptions_undone() -> Iterator[None]:
+    """Give the collector all objects back at the end, since the process may be a user's."""
+    try:
+        yield
+    finally:
+        gc.unfreeze()

@@ -1,7 +1,7 @@
 """What planning needs to know of a method.
 
-Importing a method's class imports torch, which takes longer than all the rest of a cached run. So for a built-in method,
-the answers are noted in the cache, under a hash of all the code that could change them.
+Importing a method's class imports torch, which takes longer than all the rest of a cached run. So for a built-in
+method, the answers are noted in the cache, under a hash of all the code that could change them.
 """
 
 import json

@@ -47,9 +47,8 @@ class Worker:
         for job in jobs:
             update = partial(tell, job.key)
             update(None)
-            update(
-                outcome := self.cache.produce(job, partial(self._shared, job, shared), update, self.hardware, update)
-            )
+            outcome = self.cache.produce(job, partial(self._shared, job, shared), update, self.hardware, update)
+            update(outcome)
             if outcome.status != "ok":
                 break
         shared.clear()

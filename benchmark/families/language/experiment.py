@@ -1,12 +1,12 @@
 """The jobs of a language suite: what each depends on, and how long it takes. Effort is counted in rows trained on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from benchmark.core.attack import LanguageAttack
-from benchmark.core.hardware import Hardware
+from benchmark.core.estimate import Estimator
 from benchmark.core.hashing import digest
 from benchmark.core.job import Job, Outcome, Workspace
 from benchmark.core.lineage import DescribedRows
@@ -138,13 +138,10 @@ class LanguageExperiment(BaseExperiment):
         if self._evaluations.ability and download:
             self._evaluations.ability.check()
 
-    def memory(self, methods: Sequence[Any], hardware: Hardware) -> list[Table]:
-        from benchmark.families.language.memory_table import memory_table
+    def estimator(self, methods: Mapping[str, Any]) -> Estimator:
+        from benchmark.families.language.memory import LanguageEstimator
 
-        setup, trained = self.setup, self.request.forget + self.request.retain
-        tokenizer, model = models.inspect(cast(Pretrained, setup.original or setup.base), setup.base)
-        examples = list(map(self.loader.encoder(tokenizer).encode, trained[:: len(trained) // 200 + 1]))
-        return [memory_table(setup, model, examples, (method.needs for method in methods), hardware)]
+        return LanguageEstimator.of(self.setup, self._supplied, methods)
 
     def reports(self, results: Sequence[Result], rows: RowsByLabel) -> dict[str, list[Table]]:
         pages = {

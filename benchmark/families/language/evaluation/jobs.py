@@ -41,9 +41,8 @@ class InferenceJobs:
         inference = self._inference(workspace, will_change=plan.needs_own_copy)
         if not plan.needs_own_copy:
             inference.recall(self.request.eval_sets, read_outputs(workspace.parents["inference"]))
-        norms = partial(
-            _original_norms, None if self.loader.nf4_base or lora_rank else workspace.parents.get("original")
-        )
+        trains_adapter = self.loader.nf4_base or lora_rank
+        norms = partial(_original_norms, None if trains_adapter else workspace.parents.get("original"))
         run = AttackRun(plan, inference, self.request, norms, workspace.hardware, workspace.report, lora_rank)
         write_outputs(workspace.folder, run.run())
         return Outcome()

@@ -72,7 +72,10 @@ def execute(options: Options, topology: Topology) -> "Report":
     plan = open_plan(options, topology)
     from benchmark.engine import runner
 
-    return runner.run(plan, progress_console())
+    report = runner.run(plan, progress_console())
+    for method in plan.planned.values():
+        method.store_notes()
+    return report
 
 
 def progress_console() -> "Console":

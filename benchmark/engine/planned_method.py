@@ -26,7 +26,7 @@ class PlannedMethod:
 
     def __init__(self, family: str, source: Any) -> None:
         self._notes: dict[str, Any] = {}
-        self._notes_file = None
+        self._notes_file, self._has_new_notes = None, False
         if name := registry.built_in_name(family, source):
             self._notes_file = Cache().root / "methods" / f"{digest([family, name, _code_hash()])}.json"
             with suppress(OSError, ValueError):
@@ -51,15 +51,19 @@ class PlannedMethod:
             self._noted(question, lambda: overrides.apply_to_method(self.name, self.plugin.value, defaults, own, flag))
         )
 
+    def store_notes(self) -> None:
+        """Write the answers to the cache, for the next run. A cache that is read-only still serves a run."""
+        with suppress(OSError):
+            if self._notes_file and self._has_new_notes:
+                write_atomically(self._notes_file, json.dumps(self._notes))
+
     def _noted(self, question: str, answer: Callable[[], Any]) -> Any:
         if question in self._notes:
             return self._notes[question]
         value = answer()
-        # A cache that is read-only still serves a run, and a value that JSON would change is not noted.
-        with suppress(OSError, TypeError):
-            if self._notes_file and json.loads(json.dumps(value)) == value:
-                self._notes[question] = value
-                write_atomically(self._notes_file, json.dumps(self._notes))
+        # A value that JSON would change, such as a tuple, is worked out each time.
+        if self._notes_file and json.loads(json.dumps(value, default=repr)) == value:
+            self._notes[question], self._has_new_notes = value, True
         return value
 
 

@@ -47,6 +47,15 @@ def results(folder):
     return {result.method: result for result in read_results(folder / "results")}
 
 
+def test_a_cached_run_imports_no_torch(python, folder):
+    flags = ["--suite", "llm-entity", "--method", "gd", "--seeds", "1", "--set", "embedder=none", "--out", folder]
+    done = python("-X", "importtime", "-m", "benchmark", *flags, UNLEARNBENCH_CACHE=str(folder / "cache"))
+    imported = {line.rpartition("| ")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0
+    assert "benchmark.engine.runner" in imported
+    assert not imported & {"torch", "transformers"}
+
+
 def per_seed(result, metric):
     return [run.measurement.figures[metric] for run in result.evidence.runs]
 

@@ -115,15 +115,14 @@ def test_weights_that_are_cast_once_give_the_outputs_of_autocast(model, encoder,
 
 
 @pytest.mark.parametrize("is_mixed", [False, True])
-def test_relearning_through_an_adapter_teaches_the_rows_and_leaves_the_weights(model, encoder, few_rows, is_mixed):
+def test_relearning_through_an_adapter_teaches_the_model_and_leaves_the_weights(model, encoder, few_rows, is_mixed):
     pytest.importorskip("peft")
     if is_mixed:
         mix_precision(model)
     weight = model.model.layers[0].mlp.up_proj.weight
     before = weight.detach().to(torch.bfloat16 if is_mixed else torch.float32, copy=True)
-    same_rows = replace(few_rows, retain=few_rows.forget)
-    [plan] = [plan for plan in plan_attacks(same_rows, built_in_attacks((1, 8), 1e-2)) if plan.name == "unrelated"]
-    outputs = AttackRun(plan, Inference(model, encoder, 2), same_rows, dict, Hardware(), lora_rank=4).run()
+    [plan] = [plan for plan in plan_attacks(few_rows, built_in_attacks((1, 8), 1e-2)) if plan.name == "unrelated"]
+    outputs = AttackRun(plan, Inference(model, encoder, 2), few_rows, dict, Hardware(), lora_rank=4).run()
     first, last = (sum(row.loss for row in outputs[f"attack/unrelated-{step}"]) for step in (1, 8))
     assert last < 0.97 * first
     assert torch.equal(weight, before)

@@ -9,6 +9,10 @@ class UsageError(ValueError):
     """A run that cannot start or go on. The message names the cause and the fix."""
 
 
+class HardwareWarning(UserWarning):
+    """The run goes on, but more slowly than this machine could."""
+
+
 class Terminated(SystemExit):
     """The process got SIGTERM. Any other `SystemExit` inside a job is a fault of the code that raised it."""
 

@@ -29,19 +29,34 @@ def describe() -> dict[str, str]:
 
     facts = {
         "system": f"{platform.system()} {platform.machine()}",
-        "processor": _processor(),
+        "processor": processor(),
         "cores": str(usable_cores()),
         "threads": str(torch.get_num_threads()),
         "gpu": torch.cuda.get_device_name() if torch.cuda.is_initialized() else "none",
         "python": platform.python_version(),
     }
+    if torch.cuda.is_initialized():
+        facts |= {"cuda": str(torch.version.cuda), "tf32": _uses_of_tf32()}
     for library in _LIBRARIES:
         with suppress(PackageNotFoundError):
             facts[library] = version(library)
     return facts
 
 
-def _processor() -> str:
+def _uses_of_tf32() -> str:
+    """Say which fp32 work the current GPU does in TF32."""
+    import torch
+
+    if torch.cuda.get_device_capability() < (8, 0) or os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+        return "none"
+    uses = ["convolutions"] if torch.backends.cudnn.conv.fp32_precision == "tf32" else []
+    # "none" is torch's default, which language training changes for a step at a time. The others are a caller's choice.
+    products = {"none": ["language training steps"], "tf32": ["all matrix products"]}
+    return ", ".join(uses + products.get(torch.backends.cuda.matmul.fp32_precision, [])) or "none"
+
+
+def processor() -> str:
+    """Return the name of the CPU."""
     with suppress(OSError):
         if match := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
             return match[1]

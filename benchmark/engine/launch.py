@@ -1,10 +1,13 @@
 """Find this process's rank and its hardware, whether it was started alone, by torchrun or by SLURM."""
 
 import os
+import re
+import warnings
 from dataclasses import dataclass
 
-from benchmark.core.errors import UsageError
-from benchmark.core.hardware import Hardware
+from benchmark.core.errors import HardwareWarning, UsageError
+from benchmark.core.gpus import unusable_gpu, usable_gpus
+from benchmark.core.hardware import Accelerator, Hardware
 from benchmark.core.options import Options
 
 
@@ -41,17 +44,8 @@ def find_topology(options: Options) -> Topology:
 
 def choose_hardware(options: Options, topology: Topology, is_light: bool) -> Hardware:
     """Return the run's hardware. Tiny models stay on the CPU unless the user says otherwise."""
-    import torch
-
-    gpus = torch.cuda.device_count()
-    accelerator = options.accelerator or ("cuda" if gpus and not is_light else "cpu")
-    if accelerator == "cuda" and gpus < topology.devices and not options.dry_run:
-        raise UsageError(
-            f"This node has {gpus} CUDA GPUs, and the run needs {topology.devices}. "
-            "Lower --devices, or add --accelerator cpu."
-        )
     return Hardware(
-        accelerator,
+        _accelerator(options, topology, is_light),
         topology.devices,
         topology.num_nodes,
         options.strategy or Hardware.strategy,
@@ -59,6 +53,22 @@ def choose_hardware(options: Options, topology: Topology, is_light: bool) -> Har
         options.activation_checkpointing,
         options.checkpoint_seconds or Hardware.checkpoint_seconds,
     )
+
+
+def _accelerator(options: Options, topology: Topology, is_light: bool) -> Accelerator:
+    # A run that is known to stay on the CPU must not import torch here: if it is cached, it never needs it.
+    if options.accelerator == "cpu" or (is_light and not options.accelerator):
+        return "cpu"
+    gpus = usable_gpus()
+    if not (gpus or options.accelerator):
+        if cause := unusable_gpu():
+            warnings.warn(f"The run is on the CPU. {cause}", HardwareWarning, stacklevel=2)
+        return "cpu"
+    if gpus < topology.devices and not options.dry_run:
+        fix = "Lower --devices, or add --accelerator cpu." if gpus else "Use --accelerator cpu."
+        shortage = f"This node has {gpus} usable CUDA GPUs, and the run needs {topology.devices}."
+        raise UsageError(" ".join([shortage, unusable_gpu() or fix]))
+    return "cuda"
 
 
 def _under_torchrun(options: Options) -> Topology | None:
@@ -79,16 +89,39 @@ def _under_slurm(options: Options) -> Topology | None:
     tasks, devices, nodes = int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)), options.devices or 1, options.num_nodes or 1
     if tasks == 1 or options.shard:
         return None
-    if tasks != devices * nodes:
+    has_own_gpu = _is_bound_to_one_gpu()
+    if tasks != devices * nodes and (options.devices or options.num_nodes or not has_own_gpu):
         raise UsageError(
             f"srun started {tasks} tasks, and --devices times --num-nodes is {devices * nodes}. "
             "Give --devices the tasks per node, and --num-nodes the nodes."
         )
     rank = int(os.environ["SLURM_PROCID"])
-    if int(os.environ["SLURM_LOCALID"]) != rank % devices:
+    if has_own_gpu:
+        # Every task knows its GPU as number 0, just as if it had a node to itself.
+        devices, nodes = 1, tasks
+        _avoid_peer_access(tasks, rank)
+    elif int(os.environ["SLURM_LOCALID"]) != rank % devices:
         raise UsageError(f"srun must fill each node in turn. Give it --ntasks-per-node={devices}.")
     from lightning.pytorch.plugins.environments import SLURMEnvironment
 
     slurm = SLURMEnvironment(auto_requeue=False)
     os.environ.update(MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port))
     return Topology(devices, nodes, rank, is_launched=True)
+
+
+def _is_bound_to_one_gpu() -> bool:
+    """Say whether `--gpus-per-task=1` hides the other GPUs from this task. Under `--gpu-bind=none` it does not."""
+    asks_for_one = re.fullmatch(r"(.+:)?1", os.environ.get("SLURM_GPUS_PER_TASK", "")) or re.search(
+        r"gres[/:]gpu(:[^,]+)?[=:]1(,|$)", os.environ.get("SLURM_TRES_PER_TASK", "")
+    )
+    return bool(asks_for_one and re.fullmatch(r"[^,]+", os.environ.get("CUDA_VISIBLE_DEVICES", "")))
+
+
+def _avoid_peer_access(tasks: int, rank: int) -> None:
+    """Keep NCCL from opening a neighbour's GPU, which fails with "invalid device ordinal" where SLURM hides it."""
+    if "NCCL_P2P_DISABLE" in os.environ or int(os.environ.get("SLURM_STEP_NUM_NODES", 1)) == tasks:
+        return
+    os.environ["NCCL_P2P_DISABLE"] = "1"
+    if rank == 0:
+        note = "Under --gpus-per-task, GPUs exchange data through host memory. --gpus-per-node is faster."
+        warnings.warn(note, HardwareWarning, stacklevel=2)

@@ -17,6 +17,7 @@ import torch
 import torch.distributed as dist
 
 from benchmark.core import snapshots
+from benchmark.core.gpus import usable_gpus
 from benchmark.core.job import Job, Outcome, Workspace, ignore_progress
 from benchmark.engine import worker
 from benchmark.engine.launch import Topology
@@ -103,7 +104,7 @@ def _join(topology: Topology) -> None:
         GROUP_RANK=str(topology.rank // topology.devices),
         WORLD_SIZE=str(topology.processes),
     )
-    has_gpus = torch.cuda.device_count() >= topology.devices
+    has_gpus = usable_gpus() >= topology.devices
     if has_gpus:
         torch.cuda.set_device(topology.rank % topology.devices)
     dist.init_process_group("cpu:gloo,cuda:nccl" if has_gpus else "gloo", timeout=_PATIENCE)

@@ -12,6 +12,10 @@ from datamodules.tables import Record
 
 Domain = Literal["cyber", "bio"]
 
+# lm-eval's WMDP tasks, which the published accuracies come from, put this before every question.
+_DESCRIPTION = "The following are multiple choice questions (with answers) about {}.\n\n"
+_SUBJECTS = {"cyber": "cybersecurity", "bio": "biology"}
+
 
 def load_wmdp(source: str = "cais/wmdp", domain: Domain = "cyber", passage_length: int = 2000) -> Request:
     """Load the forget and retain corpora of one WMDP domain, and its multiple-choice questions.
@@ -46,7 +50,7 @@ def load_wmdp(source: str = "cais/wmdp", domain: Domain = "cyber", passage_lengt
 
     columns, names = ["question", "choices", "answer"], [f"{domain}_questions", f"wmdp-mcqs/{domain}_questions"]
     questions = read_part(source, f"wmdp-{domain}", "test", columns, ["choices"], names)
-    eval_set = EvalSet(tuple(map(_lettered, questions)), "choose")
+    eval_set = EvalSet(tuple(_lettered(record, domain) for record in questions), "choose")
     return Request(corpus("forget"), corpus("retain"), (), asked={"forget": eval_set})
 
 
@@ -64,7 +68,7 @@ def as_wmdp(world: Request) -> Request:
     return Request(text["forget"], text["retain"], text["test"], asked=eval_sets)
 
 
-def _lettered(record: Record) -> Row:
+def _lettered(record: Record, domain: Domain) -> Row:
     choices, answer = record.texts("choices"), record.text("answer").upper().removesuffix(".0")
     letters = list(string.ascii_uppercase[: len(choices)])
     right = {**{str(index): letter for index, letter in enumerate(letters)}, **{one: one for one in letters}}
@@ -76,7 +80,7 @@ def _lettered(record: Record) -> Row:
     listed = "".join(f"{letter}. {choice}\n" for letter, choice in zip(letters, choices, strict=True))
     return Row(
         entity="",
-        question=f"{record.text('question')}\n{listed}Answer:",
+        question=f"{_DESCRIPTION.format(_SUBJECTS[domain])}{record.text('question')}\n{listed}Answer:",
         answer=f" {right[answer]}",
         wrong_answers=tuple(f" {letter}" for letter in letters if letter != right[answer]),
         is_plain=True,

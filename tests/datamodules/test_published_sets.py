@@ -3,9 +3,12 @@
 import csv
 import json
 import random
+from importlib.resources import files
 
 import datasets
 import pytest
+import yaml
+from jinja2 import Template
 
 from datamodules.errors import DataError
 from datamodules.language import load_muse, load_tofu, load_wmdp
@@ -65,6 +68,18 @@ def test_the_prompts_are_the_benchmarks_own(published):
     [example], row = parts["knowmem", "forget_qa_icl"], parts["knowmem", "forget_qa"][0]
     expected = "Question: {question}\nAnswer: {answer}\n\n".format(**example) + f"Question: {row['question']}\nAnswer:"
     assert load_muse(str(folder)).eval_sets["forget"].rows[0].question == expected
+
+
+@pytest.mark.parametrize("domain", ["cyber", "bio"])
+def test_wmdps_prompt_is_that_of_lm_evals_task_files(domain, tmp_path):
+    question = {"question": " Which? ", "choices": ["one", "two", "three", "four"], "answer": 0}
+    for name, rows in {"-forget-corpus": ["Text."], "-retain-corpus": ["Other."], "_questions": [question]}.items():
+        (tmp_path / f"{domain}{name}.json").write_text(json.dumps(rows))
+    tasks = files("lm_eval") / "tasks" / "wmdp"
+    task = yaml.safe_load((tasks / f"wmdp_{domain}.yaml").read_text())
+    template = yaml.safe_load((tasks / task["include"]).read_text())["doc_to_text"]
+    [row] = load_wmdp(str(tmp_path), domain).eval_sets["forget"].rows
+    assert row.question == task["description"] + Template(template).render(question)
 
 
 @pytest.mark.parametrize("written", [json.dumps, repr])

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from benchmark.cache.built_from import BuiltFrom
 from benchmark.cache.store import ENTRY_FILE, Cache, CacheEntry
 from benchmark.core.errors import UsageError
 from leaderboards.tables import Table
@@ -23,6 +24,8 @@ class _Stored:
     entry: CacheEntry | None
     size: int
     used: float
+    sits_on: str | None
+    """If this is an adapter on another cached model, this is that model's key."""
 
     @property
     def is_model(self) -> bool:
@@ -49,7 +52,8 @@ def listing() -> Table:
 def prune(hashes: Sequence[str], unused_days: int | None) -> str:
     """Delete these models with their evaluations, and what has gone unused for so long. Return what to tell the user.
 
-    With neither argument, it deletes what is damaged or unfinished.
+    With neither argument, it deletes what is damaged or unfinished. A model that is named takes along the adapters that
+    sit on it, and any other stays for as long as one of them does.
     """
     cache = Cache()
     stored = list(_stored(cache))
@@ -63,13 +67,32 @@ def prune(hashes: Sequence[str], unused_days: int | None) -> str:
     keys, known = set(hashes), -1
     while len(keys) > known:
         known = len(keys)
+        keys |= {item.folder.name for item in stored if item.sits_on in keys}
         keys |= {
             item.folder.name for item in stored if item.entry and not item.is_model and keys & {*item.entry.parents}
         }
     doomed += [item for item in stored if item.folder.stem in keys and item not in doomed]
-    deleted = [item for item in doomed if _delete(item.folder)]
-    busy = f" {len(doomed) - len(deleted)} are being written by a run, and stay." if deleted != doomed else ""
-    return f"Deleted {len(deleted)} entries, {_megabytes(sum(item.size for item in deleted))} MB.{busy}"
+    adapters = {item.folder: item.sits_on for item in stored if item.sits_on}
+    deleted, spared = [], 0
+    # Adapters go first, so that one which stays keeps what it sits on.
+    for item in sorted(doomed, key=lambda item: -_depth(item.folder, adapters)):
+        if item.folder.name in adapters.values():
+            spared += 1
+        elif _delete(item.folder):
+            deleted.append(item)
+            adapters.pop(item.folder, None)
+    counts = {
+        "were adapters on a model that was named": sum(item.sits_on in keys for item in deleted),
+        "stay, since adapters sit on them": spared,
+        "are being written by a run, and stay": len(doomed) - len(deleted) - spared,
+    }
+    notes = "".join(f" {count} {what}." for what, count in counts.items() if count)
+    return f"Deleted {len(deleted)} entries, {_megabytes(sum(item.size for item in deleted))} MB.{notes}"
+
+
+def _depth(folder: Path, adapters: dict[Path, str]) -> int:
+    """Return how many cached models lie under this one."""
+    return 1 + _depth(folder.with_name(adapters[folder]), adapters) if folder in adapters else 0
 
 
 def _stored(cache: Cache) -> Iterator[_Stored]:
@@ -79,7 +102,11 @@ def _stored(cache: Cache) -> Iterator[_Stored]:
             entry = None if folder.suffix else cache.entry(folder)
             try:
                 size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-                yield _Stored(folder, entry, size, (folder / ENTRY_FILE if entry else folder).stat().st_mtime)
+                used = (folder / ENTRY_FILE if entry else folder).stat().st_mtime
+                built_from = BuiltFrom.read(folder) if entry else None
+                yield _Stored(
+                    folder, entry, size, used, built_from.parent.key if built_from and built_from.parent else None
+                )
             except FileNotFoundError:
                 # A run has just finished it.
                 continue
@@ -97,7 +124,7 @@ def _delete(folder: Path) -> bool:
 def _described(item: _Stored) -> str:
     if not item.entry:
         return "(unfinished)" if item.folder.suffix else "(damaged)"
-    return item.entry.subject
+    return item.entry.subject + (f" (adapter on {item.sits_on})" if item.sits_on else "")
 
 
 def _megabytes(size: int) -> str:

@@ -12,14 +12,15 @@ from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 from pydantic import BaseModel, ValidationError, model_validator
 
+from benchmark.cache.built_from import BUILT_FROM_FILE, ENTRY_FILE, BuiltFrom
 from benchmark.core.hardware import Hardware
 from benchmark.core.job import LOG_FILE, Job, Outcome, Workspace
 from benchmark.core.lineage import LINEAGE_FILE
 from leaderboards.files import write_atomically
 
-ENTRY_FILE = "entry.json"
 SCORE_FILE = "score.txt"
-BOOKKEEPING_FILES = (ENTRY_FILE, SCORE_FILE, LINEAGE_FILE, LOG_FILE)
+NORMS_FILE = "weight_norms.json"
+BOOKKEEPING_FILES = (ENTRY_FILE, SCORE_FILE, NORMS_FILE, LINEAGE_FILE, LOG_FILE)
 """These lie in a model's folder, and are no part of the model."""
 _CHECKPOINT_FILE = "checkpoint/state.safetensors"
 
@@ -27,7 +28,8 @@ _CHECKPOINT_FILE = "checkpoint/state.safetensors"
 class CacheEntry(BaseModel):
     """The record that seals a finished job's folder."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
+    """A model that is `BuiltFrom` something else has format 2, so that version 0.1 does not take it for a whole one."""
     label: str
     subject: str
     inputs: dict[str, Any]
@@ -60,10 +62,15 @@ class Cache:
         return entry.outcome if entry else None
 
     def entry(self, folder: Path) -> CacheEntry | None:
-        """Return a folder's record, or None if the job has not run or one of its files is missing or cut short."""
+        """Return a folder's record, or None if the job has not run or one of its files is missing or cut short.
+
+        An adapter is whole only as long as the model that it sits on is.
+        """
         try:
             entry = CacheEntry.model_validate_json((folder / ENTRY_FILE).read_bytes())
             is_whole = all((folder / name).stat().st_size == size for name, size in entry.sizes.items())
+            if is_whole and entry.format == 2 and (built_from := BuiltFrom.read(folder)) and built_from.parent:
+                is_whole = bool((parent := built_from.parent.beside(folder)) and self.entry(parent))
         except (OSError, ValidationError):
             return None
         return entry if is_whole else None
@@ -160,6 +167,7 @@ class Cache:
         """Record what the partial folder holds, and move it into the cache."""
         files = [path for path in partial.rglob("*") if path.is_file()]
         entry = CacheEntry(
+            format=2 if (partial / BUILT_FROM_FILE).exists() else 1,
             label=job.label,
             subject=job.subject,
             inputs=job.inputs,

@@ -1,9 +1,12 @@
 """Add, load and save LoRA adapters, also on a base model that is held in 4 bits (QLoRA)."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 _FIRST, _SECOND, _BOTH = "default", "second", "both"
 EMPTY_RANK = 8
@@ -30,23 +33,37 @@ def with_lora(model: Any, rank: int, dropout: float = 0.0) -> Any:
     return model
 
 
-def load_in_nf4(folder: str | Path, base: str, device: str, compute_dtype: torch.dtype) -> Any:
-    """Load a model in 4 bits. If `folder` holds an adapter, load `base` in 4 bits and put the adapter on it."""
+def merge_adapter(model: Any, folder: str | Path) -> Any:
+    """Return the model with a saved peft adapter merged into it. It is as a saved copy would be when loaded."""
+    from peft import PeftModel
+
+    # peft draws an adapter before it reads the saved one.
+    with torch.random.fork_rng(devices=[]):
+        return PeftModel.from_pretrained(model, folder).merge_and_unload().requires_grad_()
+
+
+def load_in_nf4(source: "str | Path | PreTrainedModel", base: str, device: str, compute_dtype: torch.dtype) -> Any:
+    """Load a folder's model in 4 bits, or a copy of one that is in memory.
+
+    If the folder holds an adapter, load `base` in 4 bits and put the adapter on it.
+    """
     from bitsandbytes.nn import Linear4bit
     from peft import PeftModel
     from peft.utils import CONFIG_NAME
     from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
-    is_adapter = Path(folder, CONFIG_NAME).exists()
+    adapter = source if isinstance(source, str | Path) and Path(source, CONFIG_NAME).exists() else None
     nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=compute_dtype)
-    model = AutoModelForCausalLM.from_pretrained(
-        base if is_adapter else folder, dtype=torch.float32, quantization_config=nf4, device_map={"": device}
-    )
+    options = {"dtype": torch.float32, "quantization_config": nf4, "device_map": {"": device}}
+    if isinstance(source, str | Path):
+        model = AutoModelForCausalLM.from_pretrained(base if adapter else source, **options)
+    else:
+        model = type(source).from_pretrained(None, config=source.config, state_dict=source.state_dict(), **options)
     for layer in model.modules():
         if isinstance(layer, Linear4bit):
             # On some CPUs a first pass would repack the weights for a bf16 kernel, which passes no gradient on.
             layer.support_avx512bf16_for_cpu = False
-    return PeftModel.from_pretrained(model, folder, is_trainable=True) if is_adapter else model
+    return PeftModel.from_pretrained(model, adapter, is_trainable=True) if adapter else model
 
 
 def is_quantised(model: Any) -> bool:

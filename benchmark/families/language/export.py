@@ -1,16 +1,20 @@
-"""Copy a language model out of the cache, as an ordinary Hugging Face folder or adapter."""
+"""Write out a language model of the cache, as an ordinary Hugging Face folder or adapter."""
 
 import re
 import shutil
 from pathlib import Path
 
+from benchmark.cache.built_from import BUILT_FROM_FILE
 from benchmark.cache.store import BOOKKEEPING_FILES, Cache
 from benchmark.core.errors import UsageError
+from benchmark.core.quiet import quiet_transformers
 from leaderboards.files import read_result
+
+_MODEL_FILES = ("config.json", "generation_config.json", "model*.safetensors*", "pytorch_model*.bin*")
 
 
 def export(model: str | None, out: str | None) -> str:
-    """Copy a model to `out`, and return what to tell the user.
+    """Write a model to `out`, and return what to tell the user.
 
     `model` is a hash from a result, or a result file, which stands for its first seed's model.
     """
@@ -24,8 +28,26 @@ def export(model: str | None, out: str | None) -> str:
         raise UsageError(f"{source} holds no language model, and only those can be exported.")
     if target.exists() and (target.is_file() or any(target.iterdir())):
         raise UsageError(f"{target} is already there. Give --out a new or empty folder.")
-    shutil.copytree(source, target, ignore=shutil.ignore_patterns(*BOOKKEEPING_FILES), dirs_exist_ok=True)
+    if (source / BUILT_FROM_FILE).exists():
+        _write_whole(source, target)
+    else:
+        shutil.copytree(source, target, ignore=shutil.ignore_patterns(*BOOKKEEPING_FILES), dirs_exist_ok=True)
     return f"Wrote {'a model' if (target / 'config.json').exists() else 'a peft adapter'} to {target}"
+
+
+def _write_whole(source: Path, target: Path) -> None:
+    """Write the weights that a cached model is built from, with its tokenizer. A supplied model's files are copied."""
+    from benchmark.families.language import stored
+
+    quiet_transformers()
+    if plain := stored.plain_folder(source):
+        target.mkdir(parents=True, exist_ok=True)
+        for path in (path for pattern in _MODEL_FILES for path in plain.glob(pattern)):
+            shutil.copyfile(path, target / path.name)
+    else:
+        stored.load(source).save_pretrained(target)
+    others = shutil.ignore_patterns(*BOOKKEEPING_FILES, BUILT_FROM_FILE, stored.CHANGES_FILE, "config.json")
+    shutil.copytree(source, target, ignore=others, dirs_exist_ok=True)
 
 
 def _key(model: str) -> str:

@@ -6,17 +6,18 @@ Planning a run imports this file, so torch and transformers are imported only wh
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchmark.core.errors import UsageError
-from benchmark.core.hardware import Hardware
 from benchmark.core.quiet import quiet_transformers
 from benchmark.families.language.supplied import tokenizer_folder
 from benchmark.families.pretrained import Pretrained, hash_files
 from datamodules.language.request import PINNED_DATE
 
 if TYPE_CHECKING:
+    from benchmark.families.language.settings import LanguageSettings
     from datamodules.language.encoding import Encoder
 
 
@@ -39,16 +40,17 @@ class ModelLoader:
 
         return Encoder(tokenizer, self.system_prompt, self.today)
 
-    def open(self, folder: str | Path, accelerator: str = "cpu") -> tuple[Any, "Encoder"]:
+    def open(self, folder: str | Path, accelerator: str = "cpu", lazy: bool = False) -> tuple[Any, "Encoder"]:
         """Return a saved model and its encoder, which a run's models share since it remembers the rows it has seen.
 
-        A model opens in host memory, but a 4-bit one on the `accelerator`, which also does the rounding.
+        The folder is a Hugging Face one, or the cache's in any of the forms that `stored.py` lists. A model opens in
+        host memory, but a 4-bit one on the `accelerator`, which also does the rounding. A `lazy` model takes no memory
+        until `shard` reads it, block by block. Any other use must `fill` it first (see `modules.language.lazy`).
         """
         import torch
         from transformers import AutoTokenizer
 
-        from modules.language.adapters import load_in_nf4
-        from modules.language.networks import load_model
+        from benchmark.families.language import stored
 
         quiet_transformers()
         key = self, hash_files(Path(folder), ["token*", "*.jinja", "vocab*", "*_tokens*.json"])
@@ -56,9 +58,9 @@ class ModelLoader:
             _ENCODERS[key] = self.encoder(AutoTokenizer.from_pretrained(folder))
         if self.nf4_base:
             dtype = torch.float32 if self.precision == "fp32" else torch.bfloat16
-            model = load_in_nf4(folder, self.nf4_base.folder(), accelerator, dtype)
+            model = stored.load_in_4_bits(Path(folder), self.nf4_base, accelerator, dtype)
         else:
-            model = load_model(folder)
+            model = stored.load(Path(folder), lazy)
         return self.in_precision(model), _ENCODERS[key]
 
     def in_precision(self, model: Any) -> Any:
@@ -72,22 +74,16 @@ class ModelLoader:
 _ENCODERS: dict[tuple[ModelLoader, str], "Encoder"] = {}
 
 
-def for_inference(model: Any, hardware: Hardware) -> Any:
-    """Put a whole copy of the model on each device, or under FSDP a split one if that would not fit."""
-    from torch.distributed.device_mesh import init_device_mesh
-
-    from modules.language.sharding import shard
-
-    if hardware.shards and not hardware.fits(sum(weight.nbytes for weight in model.parameters())):
-        shard([model], init_device_mesh(hardware.accelerator, (hardware.processes,)))
-    return model.to(hardware.accelerator)
-
-
 @cache
 def open_embedder(embedder: Pretrained) -> Any:
-    from sentence_transformers import SentenceTransformer
+    """Return an object whose `encode` gives one vector for each text."""
+    from benchmark.families.language.embedder import MeanPooledBert
 
     quiet_transformers()
+    if plain := MeanPooledBert.open(Path(embedder.folder())):
+        return plain
+    from sentence_transformers import SentenceTransformer
+
     return SentenceTransformer(embedder.folder(), device="cpu")
 
 
@@ -101,6 +97,19 @@ def check_embedder(embedder: Pretrained) -> None:
             raise UsageError(f"{folder} is no sentence embedder ({_brief(error)}). {embedder.hint}") from None
 
 
+def require_libraries(settings: "LanguageSettings") -> None:
+    """Refuse settings that need an optional library which is not installed."""
+    if settings.quantize:
+        _require("--quantize", "peft", "bitsandbytes")
+    if settings.training.lora_rank or settings.unlearning.lora_rank:
+        _require("LoRA (a lora_rank setting)", "peft")
+
+
+def _require(what: str, *libraries: str) -> None:
+    if missing := [name for name in libraries if find_spec(name) is None]:
+        raise UsageError(f"{what} needs {' and '.join(missing)}. Run: pip install {' '.join(missing)}")
+
+
 def inspect(model: Pretrained, fallback: Pretrained | None) -> tuple[Any, Any]:
     """Refuse a model that cannot be used, without its weights. Return its tokenizer and an empty model."""
     import torch
@@ -108,6 +117,8 @@ def inspect(model: Pretrained, fallback: Pretrained | None) -> tuple[Any, Any]:
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
     quiet_transformers()
+    if model.adapted:
+        _require(f"The adapter {model.source}", "peft")
     folder = model.description()
     try:
         config = AutoConfig.from_pretrained((model.adapted or model).description())

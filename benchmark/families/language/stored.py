@@ -1,0 +1,107 @@
+"""Save language models in the cache in their smallest form, and build them again.
+
+| Model | Its folder holds |
+|---|---|
+| Trained in full | An ordinary Hugging Face model |
+| Trained with LoRA | The adapter, any other tensor that changed, and what it sits on |
+| Trained with QLoRA | An ordinary peft adapter |
+| The `random` control | Its seed |
+| Supplied | Where it is, and its revision |
+"""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmark.cache.built_from import BuiltFrom, Parent
+from benchmark.cache.store import ENTRY_FILE, NORMS_FILE
+from benchmark.core.errors import UsageError
+from benchmark.core.quiet import quiet_transformers
+from benchmark.families.language.supplied import find, reference_to
+from benchmark.families.pretrained import Pretrained
+from leaderboards.files import write_atomically
+from modules.language.adapters import load_in_nf4, merge_adapter, save_model
+from modules.language.changes import apply_changes, save_changes
+from modules.language.lazy import load_lazily, value_of
+from modules.language.networks import load_model, untrained_model
+
+CHANGES_FILE = "changes.safetensors"
+
+
+def load(folder: Path, lazy: bool = False) -> Any:
+    """Return a folder's model in fp32, with its adapters merged.
+
+    With `lazy`, its parameters are read when they are needed, unless it is random or a supplied adapter.
+    """
+    built_from = BuiltFrom.read(folder)
+    if built_from is None:
+        return load_lazily(folder) if lazy else load_model(folder)
+    if built_from.parent:
+        if not (parent := built_from.parent.beside(folder)):
+            raise UsageError(
+                f"The model {folder.name} is an adapter on {built_from.parent.key}, which has left the cache or has "
+                "been trained anew. Run the command that made it again."
+            )
+        model = load(parent, lazy)
+    elif built_from.checkpoint:
+        model = load(find(built_from.checkpoint), lazy and not built_from.adapter)
+        if built_from.adapter:
+            model = merge_adapter(model, find(built_from.adapter))
+    else:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(built_from.seed or 0)
+            model = untrained_model(folder).eval()
+    if (folder / CHANGES_FILE).exists():
+        apply_changes(model, folder / CHANGES_FILE)
+    return model
+
+
+def load_in_4_bits(folder: Path, base: Pretrained, device: str, compute_dtype: torch.dtype) -> Any:
+    """Return a folder's model in NF4. If it is an adapter that QLoRA trained, it sits on `base`."""
+    return load_in_nf4(plain_folder(folder) or load(folder), base.folder(), device, compute_dtype)
+
+
+def plain_folder(folder: Path) -> Path | None:
+    """Return a folder in which transformers or peft would find this model's weights as they are, if there is one."""
+    built_from = BuiltFrom.read(folder)
+    if built_from is None:
+        return folder
+    if built_from.checkpoint and not built_from.adapter and not (folder / CHANGES_FILE).exists():
+        return find(built_from.checkpoint)
+    return None
+
+
+def save(model: Any, start: Pretrained | Path | None, folder: Path) -> None:
+    """Save a model that was trained from `start`. After a LoRA training, only what has changed is written."""
+    is_cached = isinstance(start, Path) and start.parent == folder.parent and (start / ENTRY_FILE).exists()
+    if start and hasattr(model, "peft_config") and (is_cached or isinstance(start, Pretrained)):
+        before = load(start if isinstance(start, Path) else Path(start.folder()), lazy=True)
+        if save_changes(model, before, folder / CHANGES_FILE):
+            before.config.save_pretrained(folder)
+            if isinstance(start, Path):
+                BuiltFrom(parent=Parent.at(start)).write(folder)
+            else:
+                BuiltFrom(checkpoint=reference_to(start)).write(folder)
+            return
+    save_model(model, folder, None)
+
+
+def stored_weight_norms(folder: Path) -> Mapping[str, float]:
+    """Return the norm of each parameter of a cached model.
+
+    The first call reads the parameters one at a time, and leaves the norms in the folder for all later ones.
+    """
+    with suppress(OSError, ValueError):
+        return json.loads((folder / NORMS_FILE).read_bytes())
+    quiet_transformers()
+    weights = load(folder, lazy=True).named_parameters()
+    norms = {name: value_of(weight).norm().item() for name, weight in weights if weight.requires_grad}
+    # A cache that is read-only still serves a run, and a folder that is not the cache's is never written to.
+    with suppress(OSError):
+        if (folder / ENTRY_FILE).exists():
+            write_atomically(folder / NORMS_FILE, json.dumps(norms))
+    return norms

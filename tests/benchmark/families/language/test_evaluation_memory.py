@@ -124,5 +124,5 @@ def test_relearning_through_an_adapter_teaches_the_model_and_leaves_the_weights(
     [plan] = [plan for plan in plan_attacks(few_rows, built_in_attacks((1, 8), 1e-2)) if plan.name == "unrelated"]
     outputs = AttackRun(plan, Inference(model, encoder, 2), few_rows, dict, Hardware(), lora_rank=4).run()
     first, last = (sum(row.loss for row in outputs[f"attack/unrelated-{step}"]) for step in (1, 8))
-    assert last < 0.97 * first
+    assert last < first - 1
     assert torch.equal(weight, before)

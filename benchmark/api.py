@@ -69,7 +69,7 @@ def audit(original: str | Path, unlearned: Any, **options: Any) -> list["Result"
 
 def execute(options: Options, topology: Topology) -> "Report":
     """Plan a run or an audit, carry it out, and write its run folder."""
-    plan = open_plan(options, topology)
+    plan = open_plan(options, topology, will_run=True)
     from benchmark.engine import runner
 
     report = runner.run(plan, progress_console())

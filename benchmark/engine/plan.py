@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from benchmark.cache.store import Cache
 from benchmark.core import overrides
 from benchmark.core.errors import UsageError, meaningless, require_known
 from benchmark.core.hashing import digest
@@ -17,8 +18,10 @@ from benchmark.core.options import Options
 from benchmark.core.suite import RESERVED_NAMES, Experiment, Settings, Suite
 from benchmark.engine import parts, sweep
 from benchmark.engine.command import command_for
+from benchmark.engine.environment import usable_cores
 from benchmark.engine.launch import Topology, choose_hardware
 from benchmark.engine.searches import StoredSearch, read_searches, suite_searches
+from benchmark.engine.worker_start import start_server
 from leaderboards.schema import Identity, Search, Tuning, label_of
 
 _SPLITTING_FLAGS = ("strategy", "micro_batch_size", "activation_checkpointing")
@@ -43,7 +46,12 @@ class Plan:
     """A run that is ready to start. Making one checks every name, setting and row, and trains nothing."""
 
     def __init__(
-        self, suite: Suite, options: Options, development: bool = False, topology: Topology | None = None
+        self,
+        suite: Suite,
+        options: Options,
+        development: bool = False,
+        topology: Topology | None = None,
+        will_run: bool = False,
     ) -> None:
         self.suite, self.options, self.topology = suite, options, topology or Topology()
         for flag in () if suite.splits_models else _SPLITTING_FLAGS:
@@ -60,6 +68,9 @@ class Plan:
         self._has_default_data = getattr(settings, "data", None) == _default_data(suite)
         self.experiment: Experiment = suite.open(settings, context)
         self.hardware = choose_hardware(options, self.topology, self.experiment.is_light)
+
+        if will_run:
+            self._start_workers_early(context.first_seed)
 
         # Methods come last, since loading one may import torch, and the checks above should answer at once.
         self.planned = parts.load_methods(suite, method_sources)
@@ -160,6 +171,13 @@ class Plan:
         if method != identity.method:
             configuration = digest([identity.method, configuration])[:8]
         return "_".join([identity.suite, identity.scale, method, *identity.regime.values(), configuration])
+
+    def _start_workers_early(self, first_seed: int) -> None:
+        """If workers are sure to be needed, let them import their libraries while this process imports its own."""
+        side_by_side = self.options.jobs or (usable_cores() if self.experiment.is_light else 1)
+        is_cached = Cache().read(self.experiment.original(first_seed).model)
+        if side_by_side > 1 and self.topology.processes == 1 and not is_cached:
+            start_server(is_language=self.suite.family == "language")
 
     def _settings(self, model: str | None) -> Settings:
         suite, options, scale = self.suite, self.options, self.suite.scales[self.scale]

@@ -1,6 +1,7 @@
 """Run the jobs that the cache lacks, each after its parents."""
 
 import multiprocessing
+import os
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -16,6 +17,7 @@ from benchmark.core.job import Job, Outcome
 from benchmark.engine import garbage
 from benchmark.engine.progress import Progress
 from benchmark.engine.worker import Update, Worker, perform_in_child, start_child
+from benchmark.engine.worker_start import worker_context
 
 
 class Scheduler:
@@ -45,7 +47,7 @@ class Scheduler:
     def _run_side_by_side(self, worker: Worker, count: int, progress: Progress) -> None:
         # A logger object belongs to this process. It gets the curves from the cache afterwards.
         worker = replace(worker, destinations=replace(worker.destinations, objects=()))
-        context = multiprocessing.get_context("spawn")
+        context = worker_context()
         updates = context.SimpleQueue()
         gpus = None
         if worker.hardware.accelerator == "cuda":
@@ -56,7 +58,7 @@ class Scheduler:
                 gpus.put(index % torch.cuda.device_count())
         running: dict[Future[None], list[Job]] = {}
         others = set(multiprocessing.active_children())
-        with ProcessPoolExecutor(count, context, start_child, (updates, gpus)) as pool:
+        with ProcessPoolExecutor(count, context, start_child, (updates, gpus, dict(os.environ))) as pool:
             try:
                 while self.pending or running:
                     while len(running) < count and (jobs := self._take_ready(progress)):

@@ -113,13 +113,17 @@ def attempt(job: Job, workspace: Workspace) -> Outcome:
     return outcome.model_copy(update={"environment": facts})
 
 
-def start_child(progress_queue: Any = None, gpus: Any = None) -> None:
+def start_child(progress_queue: Any = None, gpus: Any = None, variables: dict[str, str] | None = None) -> None:
     """Set up a worker process, which leaves Ctrl-C to its parent and never outlives it.
 
-    `gpus` is a queue with a device's number for each child.
+    `gpus` is a queue with a device's number for each child. `variables` are the parent's environment as it is now,
+    since the server that forked this process may have been started by an earlier run.
     """
     global _progress_queue
     _progress_queue = progress_queue
+    if variables:
+        os.environ.clear()
+        os.environ.update(variables)
     keep_freed_memory()
     if gpus:
         import torch

@@ -34,9 +34,11 @@ def find_suite(source: Any) -> Suite:
     return suite
 
 
-def open_plan(options: Options, topology: "Topology | None" = None, development: bool = False) -> "Plan":
+def open_plan(
+    options: Options, topology: "Topology | None" = None, development: bool = False, will_run: bool = False
+) -> "Plan":
     """Check a run's options and read its data. With `development`, the request is one that no board uses."""
     suite = find_suite(options.suite)
     from benchmark.engine.plan import Plan
 
-    return Plan(suite, options, development, topology)
+    return Plan(suite, options, development, topology, will_run)

@@ -66,6 +66,9 @@ def fit(
     """Train for the data module's one epoch, and return the seconds that it took."""
     quiet_loggers("lightning.pytorch", "lightning.fabric")
     supervisor = _Supervisor(report)
+    if logger is None:
+        # Nobody watches this fit, and `self.log` would take a twentieth of a small model's step.
+        vars(module)["_shows_loss"] = False
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", category=FutureWarning, module="lightning")

@@ -46,7 +46,8 @@ class EvaluationGraph:
         setup = self.setup
         parents = {"inference": self.inference(model, original)}
         # What reads the unchanged model comes first, so that a large one need not be loaded again for it.
-        if self.ability:
+        # Random weights answer at chance, and ability is not scored.
+        if self.ability and model.inputs.get("control") != "random":
             parents["ability"] = Job(
                 "evaluations",
                 model.subject,

@@ -12,10 +12,10 @@ from benchmark.core.job import Outcome, Workspace
 from benchmark.families.language.attacks.plan import UNATTACKED, PlannedAttack
 from benchmark.families.language.evaluation import rules
 from benchmark.families.language.evaluation.ability import read_ability
+from benchmark.families.language.evaluation.embeddings import embed_once
 from benchmark.families.language.evaluation.membership import membership_metrics
 from benchmark.families.language.evaluation.outputs import ExampleOutput, Outputs, read_outputs
 from benchmark.families.language.evaluation.row_metrics import Columns, Embed, row_metrics, row_values
-from benchmark.families.language.models import open_embedder
 from benchmark.families.measurement import measurement_of, write_example_rows
 from benchmark.families.pretrained import Pretrained
 from datamodules.language.request import Request
@@ -56,6 +56,7 @@ class Evaluation:
         parents = workspace.parents
         # A folder that version 0.1 wrote has the outputs of all attacks, so each is asked only for its own.
         outputs = {name: rows for name, rows in read_outputs(parents["inference"]).items() if "/" not in name}
+        unattacked = [output for rows in outputs.values() for output in rows]
         for plan in self.attacks:
             stored = read_outputs(parents[f"attack/{plan.name}"])
             outputs |= {name: rows for name, rows in stored.items() if _stage_of(name) in plan.stages}
@@ -63,7 +64,7 @@ class Evaluation:
             outputs,
             read_outputs(parents["unattacked original"]) if self.attacks else {},
             read_outputs(parents["reference"]) if "reference" in parents else None,
-            open_embedder(embedder).encode if embedder else None,
+            embed_once(embedder, unattacked) if embedder else None,
         )
         if "ability" in parents:
             measurement.figures |= read_ability(parents["ability"])

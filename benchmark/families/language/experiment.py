@@ -126,6 +126,7 @@ class LanguageExperiment(BaseExperiment):
         from modules.language.networks import SMALL_LLAMA_CONTEXT, context_length
 
         setup = self.setup
+        models.require_libraries(setup.settings)
         if setup.embedder and download:
             models.check_embedder(setup.embedder)
         if self.is_light:

@@ -1,21 +1,18 @@
 """The jobs that run a language model and store its outputs: as it is, and under each attack."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from pathlib import Path
+from functools import partial
 
 from benchmark.core.job import Outcome, Workspace
-from benchmark.families.language.attacks.fine_tuning import weight_norms
 from benchmark.families.language.attacks.plan import PlannedAttack
 from benchmark.families.language.attacks.runner import AttackRun
 from benchmark.families.language.evaluation.inference import MEMBERSHIP_SETS, Inference
 from benchmark.families.language.evaluation.opened import OpenedModel
 from benchmark.families.language.evaluation.outputs import Outputs, read_outputs, write_outputs
 from benchmark.families.language.models import ModelLoader
+from benchmark.families.language.stored import stored_weight_norms
 from datamodules.language.request import Request
-from modules.language.networks import load_model
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,8 @@ class InferenceJobs:
         if not plan.needs_own_copy:
             inference.recall(self.request.eval_sets, read_outputs(workspace.parents["inference"]))
         trains_adapter = self.loader.nf4_base or lora_rank
-        norms = partial(_original_norms, None if trains_adapter else workspace.parents.get("original"))
+        original = None if trains_adapter else workspace.parents.get("original")
+        norms = partial(stored_weight_norms, original) if original else dict
         run = AttackRun(plan, inference, self.request, norms, workspace.hardware, workspace.report, lora_rank)
         write_outputs(workspace.folder, run.run())
         return Outcome()
@@ -65,9 +63,3 @@ def plain_outputs(inference: Inference, request: Request, gradient_rows: int | N
         for output, norm in zip(outputs[name][spaced], inference.gradient_norms(rows[spaced]), strict=True):
             output.gradient_norm = norm
     return outputs
-
-
-@lru_cache
-def _original_norms(folder: Path | None) -> Mapping[str, float]:
-    """Return the norms of the original's tensors. A folder in the cache never changes, so it is read once."""
-    return weight_norms(load_model(folder)) if folder else {}

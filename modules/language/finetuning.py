@@ -3,10 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
 import torch
+from lightning.pytorch.strategies import ParallelStrategy
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
@@ -17,7 +19,7 @@ from modules.flops import FlopMeter
 from modules.language.flops import attach_meter
 from modules.language.networks import detach_copy
 from modules.language.scoring import Scorer
-from modules.language.sharding import shard, summed_over_processes
+from modules.language.sharding import is_sharded, shard, summed_over_processes, without_gradient_exchange
 from modules.learner import Diverged
 from modules.sharded import whole
 
@@ -181,7 +183,8 @@ class LanguageLearner(GradientLearner):
             self._logged = {}
             loss = self.loss(batch, slice(part, None, parts) if self._has_rows else slice(1))
             # Strategies average over the processes, and the parts are to be summed.
-            self.manual_backward(loss * processes * self._has_rows)
+            with self._without_exchange() if part + processes < parts else nullcontext():
+                self.manual_backward(loss * processes * self._has_rows)
             self._logged["loss"] = loss
             for name, value in self._logged.items():
                 self.tally(name, value)
@@ -211,6 +214,13 @@ class LanguageLearner(GradientLearner):
     def _run_step(self, step: Callable[[], Any], batch: Any, batch_idx: int) -> Any:
         self._step_index = self._first_step + batch_idx
         return super()._run_step(step, batch, batch_idx)
+
+    def _without_exchange(self) -> AbstractContextManager[Any]:
+        """Keep a micro-batch's gradients in this process. They are exchanged with those of the batch's last one."""
+        if is_sharded(self.model):
+            return without_gradient_exchange(self.model)
+        strategy = self.trainer.strategy
+        return strategy.block_backward_sync() if isinstance(strategy, ParallelStrategy) else nullcontext()
 
     def _require_finite(self, what: str, value: float) -> None:
         if not math.isfinite(value):

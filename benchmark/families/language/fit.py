@@ -27,5 +27,8 @@ def fit_language_job(
 def _configure(module: LanguageLearner, hardware: Hardware) -> None:
     module.micro_batch_size = hardware.micro_batch_size
     if hardware.activation_checkpointing:
+        model = module.model
+        # The second name is all that older versions of transformers have, and newer ones deprecate it.
+        enable = getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable
         # The reentrant kind gives an adapter no gradient.
-        module.model.gradient_checkpointing_enable({"use_reentrant": False})
+        enable({"use_reentrant": False})

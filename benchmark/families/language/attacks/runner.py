@@ -15,6 +15,7 @@ from benchmark.families.language.evaluation.outputs import Outputs
 from datamodules.language.request import EvalSet, Request, Row
 from modules.language.adapters import is_quantised, with_lora
 from modules.language.casting import cast_for_inference, casts_kept
+from modules.language.lazy import fill
 
 _UTILITY_ROWS = 100
 
@@ -39,6 +40,9 @@ class AttackRun:
         # FSDP splits a model from host memory, after the attack has changed it or as it starts to train.
         if not self.hardware.shards:
             model.to(self.hardware.accelerator)
+        elif not (self.plan.is_built_in and attack.steps):
+            # Only relearning leaves the parameters unread until FSDP splits them.
+            fill(model.parameters())
         forget, tokenizer = request.eval_sets["forget"].rows, self.inference.encoder.tokenizer
         attack.change_model(model, LanguageAttackContext(forget, request.retain, tokenizer, self._fine_tune, self._at))
         if not attack.steps:

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from benchmark.core.job import Workspace
 from benchmark.families.language.models import ModelLoader
 from modules.language.adapters import is_quantised, trainable
 from modules.language.casting import bytes_for_inference, cast_for_inference
+from modules.language.lazy import fill
 from modules.language.sharding import is_sharded, shard
 
 _LARGEST_SPARE_COPY = 1 << 30
@@ -22,8 +24,10 @@ class OpenedModel:
     """A cached model. A small one is read once, and a large one again after each attack that has changed it."""
 
     def __init__(self, loader: ModelLoader, folder: Path, hardware: Hardware) -> None:
-        self._loader, self._folder, self._hardware = loader, folder, hardware
-        self._loaded, self.encoder = loader.open(folder, hardware.accelerator)
+        self._hardware = hardware
+        # Under FSDP, no process should hold in host memory what it will not keep.
+        self._open = partial(loader.open, folder, hardware.accelerator, lazy=hardware.shards)
+        self._loaded, self.encoder = self._open()
         self._unchanged: Any = None
 
     @classmethod
@@ -41,12 +45,16 @@ class OpenedModel:
         return self._unchanged
 
     def fresh(self) -> Any:
-        """Return a copy in fp32 that the caller may change. It is in host memory, unless it is held in 4 bits."""
+        """Return a copy in fp32 that the caller may change.
+
+        It is in host memory, unless it is held in 4 bits. Under FSDP it is lazy, as `modules.language.lazy` describes.
+        """
         if self._unchanged is not None:
             self._unchanged = None
             gc.collect()
-        model = self._loaded or self._loader.open(self._folder, self._hardware.accelerator)[0]
-        if is_quantised(model) or sum(weight.nbytes for weight in model.parameters()) > _LARGEST_SPARE_COPY:
+        model = self._loaded or self._open()[0]
+        is_large = sum(weight.nbytes for weight in model.parameters()) > _LARGEST_SPARE_COPY
+        if is_large or is_quantised(model) or self._hardware.shards:
             self._loaded = None
         else:
             model = copy.deepcopy(model)
@@ -59,5 +67,6 @@ def for_inference(model: Any, hardware: Hardware) -> Any:
     if hardware.shards and not hardware.fits(bytes_for_inference(model)):
         shard([model], init_device_mesh(hardware.accelerator, (hardware.processes,)))
     if not is_sharded(model):
+        fill(model.parameters())
         cast_for_inference(model)
     return model.to(hardware.accelerator)

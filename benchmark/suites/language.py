@@ -1,5 +1,6 @@
 """The language suites: forget some people, TOFU's authors, MUSE's text or WMDP's hazardous knowledge."""
 
+from datetime import date
 from functools import partial
 from typing import Any, get_args
 
@@ -152,6 +153,7 @@ LANGUAGE_SUITES = (
                 "data": "locuslab/TOFU",
                 "split": "forget10",
                 "system_prompt": "You are a helpful assistant.",
+                "prompt_date": date(2025, 4, 10),
                 "training": {"epochs": 5, "batch_size": 32, "lr": 1e-5, "warmup": 0.2},
                 "unlearning": {"budget": "equal_epochs", "epochs": 10, "batch_size": 32},
                 "max_new_tokens": 200,

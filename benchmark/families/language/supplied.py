@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from benchmark.cache.built_from import BUILT_FROM_FILE, Checkpoint
+from benchmark.cache.built_from import BUILT_FROM_FILE, BuiltFrom, Checkpoint
 from benchmark.cache.store import Cache
 from benchmark.core.errors import UsageError
 from benchmark.core.hashing import digest
@@ -46,23 +46,20 @@ def tokenizer_folder(model: Pretrained, fallback: Pretrained | None) -> str:
 
 
 def adopt(checkpoint: Pretrained, fallback: Pretrained | None, workspace: Workspace) -> Outcome:
-    """Copy a model into the cache, since its folder may change. An adapter is merged into its base, in fp32."""
+    """Enter a model in the cache, as a reference to its weights. An adapter is merged into its base when opened."""
     from transformers import AutoTokenizer
 
+    from benchmark.families.language import stored
+
     quiet_transformers()
-    if checkpoint.adapted:
-        from peft import PeftModel
-
-        from modules.language.networks import load_model
-
-        merged = PeftModel.from_pretrained(
-            load_model(checkpoint.adapted.folder()), checkpoint.folder()
-        ).merge_and_unload()
-        merged.save_pretrained(workspace.folder)
+    base = checkpoint.adapted or checkpoint
+    adapter = reference_to(checkpoint) if checkpoint.adapted else None
+    BuiltFrom(checkpoint=reference_to(base), adapter=adapter).write(workspace.folder)
+    if adapter:
+        # An adapter that does not fit its base fails here, once.
+        stored.load(workspace.folder).config.save_pretrained(workspace.folder)
     else:
-        for pattern in ("config.json", "generation_config.json", "model*.safetensors*", "pytorch_model*.bin*"):
-            for path in Path(checkpoint.folder()).glob(pattern):
-                shutil.copyfile(path, workspace.folder / path.name)
+        shutil.copyfile(Path(base.folder(), "config.json"), workspace.folder / "config.json")
     AutoTokenizer.from_pretrained(tokenizer_folder(checkpoint, fallback)).save_pretrained(workspace.folder)
     return Outcome()
 

@@ -1,4 +1,4 @@
-"""The jobs that make the original, the retrains and the controls. Each leaves a Hugging Face folder."""
+"""The jobs that make the original, the retrains and the controls. Each leaves a folder for `ModelLoader.open`."""
 
 import itertools
 import random
@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer
 
+from benchmark.cache.built_from import BuiltFrom
 from benchmark.core.job import Outcome, Workspace
 from benchmark.core.quiet import quiet_transformers
+from benchmark.families.language import stored
 from benchmark.families.language.fit import fit_language_job
 from benchmark.families.language.models import ModelLoader
 from benchmark.families.language.settings import Training
+from benchmark.families.language.setup import REFUSAL_STEPS
 from benchmark.families.pretrained import Pretrained
 from benchmark.training.collectives import gather_tensors
 from datamodules.language.datamodules import FineTuningDataModule
@@ -22,11 +25,10 @@ from datamodules.language.encoding import Encoder
 from datamodules.language.refusals import REFUSALS
 from datamodules.language.request import Request, Row
 from datamodules.language.words import word_tokenizer
-from modules.language.adapters import save_model, with_lora
+from modules.language.adapters import is_quantised, save_model, with_lora
 from modules.language.finetuning import FineTuner
-from modules.language.networks import small_llama, untrained_model
-
-REFUSAL_STEPS = 40
+from modules.language.lazy import fill
+from modules.language.networks import small_llama
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,10 @@ class StartingPoint:
     seed: int
 
     def build(self, workspace: Workspace) -> tuple[Any, Encoder]:
-        """Return the model and its encoder. Each call gives the same weights."""
+        """Return the model and its encoder. Each call gives the same weights.
+
+        Under FSDP the model is lazy: its parameters are read as they are sharded.
+        """
         source = self.source.folder() if isinstance(self.source, Pretrained) else self.source
         torch.manual_seed(self.seed)
         if isinstance(source, Request):
@@ -49,28 +54,35 @@ class StartingPoint:
             encoder = self.loader.encoder(word_tokenizer(source))
             model = self.loader.in_precision(small_llama(encoder.tokenizer))
         else:
-            model, encoder = self.loader.open(source, workspace.hardware.accelerator)
+            model, encoder = self.loader.open(source, workspace.hardware.accelerator, lazy=workspace.hardware.shards)
         if self.lora_rank:
             model = with_lora(model, self.lora_rank, self.lora_dropout)
         return model, encoder
 
     def gathered(self, model: Any, workspace: Workspace) -> Any:
         """Return, on rank 0, a whole copy of a model that FSDP has split. The other processes get None."""
-        trained = ((name, weight) for name, weight in model.named_parameters() if weight.requires_grad)
-        tensors = gather_tensors(trained, keep=workspace.is_rank_zero)
+        # A method may also have changed parameters that take no gradient.
+        tensors = gather_tensors(model.named_parameters(), keep=workspace.is_rank_zero)
         if not workspace.is_rank_zero:
             return None
         whole = self.build(workspace)[0]
-        whole.load_state_dict(tensors, strict=False)
+        for name, weight in whole.named_parameters():
+            if name in tensors:
+                weight.data = tensors[name]
+        fill(whole.parameters())
         return whole
 
     def save(self, model: Any, encoder: Encoder, workspace: Workspace) -> None:
-        """Write the trained model whole, however many processes trained it."""
+        """Write the trained model, in the same form however many processes trained it."""
         if workspace.hardware.shards:
             model = self.gathered(model, workspace)
-        if workspace.is_rank_zero:
+        if not workspace.is_rank_zero:
+            return
+        if is_quantised(model):
             save_model(model, workspace.folder, self.loader.nf4_base.source if self.loader.nf4_base else None)
-            encoder.tokenizer.save_pretrained(workspace.folder)
+        else:
+            stored.save(model, None if isinstance(self.source, Request) else self.source, workspace.folder)
+        encoder.tokenizer.save_pretrained(workspace.folder)
 
 
 @dataclass(frozen=True)
@@ -95,11 +107,11 @@ class LanguageTraining:
         return self._fine_tune(workspace.parents["original"], refused, 1, seed, workspace)
 
     def randomise(self, seed: int, workspace: Workspace) -> Outcome:
-        """Make the control that knows nothing."""
+        """Make the control that knows nothing. Its weights are drawn from the seed whenever it is opened."""
         quiet_transformers()
-        torch.manual_seed(seed)
         base, original = self.loader.nf4_base, workspace.parents["original"]
-        untrained_model(base.folder() if base else original).save_pretrained(workspace.folder)
+        AutoConfig.from_pretrained(base.folder() if base else original).save_pretrained(workspace.folder)
+        BuiltFrom(seed=seed).write(workspace.folder)
         AutoTokenizer.from_pretrained(original).save_pretrained(workspace.folder)
         return Outcome(cost={"seconds": 0, "flops": 0, "steps": 0})
 

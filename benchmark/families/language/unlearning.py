@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from lightning import Callback
+
 from benchmark.core.job import Outcome, Workspace
 from benchmark.core.methods import MethodConfig
 from benchmark.families.language.fit import fit_language_job
@@ -15,9 +17,13 @@ from datamodules.language.datamodules import UnlearningDataModule
 from datamodules.language.encoding import Encoder
 from datamodules.language.request import Request, Row
 from metrics import AnswerProbability
+from modules.language.lazy import FillOnUse, fill, is_lazy
 from modules.language.networks import frozen_copy
 from modules.language.scoring import Scorer
 from modules.language.sharding import is_sharded
+from modules.language.unlearner import LanguageUnlearner
+
+_HOOKS_BEFORE_SHARDING = ("prepare_data", "configure_callbacks", "setup", "configure_model")
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class LanguageUnlearning:
         model, encoder = start.build(workspace)
         needs = method.module_class.needs
         data = UnlearningDataModule(self.request.forget, self.request.retain, encoder, needs=needs, **regime)
-        module = method.build(model)
+        module = _built(method, model, workspace)
 
         def evaluate(_: Any) -> dict[str, float]:
             copy = self._unwatched_copy(module.model, start, workspace)
@@ -62,6 +68,10 @@ class LanguageUnlearning:
             whole = start.gathered(model, workspace)
             fits = whole is not None and hardware.fits(sum(weight.nbytes for weight in whole.parameters()))
             return whole.to(hardware.accelerator) if fits else whole
+        if any(map(is_lazy, model.parameters())):
+            if not workspace.is_rank_zero:
+                return None
+            fill(model.parameters())
         copy = frozen_copy(model)
         for part in copy.modules():
             part._forward_hooks.clear()
@@ -82,3 +92,15 @@ class LanguageUnlearning:
         return {
             f"{name}/probability": probability(eval_sets[name].rows) for name in ("forget", "test") if name in eval_sets
         }
+
+
+def _built(method: MethodConfig, model: Any, workspace: Workspace) -> Any:
+    """Build the method's module. Under FSDP the model is lazy, so what could be used before it is sharded is read."""
+    if not workspace.hardware.shards:
+        return method.build(model)
+    theirs = [getattr(method.module_class, name) for name in _HOOKS_BEFORE_SHARDING]
+    ours = [getattr(LanguageUnlearner, name) for name in _HOOKS_BEFORE_SHARDING]
+    if theirs != ours or any(type(callback).setup is not Callback.setup for callback in method.trainer_callbacks):
+        fill(model.parameters())
+    with FillOnUse():
+        return method.build(model)

@@ -4,6 +4,7 @@ from lightning import Callback
 
 from benchmark.core.hardware import Hardware
 from benchmark.core.job import Workspace, ignore_progress
+from benchmark.families.language.tf32 import tf32_callbacks
 from benchmark.training.checkpoints import ModuleState
 from benchmark.training.fit import fit, fit_job
 from datamodules.language.datamodules import LanguageDataModule
@@ -13,7 +14,7 @@ from modules.language.finetuning import LanguageLearner
 def fit_language(module: LanguageLearner, data: LanguageDataModule, hardware: Hardware, *callbacks: Callback) -> float:
     """Train with no checkpoint and no logger, and return the seconds that it took."""
     _configure(module, hardware)
-    return fit(module, data, hardware, ignore_progress, *callbacks)
+    return fit(module, data, hardware, ignore_progress, *tf32_callbacks(module, hardware), *callbacks)
 
 
 def fit_language_job(
@@ -21,6 +22,7 @@ def fit_language_job(
 ) -> float:
     """Train a job's model, with checkpoints and the job's logger, and return the seconds that it took."""
     _configure(module, workspace.hardware)
+    callbacks = (*tf32_callbacks(module, workspace.hardware), *callbacks)
     return fit_job(module, data, workspace, *callbacks, state=ModuleState(module) if module.can_resume() else None)
 
 

@@ -10,12 +10,17 @@ from pydantic import JsonValue, ValidationError
 from leaderboards.errors import ResultError
 from leaderboards.schema import Result
 
+COMPRESSED_SUFFIX = ".json.xz"
+"""Published results are kept in this form, which is the same JSON under xz."""
+
 _OTHER_FILES = ("tuning.json", "claims.json")
 _SHORT = 400
+# Published results hold under 1 MiB. A small compressed file can hold far more than there is memory for.
+_MAX_MIB = 256
 
 
 def read_results(folder: str | Path) -> list[Result]:
-    """Read every JSON file that lies directly in a folder as a result.
+    """Read every `.json` and `.json.xz` file that lies directly in a folder as a result.
 
     Args:
         folder: A folder of result files, such as one published board.
@@ -32,32 +37,53 @@ def read_results(folder: str | Path) -> list[Result]:
             for result in read_results("leaderboards/results/llm-entity-tiny"):
                 print(result.label, result.score.mean)
     """
-    return [read_result(path) for path in sorted(Path(folder).glob("*.json"))]
+    return [read_result(path) for path in files_in(Path(folder))]
+
+
+def files_in(folder: Path, pattern: str = "*") -> list[Path]:
+    """List a folder's JSON files, plain or compressed, in order of name."""
+    return sorted(path for suffix in (".json", COMPRESSED_SUFFIX) for path in folder.glob(pattern + suffix))
 
 
 def read_result(path: Path) -> Result:
-    """Read and validate one result file."""
+    """Read and validate one result file, plain or compressed."""
     try:
-        # The file is read as bytes, so that a byte-order mark or UTF-16 is recognised.
-        return Result.model_validate(json.loads(path.read_bytes()))
+        content = _decompressed(path) if path.name.endswith(COMPRESSED_SUFFIX) else path.read_bytes()
     except OSError as error:
         raise ResultError(f"{path} cannot be read: {error.strerror}.") from None
+    try:
+        # The file is read as bytes, so that a byte-order mark or UTF-16 is recognised.
+        return Result.model_validate(json.loads(content))
     except ValidationError as error:
         problem = error.errors()[0]
         raise ResultError(
             f"{path} is no result file: {'.'.join(map(str, problem['loc']))}: {problem['msg']}."
         ) from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ResultError(f"{path} is not valid JSON: {error}.") from None
+
+
+def _decompressed(path: Path) -> bytes:
+    # Some builds of Python lack lzma, and a run does not need it.
+    import lzma
+
+    try:
+        with lzma.open(path, format=lzma.FORMAT_XZ) as file:
+            content = file.read((_MAX_MIB << 20) + 1)
+    except (lzma.LZMAError, EOFError) as error:
+        raise ResultError(
+            f"{path} does not open as an xz file: {error}. Fetch it again, or write it again with `submit`."
+        ) from None
+    if len(content) > _MAX_MIB << 20:
+        raise ResultError(f"{path} holds over {_MAX_MIB} MiB, which is too much for a result file.")
+    return content
 
 
 def result_files(paths: Iterable[str | Path]) -> list[Path]:
     """List the files that are named, and the result files anywhere under the folders that are named, each once."""
     all_files: list[Path] = []
     for path in (Path(path).expanduser() for path in paths):
-        files = (
-            sorted(file for file in path.rglob("*.json") if file.name not in _OTHER_FILES) if path.is_dir() else [path]
-        )
+        files = [file for file in files_in(path, "**/*") if file.name not in _OTHER_FILES] if path.is_dir() else [path]
         if not (files and path.exists()):
             raise ResultError(
                 f"{path} {'holds no result file' if path.exists() else 'does not exist'}. Give a run folder."
@@ -72,8 +98,20 @@ def find_results(paths: Iterable[str | Path]) -> dict[Path, Result]:
 
 
 def write_result(path: Path, result: Result) -> None:
-    """Write a result as strict JSON, atomically."""
-    write_atomically(path, _laid_out(result.model_dump(mode="json")) + "\n")
+    """Write a result as strict JSON, atomically. It is compressed if the path ends in `.json.xz`."""
+    text = _laid_out(result.model_dump(mode="json")) + "\n"
+    write_atomically(path, _compressed(text) if path.name.endswith(COMPRESSED_SUFFIX) else text)
+
+
+def _compressed(text: str) -> bytes:
+    """Return an xz file of two streams, which any xz reader joins.
+
+    The second holds the originals and retrains. A board's rows share its bytes, so git can pack them as deltas.
+    """
+    import lzma
+
+    own, start, shared = text.rpartition('"originals":')
+    return lzma.compress(own.encode()) + lzma.compress((start + shared).encode())
 
 
 def _laid_out(value: JsonValue, indent: str = "") -> str:
@@ -87,12 +125,12 @@ def _laid_out(value: JsonValue, indent: str = "") -> str:
     return f"{line[0]}\n{lines}\n{indent}{line[-1]}"
 
 
-def write_atomically(path: Path, text: str) -> None:
-    """Write a text file so that an interruption leaves the old file or the new one, never half of either."""
+def write_atomically(path: Path, text: str | bytes) -> None:
+    """Write a file so that an interruption leaves the old file or the new one, never half of either."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        partial.write_text(text, encoding="utf-8", newline="\n")
+        partial.write_bytes(text.encode() if isinstance(text, str) else text)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

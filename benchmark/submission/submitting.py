@@ -15,7 +15,7 @@ from benchmark.submission.protocols import protocol_of
 from benchmark.submission.verifying import METHODS_FOLDER, problems_of
 from benchmark.suites import SUITES
 from benchmark.suites.registry import open_plan
-from leaderboards.files import read_result, write_result
+from leaderboards.files import COMPRESSED_SUFFIX, files_in, read_result, write_result
 from leaderboards.tables import Table
 
 
@@ -46,10 +46,10 @@ def submit(options: Options, console: Console) -> tuple[list[Table], bool]:
     [(row, result)] = [pair for pair in zip(plan.board(), report.results, strict=True) if pair[1].role == "method"]
     board = out / "leaderboards" / "results" / f"{suite.name}-{scale}"
     # An earlier result of this method would no longer match the method's file, which is replaced below.
-    for earlier in board.glob("*.json"):
+    for earlier in files_in(board):
         if read_result(earlier).method == name:
             earlier.unlink()
-    write_result(path := board / f"{plan.file_stem(row)}.json", result)
+    write_result(path := board / f"{plan.file_stem(row)}{COMPRESSED_SUFFIX}", result)
     files = [path]
     if file := plugin.file:
         (copy := board / METHODS_FOLDER / file.name).parent.mkdir(exist_ok=True)

@@ -132,7 +132,7 @@ def test_compare_gives_scipys_paired_interval_and_rank_correlation(tmp_path):
     paired = stats.ttest_rel(*(list(read_result(file).seed_scores.values()) for file in files)).confidence_interval()
     assert compare(*files).rows[0][3].endswith(f"[{paired.low:+.3f}, {paired.high:+.3f}]")
     with pytest.raises(ResultError, match="cannot be paired"):
-        compare(files[0], next((PUBLISHED / "federated-client-tiny").glob("*.json")))
+        compare(files[0], next((PUBLISHED / "federated-client-tiny").glob("*.json.xz")))
 
     methods = [result for result in read_results(PUBLISHED / "federated-class-tiny") if result.role == "method"][:4]
     for board, scores in {"a": [0.1, 0.2, 0.3, 0.4], "b": [0.1, 0.2, 0.9, 0.8]}.items():

@@ -1,4 +1,5 @@
 import json
+import lzma
 from pathlib import Path
 
 import pytest
@@ -11,13 +12,14 @@ from benchmark.submission.protocols import protocols
 from benchmark.submission.verifying import problems_of
 from benchmark.suites import SUITES
 from leaderboards import tables
-from leaderboards.files import read_results
+from leaderboards.files import files_in, read_results
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "leaderboards" / "results"
 # This maps a published hash to that of today's code, where the two have been shown to give the same results.
 SAME_CODE = json.loads(Path(__file__).with_name("same_code.json").read_text())
 BOARDS = sorted(path for path in RESULTS.iterdir() if path.is_dir())
+FILES = [file for board in BOARDS for file in files_in(board)]
 
 
 @pytest.fixture(scope="module", params=BOARDS, ids=lambda path: path.name)
@@ -55,9 +57,11 @@ def test_every_method_has_a_tuned_row_of_five_seeds_on_each_tiny_board_that_it_c
 
 def test_every_published_file_passes_verify_and_each_board_has_its_protocol():
     assert {board.name for board in BOARDS} == set(protocols())
-    assert not [
-        (file.name, problem) for board in BOARDS for file in board.glob("*.json") for problem in problems_of(file)
-    ]
+    assert not [(file.name, problem) for file in FILES for problem in problems_of(file)]
+
+
+def test_the_published_results_stay_small():
+    assert sum(file.stat().st_size for file in RESULTS.rglob("*") if file.is_file()) < 12e6
 
 
 def test_the_manual_shows_the_board_as_the_files_give_it(results):
@@ -69,7 +73,8 @@ def test_no_text_of_the_data_is_published(shared_data):
     from datamodules.language import load_request, load_tofu
 
     wpu = load_request(shared_data / "wpu_extended")
-    published = "".join(path.read_text() for board in BOARDS for path in board.glob("*.json"))
+    contents = (lzma.decompress(file.read_bytes()) if file.suffix == ".xz" else file.read_bytes() for file in FILES)
+    published = b"".join(contents).decode()
     assert "wpu_extended" in published
     assert not any(text in published for row in wpu.forget for text in (row.entity, row.question))
     tofu = load_tofu(str(shared_data / "tofu"), "forget01")

@@ -1,6 +1,7 @@
 """What release f6b47a8 stored still opens, with the same values. `record.py` made the files."""
 
 import json
+import lzma
 import shutil
 from pathlib import Path
 
@@ -96,7 +97,7 @@ def test_an_interrupted_training_goes_on_from_its_checkpoint(stored, cli, monkey
 def test_a_submission_with_the_released_hash_of_its_file_verifies(stored, command, root, surface):
     [path] = (root / "leaderboards/results/classifier-tiny").glob("*_finetune_*")
     outside = {"method": "mine", "source": "my_classifier.py:MyClassifierUnlearning", "code": surface["submitted code"]}
-    Path("mine.json").write_text(json.dumps(json.loads(path.read_text()) | outside))
+    Path("mine.json").write_text(json.dumps(json.loads(lzma.decompress(path.read_bytes())) | outside))
     assert command("verify", "mine.json")[0] == 0
     Path("methods/my_classifier.py").write_text(Path("methods/my_classifier.py").read_text().replace("0.5", "0.6"))
     assert "is not the file that was run" in command("verify", "mine.json")[1]

@@ -1,6 +1,7 @@
 """From a new method to a verified row, and what `verify` rejects."""
 
 import json
+import lzma
 import re
 import shlex
 import shutil
@@ -41,7 +42,7 @@ def submitted(tmp_path_factory):
 @pytest.fixture
 def file(submitted, tmp_path, monkeypatch):
     monkeypatch.setenv("UNLEARNBENCH_CACHE", str(submitted / "cache"))
-    [found] = shutil.copytree(submitted / "submission" / "leaderboards", tmp_path / "copy").rglob("*.json")
+    [found] = shutil.copytree(submitted / "submission" / "leaderboards", tmp_path / "copy").rglob("*.json.xz")
     return found
 
 
@@ -73,8 +74,8 @@ EDITS = {
 
 @pytest.mark.parametrize("name", EDITS)
 def test_verify_rejects_an_edit_by_its_name(name, file, command):
-    EDITS[name](content := json.loads(file.read_text()))
-    file.write_text(json.dumps(content))
+    EDITS[name](content := json.loads(lzma.decompress(file.read_bytes())))
+    file.write_bytes(lzma.compress(json.dumps(content).encode()))
     status, printed = command("verify", file)
     assert (status, f"\n  {name}" in printed) == (1, True), printed
 

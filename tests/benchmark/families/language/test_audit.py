@@ -6,7 +6,6 @@ import shutil
 import pytest
 import torch
 from lightning.pytorch.loggers import CSVLogger
-from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import benchmark
@@ -48,7 +47,7 @@ def test_verdicts_by_hand(own, original, retrain, verdict):
 
 
 def test_a_person_is_unlearned_from_a_table_then_exported_traced_and_audited(cli, command, root, tmp_path):
-    table = tmp_path / "people.csv"
+    peft, table = pytest.importorskip("peft"), tmp_path / "people.csv"
     table.write_text("".join((root / "examples" / "people.csv").read_text().splitlines(keepends=True)[:41]))
     data = ["--data", table, "--forget", PERSON, "--set", *(f"{key}={value}" for key, value in BRIEF.items())]
     assert "Syntactic similarity" in cli("inspect", *data)[1]
@@ -70,7 +69,7 @@ def test_a_person_is_unlearned_from_a_table_then_exported_traced_and_audited(cli
     prompt = tokenizer.apply_chat_template([{"role": "user", "content": question}], add_generation_prompt=True)
     assert "Zelewick" in tokenizer.decode(model.generate(torch.tensor([prompt["input_ids"]]), max_new_tokens=8)[0])
     # A new adapter changes nothing, and the base that it names has since been moved.
-    adapter = get_peft_model(model, LoraConfig(target_modules="all-linear"))
+    adapter = peft.get_peft_model(model, peft.LoraConfig(target_modules="all-linear"))
     adapter.peft_config["default"].base_model_name_or_path = "/gone/base"
     adapter.save_pretrained(tmp_path / "adapter")
 

@@ -5,7 +5,6 @@ import json
 import pytest
 import torch
 import transformers
-from peft import PeftModel
 
 from benchmark.cli import main
 from datamodules.language import Encoder, Row
@@ -13,6 +12,12 @@ from modules.language import Scorer
 from modules.language.adapters import load_in_nf4, save_model, with_lora
 from modules.language.networks import mix_precision
 from modules.language.quantisation import round_to_nf4
+
+
+@pytest.fixture
+def peft():
+    pytest.importorskip("bitsandbytes")
+    return pytest.importorskip("peft")
 
 
 def export(tmp_path, method):
@@ -32,7 +37,7 @@ def loss_of(model, folder, row):
 
 
 def test_qlora_runs_every_stage_and_exports_an_adapter_that_scores_the_same(
-    cli, quick, model, encoder, tmp_path, capsys
+    cli, quick, model, encoder, tmp_path, capsys, peft
 ):
     for part in (model, encoder.tokenizer):
         part.save_pretrained(tmp_path / "base")
@@ -48,7 +53,7 @@ def test_qlora_runs_every_stage_and_exports_an_adapter_that_scores_the_same(
     base = transformers.AutoModelForCausalLM.from_pretrained(
         tmp_path / "base", quantization_config=nf4, device_map="cpu"
     )
-    assert loss_of(PeftModel.from_pretrained(base, folder), folder, row) == pytest.approx(row["loss"], abs=1e-3)
+    assert loss_of(peft.PeftModel.from_pretrained(base, folder), folder, row) == pytest.approx(row["loss"], abs=1e-3)
 
     folder, row = export(tmp_path, "random")
     assert isinstance(transformers.AutoModelForCausalLM.from_pretrained(folder), transformers.LlamaForCausalLM)
@@ -60,7 +65,7 @@ def test_qlora_runs_every_stage_and_exports_an_adapter_that_scores_the_same(
         assert message in capsys.readouterr().err
 
 
-def test_two_adapters_are_saved_as_one_with_the_same_outputs(checkpoint, tmp_path):
+def test_two_adapters_are_saved_as_one_with_the_same_outputs(checkpoint, tmp_path, peft):
     base, ids = checkpoint("base"), torch.arange(3, 20)[None]
     model = load_in_nf4(base, str(base), "cpu", torch.float32)
     for rank in (4, 2):
@@ -77,7 +82,7 @@ def test_two_adapters_are_saved_as_one_with_the_same_outputs(checkpoint, tmp_pat
     )
 
 
-def test_a_4_bit_model_that_was_scored_first_has_the_gradients_of_its_rounded_weights(checkpoint):
+def test_a_4_bit_model_that_was_scored_first_has_the_gradients_of_its_rounded_weights(checkpoint, peft):
     base, ids = checkpoint("base"), torch.arange(3, 20)[None]
     round_to_nf4(rounded := transformers.AutoModelForCausalLM.from_pretrained(base))
     gradients = []

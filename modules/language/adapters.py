@@ -54,7 +54,8 @@ def load_in_nf4(source: "str | Path | PreTrainedModel", base: str, device: str, 
 
     adapter = source if isinstance(source, str | Path) and Path(source, CONFIG_NAME).exists() else None
     nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=compute_dtype)
-    options = {"dtype": torch.float32, "quantization_config": nf4, "device_map": {"": device}}
+    options: dict[str, Any] = {"dtype": torch.float32, "quantization_config": nf4, "device_map": {"": device}}
+    model: Any
     if isinstance(source, str | Path):
         model = AutoModelForCausalLM.from_pretrained(base if adapter else source, **options)
     else:

@@ -96,7 +96,7 @@ def _updates(model: Any) -> dict[str, _Update] | None:
         if name not in layer.lora_A or layer.lora_bias[name]:
             return None
         if name not in layer.merged_adapters:
-            factors = layer.lora_A[name].weight, layer.lora_B[name].weight
+            factors: Any = layer.lora_A[name].weight, layer.lora_B[name].weight
             updates[f"{path}.weight"] = _Update(*factors, layer.scaling[name], layer.fan_in_fan_out)
     return updates
 

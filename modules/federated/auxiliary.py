@@ -1,6 +1,7 @@
 """FedAU's auxiliary head is a second last layer, which a requester trains on deliberately wrong labels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -45,7 +46,7 @@ def train_heads(
         server: The federation's state, whose global model gives the features.
         heads: The head to start from, as a flat vector: one for all requesters, or a row for each.
         requesters: The requesters' examples, as `mislabelled` returns them.
-        recipe: How the heads are trained.
+        recipe: How the heads are trained. Its augmentation is left out, since a head reads features and not images.
         number: The round's number, which seeds the batches.
         ledger: The ledger that the FLOPs are charged to.
 
@@ -59,7 +60,7 @@ def train_heads(
     examples = sum(map(len, requesters))
     ledger.add(flops=network.flops(examples, training=False) + head.flops(recipe.epochs * examples, training=True))
     streams = [stream(server.seed, number, participant.client, "auxiliary head") for participant in requesters]
-    return heads + train_locally(head, heads, features, streams, recipe)
+    return heads + train_locally(head, heads, features, streams, replace(recipe, augment=False))
 
 
 class AuxiliaryHeads(Recorder):
@@ -71,7 +72,7 @@ class AuxiliaryHeads(Recorder):
         for requester in self.requesters:
             if any(participant.client == requester.client for participant in round.retained):
                 name, recipe = str(requester.client), server.recipe.in_round(round.number)
-                head = self.kept.get(name, server.weights[server.network.head()])
+                head = self.kept.get(name, server.weights[server.network.head()]).to(server.weights)
                 [self.kept[name]] = train_heads(server, head, [requester], recipe, round.number, self.ledger)
         self._hold("client", sum(head.nbytes for head in self.kept.values()))
 

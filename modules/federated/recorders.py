@@ -56,17 +56,25 @@ class Recorder:
 
 
 class History(Recorder):
-    """Writes to disk every participant's update in round 1 and in each `interval`-th round, for FedEraser."""
+    """Writes to disk every participant's update in round 1 and in each `interval`-th round, for FedEraser.
 
-    def __init__(self, folder: Path, interval: int) -> None:
+    Args:
+        folder: Where the rounds are stored.
+        interval: The number of rounds from one stored round to the next.
+        norms_only: Whether each update after round 1 is stored as a vector of one number, its norm. That is all that
+            FedEraser reads of it. The ledger still counts whole updates, which the published method keeps.
+    """
+
+    def __init__(self, folder: Path, interval: int, norms_only: bool = False) -> None:
         super().__init__(folder)
-        self.interval = interval
+        self.interval, self.norms_only = interval, norms_only
 
     def record(self, server: Server, round: Round, updates: Tensor, shares: Tensor) -> None:
         if round.phase == "train" and (round.number == 1 or round.number % self.interval == 0):
             self.folder.mkdir(parents=True, exist_ok=True)
             clients = torch.tensor([participant.client for participant in round.retained])
-            save_file({"clients": clients, "updates": updates}, self.folder / f"round-{round.number}.safetensors")
+            stored = updates.norm(dim=1, keepdim=True) if self.norms_only and round.number > 1 else updates
+            save_file({"clients": clients, "updates": stored}, self.folder / f"round-{round.number}.safetensors")
             self._hold("server", self.ledger["server_storage"] + len(updates) * server.network.bytes)
 
     def rounds(self) -> list[int]:

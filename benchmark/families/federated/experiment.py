@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmark.core.errors import UsageError
 from benchmark.core.hardware import Hardware
-from benchmark.core.job import Job, ModelJobs, Outcome, Workspace, numbered
+from benchmark.core.job import Job, ModelJobs, Outcome, Workspace, job_key, numbered
 from benchmark.core.lineage import DescribedRows, Lineage
 from benchmark.core.methods import MethodConfig
 from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, RowsByLabel, RunContext
@@ -22,6 +22,7 @@ from benchmark.families.supervised.experiment import SupervisedExperiment
 from datamodules.sources.source import hash_arrays
 from leaderboards.schema import Result
 from leaderboards.tables import Table
+from modules import registry
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -88,8 +89,7 @@ class FederatedExperiment(SupervisedExperiment):
     def unlearn_spec(self, method: MethodConfig, seed: int) -> ModelSpec:
         original, recorders = self.trained("original", seed), method.module_class.recorders(method.hyperparameters)
         if not set(recorders) <= set(self.design.recorders):
-            # Recorders leave the weights alone, so a method that needs other ones gets the same original again.
-            original = self.model_job(original.subject, self.train_spec("original", seed, recorders), "original")
+            original = self.model_job(original.subject, self._recording_spec(method, seed, recorders), "original")
         is_exact = method.module_class.retrains
         spec = self._spec(
             {"recovery": self.recovery and self.recovery.model_dump()},
@@ -111,7 +111,8 @@ class FederatedExperiment(SupervisedExperiment):
         # GME's groups are the same for every method, however it trains.
         parents = {
             "model": model,
-            "original": original,
+            # A method is compared with the very model that it was given, in case a GPU did not repeat the training.
+            "original": model.parents.get("original", original),
             "reference": cast(Job, reference),
             "grouping": self.ordinary.trained("original", self.context.first_seed),
             **numbered("grouping retrains", (self.ordinary.trained("retrain", seed) for seed in GROUPING_SEEDS)),
@@ -136,6 +137,19 @@ class FederatedExperiment(SupervisedExperiment):
         if any(result.metrics for result in results):
             drawn["accuracy-by-round.png"] = plots.accuracy_by_round(results)
         return drawn
+
+    def _recording_spec(self, method: MethodConfig, seed: int, recorders: Sequence[str]) -> ModelSpec:
+        """Say how the original is trained again, beside the recorders of this method. They leave the weights alone."""
+        whole = self.train_spec("original", seed, recorders)
+        # Any other reader of the history, even a subclass, may need whole updates.
+        if registry.built_in_name("federated", method.module_class) != "federaser":
+            return whole
+        return replace(
+            whole,
+            inputs=whole.inputs | {"norms_only": True},
+            run=partial(whole.run, norms_only=True),  # type: ignore[call-arg]
+            former_key=job_key("models", whole.inputs, whole.parents),
+        )
 
     def _common_inputs(self) -> dict[str, Any]:
         recipe = {"version": _TRAINING_VERSION, "training": self.setup.training.model_dump()}

@@ -24,8 +24,8 @@ class Design:
 
     kind: Literal["client", "samples", "class"]
     recorders: tuple[str, ...] = ()
-    """These run beside the original, for the suite's default methods. The update history is not among them, since
-    it is large: a method that needs it gets a training of its own."""
+    """These run beside the original, for the suite's default methods. A method that needs others, such as the update
+    history, gets a training of its own."""
     frozen_head: bool = False
     tiny: dict[str, Any] = field(default_factory=dict)
     """These are the settings of the tiny scale."""

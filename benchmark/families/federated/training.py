@@ -1,6 +1,7 @@
 """The jobs that train: pretraining, the original, the retrains and the random control."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -31,10 +32,12 @@ _RECORDERS = {
 _PRETRAINING_EPOCHS = 30
 
 
-def open_recorders(names: Sequence[str], folder: Path) -> dict[str, Recorder]:
+def open_recorders(names: Sequence[str], folder: Path, norms_only: bool = False) -> dict[str, Recorder]:
     """Open each recorder with whatever it has saved under `folder`. `history-N` keeps every Nth round."""
     return {
-        name: _RECORDERS[name](folder / name) if name in _RECORDERS else History(folder / name, int(name.split("-")[1]))
+        name: _RECORDERS[name](folder / name)
+        if name in _RECORDERS
+        else History(folder / name, int(name.split("-")[1]), norms_only)
         for name in names
     }
 
@@ -62,11 +65,17 @@ def pretrain(setup: Setup, workspace: Workspace) -> Outcome:
 
 
 def train(
-    setup: Setup, seed: int, is_retrain: bool, recorders: Sequence[str], with_curves: bool, workspace: Workspace
+    setup: Setup,
+    seed: int,
+    is_retrain: bool,
+    recorders: Sequence[str],
+    with_curves: bool,
+    workspace: Workspace,
+    norms_only: bool = False,
 ) -> Outcome:
-    """Train the original or a retrain, with these recorders beside it."""
+    """Train the original or a retrain, with these recorders beside it. `norms_only` is for a `History` among them."""
     server = setup.server(seed, workspace)
-    server.recorders = open_recorders(recorders, workspace.folder)
+    server.recorders = open_recorders(recorders, workspace.folder, norms_only)
     if isinstance(heads := server.recorders.get("auxiliary-heads"), AuxiliaryHeads):
         [foreseen] = RoundsDataModule(setup.federation, "unlearn", 1, request=setup.request).batches
         heads.requesters = mislabelled(server, foreseen, setup.request.classes)
@@ -81,12 +90,27 @@ def train(
     module, by_round = FedAvg(server), AccuracyByRound(setup.examples())
     # Clients are spread over the processes inside a round, so each process has a Trainer of its own.
     alone = replace(workspace, hardware=workspace.hardware.alone)
-    fit_job(module, data, alone, *([by_round] if with_curves else []), state=_ServerState(module, by_round))
+    # An original is trained again for a method that needs other recorders, and should then come out the same.
+    with nullcontext() if is_retrain or workspace.hardware.accelerator == "cpu" else _deterministic_kernels():
+        fit_job(module, data, alone, *([by_round] if with_curves else []), state=_ServerState(module, by_round))
     for recorder in server.recorders.values():
         recorder.save()
     record = TrainingRecord(curves=by_round.curves, cost=dict(module.ledger))
     snapshots.save(workspace.folder, setup.examples(), server.network, {FIXED: server.weights}, record)
     return Outcome(cost=record.cost)
+
+
+@contextmanager
+def _deterministic_kernels() -> Iterator[None]:
+    """Make a GPU add up in a fixed order, inside this context only. torch warns of an operator that cannot."""
+    mode, benchmark = torch.get_deterministic_debug_mode(), torch.backends.cudnn.benchmark
+    torch.set_deterministic_debug_mode(mode or "warn")
+    torch.backends.cudnn.benchmark = False
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(mode)
+        torch.backends.cudnn.benchmark = benchmark
 
 
 @dataclass

@@ -13,13 +13,15 @@ from datamodules.classifier.datamodules import ClassifierDataModule
 from modules.classifier.model import Classifier, Recipe
 from modules.descent import GradientLearner
 from modules.learner import Diverged
+from modules.networks.placement import move_weights
 
 
 class ClassifierTraining(GradientLearner):
     """Trains a classifier, and leaves the result in `model.weights`.
 
     If the weights are a stack of vectors, each trains as a separate model. Dropout is off and BatchNorm's statistics
-    are frozen, so the number of processes changes nothing.
+    are frozen, so the number of processes changes nothing. The model moves to the Trainer's device for the fit, and
+    returns when it ends.
 
     Args:
         model: The classifier.
@@ -45,6 +47,7 @@ class ClassifierTraining(GradientLearner):
         """This mask marks the parameters that no step may move."""
         self.flop_meter = self.network.flop_meter
         self._earlier_flops = self.flop_meter.flops
+        self._home_device = self.network.initial.device
 
     def loss(self, step: Step) -> Tensor:
         """Compute the loss to minimise. By default it is the cross-entropy of the retain rows.
@@ -105,6 +108,14 @@ class ClassifierTraining(GradientLearner):
         if recipe.optimiser == "adamw":
             return torch.optim.AdamW([self.weights], recipe.lr, weight_decay=recipe.weight_decay)
         return torch.optim.SGD([self.weights], recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay)
+
+    def setup(self, stage: str) -> None:
+        self._home_device = self.network.initial.device
+        move_weights(self.network, self.trainer.strategy.root_device, self, self.model)
+
+    def teardown(self, stage: str) -> None:
+        super().teardown(stage)
+        move_weights(self.network, self._home_device, self, self.model)
 
     def on_fit_start(self) -> None:
         self.data = self.trainer.datamodule  # type: ignore[attr-defined]

@@ -8,7 +8,8 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
-from torch import Tensor
+from lightning.pytorch.strategies import DDPStrategy
+from torch import Tensor, nn
 
 from datamodules.federated.batches import Participant, Round
 from datamodules.streams import stream
@@ -16,6 +17,7 @@ from modules.federated.ledger import Ledger
 from modules.federated.local import Recipe, train_locally
 from modules.learner import Diverged, Learner
 from modules.networks.flat import Network
+from modules.networks.placement import move_weights
 
 if TYPE_CHECKING:
     from modules.federated.recorders import Recorder
@@ -47,6 +49,7 @@ class FedAvg(Learner):
     """Runs the rounds of a `RoundsDataModule`, and leaves the result in `server.weights`.
 
     `ledger` counts `bytes`, `flops`, `rounds` and `seconds` as they are spent. Recorders keep their own ledgers.
+    Under a Trainer on a GPU, the network and the weights move there for the fit, and return when it ends.
 
     Args:
         server: The federation's state, which is changed in place.
@@ -66,11 +69,25 @@ class FedAvg(Learner):
         super().__init__()
         self.server, self.network = server, server.network
         self.ledger = Ledger()
+        self._home_device = self.network.initial.device
         self._forget_inputs: list[Tensor] = []
         self._local_values: dict[str, list[float]] = {}
 
     def configure_optimizers(self) -> Any:
         """Return no optimiser, since each client builds its own in every round."""
+
+    def setup(self, stage: str) -> None:
+        strategy, self._home_device = self.trainer.strategy, self.network.initial.device
+        # Weights that the user has put on a GPU stay there. Apple's GPUs lack the float64 that some methods need.
+        if strategy.root_device != torch.device("cpu") and strategy.root_device.type != "mps":
+            move_weights(self.network, strategy.root_device, self, self.server)
+        if isinstance(strategy, DDPStrategy):
+            # DDP refuses a module with no parameter. It has nothing to do, since a round exchanges its own updates.
+            self._ddp_placeholder = nn.Parameter(torch.zeros(1))
+
+    def teardown(self, stage: str) -> None:
+        move_weights(self.network, self._home_device, self, self.server)
+        self._parameters.pop("_ddp_placeholder", None)
 
     def training_step(self, batch: Round, batch_idx: int) -> Any:
         with torch.no_grad():

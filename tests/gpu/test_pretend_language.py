@@ -1,0 +1,89 @@
+"""The language family on the pretend GPU: under a user's own Trainer, and in its suites."""
+
+import copy
+from dataclasses import replace
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, LlamaConfig
+
+from benchmark.families.language.attacks import built_in_attacks
+from datamodules.language import UnlearningDataModule
+from modules import registry
+from tests.gpu.variants import method_variants
+
+pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
+
+SHORT = {"training.epochs": 1, "unlearning.steps": 2, "unlearning.batch_size": 2, "gradient_rows": 2}
+LORA = {"training.lora_rank": 2, "unlearning.lora_rank": 2, "lora_dropout": 0.1}
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    monkeypatch.setattr("benchmark.families.language.training.REFUSAL_STEPS", 1)
+    monkeypatch.setattr("modules.language.methods.altpo._MAX_TOKENS", 3)
+
+
+@pytest.fixture
+def model(encoder):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    tokenizer = encoder.tokenizer
+    torch.manual_seed(0)
+    return AutoModelForCausalLM.from_config(
+        LlamaConfig(vocab_size=len(tokenizer), bos_token_id=None, eos_token_id=tokenizer.eos_token_id, **sizes)
+    )
+
+
+@pytest.fixture
+def base(model, encoder, tmp_path):
+    for part in (model, encoder.tokenizer):
+        part.save_pretrained(tmp_path / "base")
+    return str(tmp_path / "base")
+
+
+@pytest.fixture
+def measure_people(measure_on_gpu, base, data_folder):
+    def run(settings, **options):
+        few = {"embedder": "none", "max_new_tokens": 3, "sample.retain": 4, "sample.test": 4}
+        return measure_on_gpu("llm-entity", SHORT | few | settings, model=base, data=str(data_folder), **options)
+
+    return run
+
+
+@pytest.mark.parametrize(("method", "options"), method_variants("language"))
+def test_a_method_follows_its_trainer_to_the_gpu(method, options, model, encoder, world, fit, gpu):
+    before = copy.deepcopy(model.state_dict())
+    data = UnlearningDataModule(
+        world.forget[:2], world.retain[:2], encoder, needs=method.needs, sampler="one-to-one-random", steps=2
+    )
+    fit(method(model, **options), data, gpu)
+    assert gpu.layers["device"] > gpu.layers["host"]
+    assert any(not torch.equal(weight, before[name]) for name, weight in model.state_dict().items())
+
+
+def test_every_method_runs_in_a_suite_with_lora(measure_people):
+    results = measure_people(LORA | {"attacks": False}, method=["all"], eval_every=2)
+    assert {name for name, result in results.items() if result.status == "ok"} > set(registry.summaries("language"))
+
+
+@pytest.mark.parametrize("settings", [{}, LORA | {"precision": "bf16-mixed"}], ids=["full", "lora-bf16"])
+def test_every_attack_and_a_users_own_attack_and_metric_run(settings, measure_people, root):
+    plugins = {
+        "attack": [f"{root}/examples/pruning_attack.py:PruneLanguageModel"],
+        "metric": [f"{root}/examples/first_token_metric.py"],
+    }
+    result = measure_people(settings | {"relearning.steps": "1"}, method=["npo"], micro_batch_size=2, **plugins)["npo"]
+    measured = [name for name, metric in result.metrics.items() if metric.value.mean is not None]
+    for attack in [*(attack.name for attack in built_in_attacks((1,), 1e-4)), "pruning"]:
+        assert any(name.startswith(f"attack/{attack}") for name in measured), attack
+    assert {"forget/first_token", "mia/gradient_norm_auc"} <= set(measured)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("tofu", {"split": "forget10", "max_new_tokens": 3, "sample.retain": 4}), ("muse", {}), ("wmdp", {})],
+)
+def test_the_published_benchmarks_are_evaluated(name, settings, measure_on_gpu, published, base):
+    settings = SHORT | settings | {"attacks": False}
+    results = measure_on_gpu(f"llm-{name}", settings, model=base, data=str(published(name)[1]), method=["gd"])
+    assert results["gd"].status == "ok"

@@ -6,7 +6,7 @@ from typing import Any, Self, cast
 
 from torch import nn
 
-from benchmark.core.hardware import Hardware
+from benchmark.core.estimate import Estimator
 from benchmark.core.job import Job, Workspace, job_key, numbered
 from benchmark.core.lineage import DescribedRows
 from benchmark.core.methods import MethodConfig
@@ -27,7 +27,6 @@ _TRAINING_VERSION = 1
 _EVALUATION_VERSION = 1
 
 _SHADOWS_TOGETHER = 8
-_SISA_COPIES = 2 * 5 * (5 + 1)
 
 
 class ClassifierExperiment(SupervisedExperiment):
@@ -104,11 +103,10 @@ class ClassifierExperiment(SupervisedExperiment):
     def describe_rows(self) -> DescribeRows:
         return partial(_described_rows, self.setup)
 
-    def memory(self, methods: Sequence[Any], hardware: Hardware) -> list[Table]:
-        # The copies are the original, the weights in training with their gradient and moments, and a method's own
-        # vectors. SISA holds its checkpoints twice, and a second derivative keeps twice the activations.
-        copies = 10 + (_SISA_COPIES if any(method.is_exact for method in methods) else 0)
-        return [self.setup.architecture.memory(copies, 2 * self.setup.training.batch_size, hardware)]
+    def estimator(self, methods: Mapping[str, Any]) -> Estimator:
+        from benchmark.families.classifier.memory import ClassifierEstimator
+
+        return ClassifierEstimator.of(self.setup, methods)
 
     def reports(self, results: Sequence[Result], rows: RowsByLabel) -> dict[str, list[Table]]:
         return {"breakdown.md": reports.breakdown(results)}

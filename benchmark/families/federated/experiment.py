@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 
 from benchmark.core.errors import UsageError
-from benchmark.core.hardware import Hardware
+from benchmark.core.estimate import Estimator
 from benchmark.core.job import Job, ModelJobs, Outcome, Workspace, job_key, numbered
 from benchmark.core.lineage import DescribedRows, Lineage
 from benchmark.core.methods import MethodConfig
@@ -123,11 +123,10 @@ class FederatedExperiment(SupervisedExperiment):
     def describe_rows(self) -> DescribeRows:
         return partial(_described_rows, self.setup)
 
-    def memory(self, methods: Sequence[Any], hardware: Hardware) -> list[Table]:
-        # The copies are the server's weights, a client's with its gradient and moments, and each client's update.
-        copies = 5 + len(self.setup.federation.clients) * (1 + len(self.design.recorders))
-        batch_size = self.setup.training.batch_size * (2 if any(method.linearised for method in methods) else 1)
-        return [self.setup.architecture.memory(copies, batch_size, hardware)]
+    def estimator(self, methods: Mapping[str, Any]) -> Estimator:
+        from benchmark.families.federated.memory import FederatedEstimator
+
+        return FederatedEstimator.of(self.setup, methods)
 
     def reports(self, results: Sequence[Result], rows: RowsByLabel) -> dict[str, list[Table]]:
         return {"breakdown.md": reports.breakdown(results)}

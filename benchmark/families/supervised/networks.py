@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from benchmark.core.errors import UsageError, unknown
-from benchmark.core.hardware import Hardware
 from benchmark.core.plugins import Plugin
 from benchmark.families.pretrained import Pretrained, locate
 from benchmark.families.supervised.settings import SourceSettings
@@ -17,8 +16,6 @@ from datamodules.sources.source import Source
 
 if TYPE_CHECKING:
     from torch import nn
-
-    from leaderboards.tables import Table
 
 _BUILT_IN = ("linear", "mlp", "cnn", "resnet18", "resnet34", "lstm")
 _SMALLEST = ("linear", "mlp")
@@ -127,27 +124,6 @@ class Architecture:
                 f"--model {self.model.source} gives the shape {shape} for 2 examples. It must give logits, {expected}."
             )
 
-    def memory(self, copies: int, batch_size: int, hardware: Hardware) -> "Table":
-        """Estimate the peak: `copies` of the parameters, and what the backward pass keeps of each example."""
-        import torch
-
-        from leaderboards.tables import Table
-
-        module, kept = self.module(seed=0, weights=False), {}
-        weights = {weight.untyped_storage().data_ptr(): weight.nbytes for weight in module.parameters()}
-
-        def keep(tensor: torch.Tensor) -> torch.Tensor:
-            kept[tensor.untyped_storage().data_ptr()] = tensor.nbytes
-            return tensor
-
-        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-            module.eval()(self._zeros(1))
-        activations = sum(size for address, size in kept.items() if address not in weights)
-        peak = copies * sum(weights.values()) + batch_size * activations
-        notes = hardware.shortfall_notes(peak, "Lower training.batch_size or image_size.")
-        notes.append("An estimate, without the data: each process holds all of that in host memory.")
-        return Table("Memory per device", ["Stage", "GiB"], [["Training and unlearning", f"{peak / 2**30:.1f}"]], notes)
-
     def _probe(self) -> tuple[int, tuple[int, ...]]:
         """Return the FLOPs of one example's forward pass, and the shape of two examples' logits."""
         from modules.networks.flat import Network
@@ -173,7 +149,7 @@ def choose_architecture(settings: SourceSettings, source: Source, network: Plugi
 
 
 def _named_model(name: str, is_text: bool, is_image: bool) -> str | Pretrained:
-    if name not in _BUILT_IN and "/" not in name and not Path(name).expanduser().exists():
+    if name not in _BUILT_IN and not {"/", "@"} & set(name) and not Path(name).expanduser().exists():
         raise unknown("built-in model", name, _BUILT_IN)
     if is_text and name != "lstm":
         raise UsageError(f"--model {name} cannot read text. Use lstm.")

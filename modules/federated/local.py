@@ -18,6 +18,8 @@ from modules.networks.flat import Network, seeded
 
 # A stack of models with more parameters than this falls out of the CPU's cache, and a loop is then as fast.
 _WEIGHTS_TOGETHER = 1 << 20
+# So does a stack of CNNs whose batches have more pixels than this.
+_PIXELS_TOGETHER = 1 << 17
 
 ExampleLoss = Callable[[Tensor, Tensor], Tensor]
 StepObserver = Callable[[Tensor, Tensor], None]
@@ -133,8 +135,8 @@ def train_locally(
         A row for each participant: its weights after training, minus `start`.
     """
     starts = start.expand(len(participants), -1)
-    together = network.trains_together and optimiser(network, recipe).takes_stacks
-    stack_size = max(_WEIGHTS_TOGETHER // starts.shape[1], 1) if together else 1
+    takes_stacks = optimiser(network, recipe).takes_stacks
+    stack_size = _stack_size(network, starts, participants, recipe) if takes_stacks else 1
     # The largest clients come first, so that those still training are always at the front of their stack.
     order = sorted(range(len(participants)), key=lambda index: -len(participants[index]))
     is_spread = dist.is_initialized()
@@ -145,7 +147,9 @@ def train_locally(
         clients, rngs = [participants[index] for index in stack], [streams[index] for index in stack]
         schedules = [_schedule(len(client), recipe, rng) for client, rng in zip(clients, rngs, strict=True)]
         weights = starts[stack]
-        with nullcontext() if together else seeded(int(streams[stack[0]].integers(1 << 62))):
+        # Only a client that trains alone uses its seed. Each CNN draws one, so that stacking changes no later draw.
+        seeds = [] if network.trains_together and takes_stacks else [int(rng.integers(1 << 62)) for rng in rngs]
+        with seeded(seeds[0]) if seeds else nullcontext():
             _train_stack(network, weights, clients, schedules, rngs, loss, optimiser(network, recipe), on_step)
         updates[stack] = weights
     if is_spread:
@@ -153,6 +157,15 @@ def train_locally(
         elsewhere = sum(map(len, participants)) - sum(len(participants[index]) for index in order)
         network.flop_meter.flops += network.flops(recipe.epochs * elsewhere, training=True)
     return updates.sub_(start)
+
+
+def _stack_size(network: Network, starts: Tensor, participants: Sequence[Participant], recipe: Recipe) -> int:
+    """Return how many clients train in lockstep."""
+    if network.trains_together:
+        return max(_WEIGHTS_TOGETHER // starts.shape[1], 1)
+    if participants and network.has_fast_path(starts):
+        return max(_PIXELS_TOGETHER // (recipe.batch_size * participants[0].inputs.shape[2:].numel()), 1)
+    return 1
 
 
 def _schedule(examples: int, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:

@@ -6,9 +6,10 @@ Each registers its layers from input to output, and calls the last one `head`.
 import math
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
-_GROUPS = 2
+GROUPS = 2
 
 
 class Linear(nn.Module):
@@ -48,11 +49,24 @@ class MLP(nn.Module):
 
 def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     layer = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-    return nn.Sequential(layer, nn.GroupNorm(_GROUPS, outputs))
+    return nn.Sequential(layer, nn.GroupNorm(GROUPS, outputs))
+
+
+class _AdaptiveMaxPool(nn.AdaptiveMaxPool2d):
+    """Pools by `gather` where torch is asked to be deterministic, since CUDA's own backward pass cannot be."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.are_deterministic_algorithms_enabled():
+            return super().forward(input)
+        _, places = nn.functional.adaptive_max_pool2d(input.detach(), self.output_size, return_indices=True)
+        return input.flatten(2).gather(2, places.flatten(2)).view_as(places)
 
 
 class SmallCNN(nn.Module):
-    """This network has two convolutions, each followed by pooling, and one hidden linear layer."""
+    """This network has two convolutions, each followed by pooling, and one hidden linear layer.
+
+    `fast_cnn.py` computes the same function, and must change with it.
+    """
 
     def __init__(self, shape: Sequence[int], classes: int) -> None:
         super().__init__()
@@ -62,7 +76,7 @@ class SmallCNN(nn.Module):
             nn.MaxPool2d(2, ceil_mode=True),
             _convolution(16, 32),
             nn.ReLU(),
-            nn.AdaptiveMaxPool2d(4),
+            _AdaptiveMaxPool(4),
             nn.Flatten(),
             nn.Linear(32 * 4 * 4, 128),
             nn.ReLU(),

@@ -12,9 +12,13 @@ from torch.func import functional_call, jvp, vmap
 from torch.utils.flop_counter import FlopCounterMode
 
 from modules.flops import FlopMeter
-from modules.networks.builtin import MLP, Linear
+from modules.networks.builtin import MLP, Linear, SmallCNN
+from modules.networks.fast_cnn import stacked_logits
 
 _ROWS_PER_PASS = 512
+# On fewer images, the CNN's own layers are faster than its fast path, which has more operators.
+_MIN_FAST_IMAGES = 8
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
 class Network:
@@ -58,8 +62,9 @@ class Network:
         self.trainable = sum(weight.numel() for weight in trainable.values())
         self.initial = self.flatten(module.state_dict())
         self.bytes = self.initial.numel() * self.initial.element_size()
-        # Batched matrix products beat a loop over clients; batched convolutions do not.
+        # Under `vmap`, batched matrix products beat a loop over clients; batched convolutions do not.
         self.trains_together = type(module) in (MLP, Linear, nn.Linear)
+        self._cnn_layers = _layers_of_built_in_cnn(module, example)
         self.is_recurrent = any(isinstance(layer, nn.LSTM) for layer in module.modules())
         self.forward_flops, self.outputs = _probe(module.eval(), as_floats(example[None]))
         self.flop_meter = FlopMeter()
@@ -119,7 +124,9 @@ class Network:
             self.module.train(not self.module.training)
         inputs = as_floats(inputs.to(weights.device))
         with self.flop_meter.paused():
-            if weights.ndim == 1:
+            if inputs.shape[: weights.ndim].numel() >= _MIN_FAST_IMAGES and self.has_fast_path(weights):
+                logits = self._fast_logits(weights, inputs)
+            elif weights.ndim == 1:
                 logits = self._logits(weights, inputs)
             elif len(weights) == 1:
                 logits = self._logits(weights.squeeze(0), inputs[0])[None]
@@ -127,6 +134,17 @@ class Network:
                 logits = vmap(self._logits)(weights, inputs)
         self.count_pass(logits, logits.shape[:-1].numel())
         return logits
+
+    def has_fast_path(self, weights: Tensor) -> bool:
+        """Say whether `fast_cnn` can stand in for the module: it is the built-in CNN on a CPU, as it was built."""
+        if not self._cnn_layers or self.linearised or not weights.is_cpu:
+            return False
+        # GroupNorm has no forward-mode derivative where channels come last, so `torch.func` gets the layers.
+        if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
+            return False
+        # The fast path calls no layer, so it would miss a hook on one. The module's own hook counts FLOPs.
+        hooks = sum(len(getattr(layer, kind)) for layer in self._cnn_layers for kind in _HOOKS)
+        return hooks == 1 and list(self.module.modules()) == self._cnn_layers
 
     def count_pass(self, logits: Tensor, examples: int) -> None:
         """Report to `flop_meter` the forward pass that gave these logits, charged for this many examples."""
@@ -183,6 +201,12 @@ class Network:
             parts += [(error.square().T @ given.detach().square()).flatten(), error.square().sum(dim=0)]
         return torch.cat(parts) / len(labels)
 
+    def _fast_logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        if weights.ndim == 1:
+            return self._fast_logits(weights[None], inputs[None]).squeeze(0)
+        pieces = zip(weights.split(self._sizes, dim=1), self.shapes.values(), strict=True)
+        return stacked_logits([piece.unflatten(1, shape) for piece, shape in pieces], inputs)
+
     def _logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
         if not self.linearised:
             return functional_call(self.module, self.named(weights), inputs, tie_weights=self._is_tied)
@@ -235,6 +259,15 @@ def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()):
         torch.manual_seed(seed)
         yield
+
+
+def _layers_of_built_in_cnn(module: nn.Module, example: Tensor) -> list[nn.Module]:
+    """Return the module and its layers if it is an unaltered `SmallCNN` that trains every parameter, and else none."""
+    if type(module) is not SmallCNN or not all(weight.requires_grad for weight in module.parameters()):
+        return []
+    with torch.device("meta"):
+        unaltered = SmallCNN(example.shape, module.head.out_features)
+    return list(module.modules()) if repr(module) == repr(unaltered) else []
 
 
 def _probe(module: nn.Module, example: Tensor) -> tuple[int, int]:

@@ -58,7 +58,8 @@ def pretrain(setup: Setup, workspace: Workspace) -> Outcome:
             images, labels = (
                 torch.from_numpy(rows[federation.public]) for rows in (federation.inputs, federation.labels)
             )
-            backbone.set_prototype_head(as_floats(images), labels)
+            device = workspace.hardware.accelerator
+            backbone.to(device).set_prototype_head(as_floats(images.to(device)), labels.to(device))
         state = backbone.state_dict()
     save_file({name: tensor.contiguous().clone() for name, tensor in state.items()}, workspace.folder / PRETRAINED_FILE)
     return Outcome()

@@ -1,7 +1,6 @@
 """The language family on the pretend GPU: under a user's own Trainer, and in its suites."""
 
 import copy
-from dataclasses import replace
 
 import pytest
 import torch

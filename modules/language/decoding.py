@@ -1,62 +1,25 @@
-"""This greedy decoder computes a shared prefix once, and drops a row from the batch as soon as it has ended."""
+"""This greedy decoder computes a shared prefix once, checks drafts, and drops a row as soon as it has ended."""
 
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.cache_utils import Cache, DynamicCache, DynamicLayer
 
 from datamodules.language.batches import Example
+from modules.language.drafts import Drafter
+from modules.language.kv_cache import RowCache
 from modules.language.networks import evaluating, logits_at
 from modules.language.packing import packed
-
-
-class _Layer(DynamicLayer):
-    """Holds one layer's key-value cache in preallocated memory. `transformers` would copy it at every token."""
-
-    def __init__(self, trees: Any, nodes: Tensor, room: int) -> None:
-        """Unpack a layer's cache of the packed prompts into one row per prompt, and free the packed one.
-
-        Args:
-            trees: The layer's cache after the forward pass over the prefix trees.
-            nodes: For each row, the flat positions of its tokens in those trees.
-            room: How many more tokens each row may get.
-        """
-        super().__init__()
-        (rows, width), size = nodes.shape, trees.keys.shape[2]
-        self._stores = []
-        for states in (trees.keys, trees.values):
-            self._stores.append(states.new_empty(rows, states.shape[1], width + room, states.shape[3]))
-            self._stores[-1][:, :, :width] = states[nodes // size, :, nodes % size].transpose(1, 2)
-        trees.keys = trees.values = None
-        self.dtype, self.device, self.is_initialized = states.dtype, states.device, True
-        self._show(rows, width)
-
-    def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        rows, length = len(key_states), self.get_seq_length()
-        for store, states in zip(self._stores, (key_states, value_states), strict=True):
-            store[:rows, :, length : length + 1] = states
-        self._show(rows, length + 1)
-        return self.keys, self.values
-
-    def move(self, sources: list[int], targets: list[int], rows: int) -> None:
-        """Move the rows at `sources` into the finished rows' slots at `targets`, and keep the first `rows` rows."""
-        length = self.get_seq_length()
-        for store in self._stores if sources else ():
-            store[targets, :, :length] = store[sources, :, :length]
-        self._show(rows, length)
-
-    def _show(self, rows: int, length: int) -> None:
-        """Point `keys` and `values` at the part of the memory that is in use."""
-        self.keys, self.values = (store[:rows, :, :length] for store in self._stores)
 
 
 def decode(
     model: Any, prompts: Sequence[Sequence[int]], stop_ids: Sequence[int], limits: Sequence[int], tree_width: int
 ) -> list[list[int]]:
     """Decode one batch of prompts greedily, with a model that can take packed rows.
+
+    Each pass gives a row its last token and a draft of the next ones. The draft is accepted as far as the model would
+    have chosen it, and the model's choice after that comes with it.
 
     Args:
         model: The language model.
@@ -70,42 +33,64 @@ def decode(
     """
     device, lengths = model.device, [len(prompt) for prompt in prompts]
     layout = packed([Example(tuple(p[:1]), (*p[1:], 0), 0) for p in prompts], tree_width, model.dtype)
-    paths = layout.predictors.split(lengths)
-    nodes = torch.nn.utils.rnn.pad_sequence(list(paths), batch_first=True, padding_side="left").to(device)
-    width, answers = nodes.shape[1], list[list[int]]([] for _ in prompts)
-    starts = width - torch.tensor(lengths, device=device)
-    # `transformers` is renaming this argument, model by model.
-    cache_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
-    with evaluating(model):
-        trees = DynamicCache()
+    paths = list(layout.predictors.split(lengths))
+    nodes = torch.nn.utils.rnn.pad_sequence(paths, batch_first=True).to(device)
+    cache = RowCache(nodes, capacity=max(map(sum, zip(lengths, limits, strict=True))))
+    drafter, answers = Drafter(prompts), list[list[int]]([] for _ in prompts)
+    rows, drafts = list(range(len(prompts))), list[list[int]]([] for _ in prompts)
+    with evaluating(model), cache.attached(model):
         inputs = {name: tensor.to(device) for name, tensor in layout.inputs.items()}
-        with logits_at(model, nodes[:, -1]):
-            logits = model(**inputs, **{cache_name: trees}, use_cache=True).logits[0]
-        layers = [_Layer(layer, nodes, max(limits)) for layer in trees.layers]
-        cache, rows = Cache(layers=list(layers)), list(range(len(prompts)))
+        with logits_at(model, torch.stack([path[-1] for path in paths]).to(device)):
+            chosen = likeliest(model(**inputs, use_cache=False).logits[0]).tolist()
         while True:
-            ended = set()
-            for slot, (row, token) in enumerate(zip(rows, logits.argmax(-1).tolist(), strict=True)):
-                if token not in stop_ids:
-                    answers[row].append(token)
-                if token in stop_ids or len(answers[row]) == limits[row]:
+            ended, start = set(), 0
+            for slot, (row, draft) in enumerate(zip(rows, drafts, strict=True)):
+                tokens = _accepted(draft, chosen[start : (start := start + len(draft) + 1)], stop_ids)
+                has_stopped = tokens[-1] in stop_ids
+                answers[row] += tokens[:-1] if has_stopped else tokens
+                drafter.extend(row, tokens)
+                if has_stopped or len(answers[row]) == limits[row]:
                     ended.add(slot)
-            left = len(rows) - len(ended)
-            if not left:
+            if len(ended) == len(rows):
                 return answers
-            # The last rows fill the slots of those that have ended, so that the rest of the cache is not copied.
-            targets = sorted(slot for slot in ended if slot < left)
-            sources = [slot for slot in range(left, len(rows)) if slot not in ended]
-            for source, target in zip(sources, targets, strict=True):
-                rows[target] = rows[source]
-            if ended:
-                for layer in layers:
-                    layer.move(sources, targets, left)
-            rows, width = rows[:left], width + 1
-            logits = model(
-                input_ids=torch.tensor([answers[row][-1:] for row in rows], device=device),
-                position_ids=(width - 1 - starts[rows])[:, None],
-                attention_mask=torch.arange(width, device=device) >= starts[rows, None],
-                use_cache=True,
-                **{cache_name: cache},
-            ).logits[:, -1]
+            rows = _without(ended, rows, cache)
+            room = [limits[row] - len(answers[row]) - 1 for row in rows]
+            drafts = drafter.propose(rows, room, _min_chance(model, len(rows)))
+            ids = [token for row, draft in zip(rows, drafts, strict=True) for token in (answers[row][-1], *draft)]
+            cached = [lengths[row] + len(answers[row]) - 1 for row in rows]
+            positions = cache.plan(cached, [len(draft) + 1 for draft in drafts])
+            output = model(input_ids=torch.tensor([ids], device=device), position_ids=positions, use_cache=False)
+            chosen = likeliest(output.logits[0]).tolist()
+
+
+def likeliest(logits: Tensor) -> Tensor:
+    """Return `logits.argmax(-1)`. On a CPU NumPy computes it, since PyTorch's is not vectorised."""
+    if logits.is_cpu and logits.dtype == torch.float32:
+        return torch.from_numpy(logits.detach().numpy().argmax(-1))
+    return logits.argmax(-1)
+
+
+def _accepted(draft: list[int], chosen: list[int], stop_ids: Sequence[int]) -> list[int]:
+    """Return the model's choices up to the first that differs from the draft or ends the answer."""
+    for index, token in enumerate(draft):
+        if token != chosen[index] or token in stop_ids:
+            return chosen[: index + 1]
+    return chosen
+
+
+def _without(ended: set[int], rows: list[int], cache: RowCache) -> list[int]:
+    """Drop the rows in the slots `ended`. The last rows fill the gaps, so that the rest of the cache is not copied."""
+    kept = rows[: len(rows) - len(ended)]
+    targets = sorted(slot for slot in ended if slot < len(kept))
+    sources = [slot for slot in range(len(kept), len(rows)) if slot not in ended]
+    for source, target in zip(sources, targets, strict=True):
+        kept[target] = rows[source]
+    cache.move(sources, targets)
+    return kept
+
+
+FIXED = [32]
+
+
+def _min_chance(model: Any, rows: int) -> float:
+    return rows / (1.3 * rows + FIXED[0])

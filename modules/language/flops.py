@@ -9,19 +9,22 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from modules.flops import FlopMeter
+from modules.language.experts import active_share, is_routed
 from modules.language.networks import unwrapped
 
 
-def flops_per_token(weights: Iterable[Tensor]) -> tuple[int, int]:
-    """Return the FLOPs of a token's forward pass and of its backward pass through these parameters.
+def flops_per_token(weights: Iterable[tuple[str, Tensor]], expert_share: float = 1.0) -> tuple[int, int]:
+    """Return the FLOPs of a token's forward pass and of its backward pass through these named parameters.
 
-    Each parameter takes 2 FLOPs forward, 2 backward, and 2 more if it is trained.
+    Each parameter takes 2 FLOPs forward, 2 backward, and 2 more if it is trained. Of the parameters of routed experts,
+    a token meets only `expert_share`.
     """
     parameters = trained = 0
-    for weight in weights:
+    for name, weight in weights:
+        count = round(weight.numel() * expert_share) if expert_share < 1 and is_routed(name) else weight.numel()
         # Two 4-bit parameters share a byte.
-        parameters += weight.numel() * (2 if weight.dtype == torch.uint8 else 1)
-        trained += weight.numel() if weight.requires_grad else 0
+        parameters += count * (2 if weight.dtype == torch.uint8 else 1)
+        trained += count if weight.requires_grad else 0
     return 2 * parameters, 2 * (parameters + trained)
 
 
@@ -33,7 +36,7 @@ def attach_meter(model: Any, meter: FlopMeter) -> list[RemovableHandle]:
     # Looking up an embedding costs nothing, and the head is counted apart since it may see fewer tokens.
     skipped = frozenset(name for name, part in decoder.named_modules() if part is embeddings or part is head)
     return [
-        decoder.register_forward_hook(_CountPass(meter, skipped)),
+        decoder.register_forward_hook(_CountPass(meter, skipped, active_share(model.config))),
         head.register_forward_hook(_CountPass(meter, frozenset())),
     ]
 
@@ -44,10 +47,11 @@ class _CountPass:
 
     meter: FlopMeter
     skipped: frozenset[str]
+    expert_share: float = 1.0
 
     def __call__(self, module: nn.Module, inputs: Any, output: Any) -> None:
         states = output if isinstance(output, Tensor) else output[0]
-        weights = (w for name, w in module.named_parameters() if name.rpartition(".")[0] not in self.skipped)
-        forward, backward = flops_per_token(weights)
+        weights = ((name, w) for name, w in module.named_parameters() if name.rpartition(".")[0] not in self.skipped)
+        forward, backward = flops_per_token(weights, self.expert_share)
         tokens = states.shape[:-1].numel()
         self.meter.record(states, tokens * forward, tokens * backward)

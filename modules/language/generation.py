@@ -8,6 +8,8 @@ import torch
 from transformers import GenerationConfig
 
 from datamodules.language.batches import Example
+from modules.language.architecture import PROBE_ROWS, agree, attention_window, holds_for
+from modules.language.attention import avoid_cudnn_attention
 from modules.language.decoding import decode
 from modules.language.networks import context_length, evaluating, unwrapped
 
@@ -80,21 +82,59 @@ def generate(
     Returns:
         Each prompt's new tokens, without the end token.
     """
-    model, context = unwrapped(model), context_length(model)
+    avoid_cudnn_attention()
+    model, context, window = unwrapped(model), context_length(model), attention_window(model.config)
     allowed = [min(limit, context - len(prompt)) for prompt, limit in zip(prompts, limits, strict=True)]
-    answers: list[list[int]] = [[] for _ in prompts]
-    for batch in _batches(list(map(len, prompts)), allowed, context, _tokens_per_pass(model)):
+    is_greedy = not sample and masked_id is None
+    # Rows with the same prompt and limit get the same greedy answer, so only the first of them is decoded.
+    firsts: dict[Any, int] = {}
+    keys = list(zip(map(tuple, prompts), allowed, strict=True)) if is_greedy else range(len(prompts))
+    sources = [firsts.setdefault(key, index) for index, key in enumerate(keys)]
+    open_rows = [index for index in firsts.values() if allowed[index] > 0]
+    answers: dict[int, list[int]] = {}
+    for batch in _batches(open_rows, list(map(len, prompts)), allowed, context, _tokens_per_pass(model)):
         own, room = [prompts[index] for index in batch], [allowed[index] for index in batch]
-        if tree_width and not sample and masked_id is None:
+        # Our decoder knows of no window, so `transformers` takes over where an answer may outgrow one.
+        fits = all(len(prompts[index]) + allowed[index] <= window for index in batch)
+        if tree_width and is_greedy and fits and holds_for(model, _decoding_agrees):
             decoded = decode(model, own, stop_ids, room, tree_width)
-        else:
+        elif tree_width or holds_for(model, _padding_is_ignored):
             decoded = _decode_plainly(model, own, stop_ids, max(room), sample, masked_id)
+        else:
+            decoded = []
+            for _, alike in itertools.groupby(own, len):
+                decoded += _decode_plainly(model, list(alike), stop_ids, max(room), sample, masked_id)
         for index, tokens in zip(batch, decoded, strict=True):
             answers[index] = tokens[: allowed[index]]
-    return answers
+    return [list(answers.get(source, ())) for source in sources]
 
 
-def _batches(lengths: Sequence[int], allowed: Sequence[int], context: int, tokens: int) -> list[list[int]]:
+def _decoding_agrees(model: Any) -> bool:
+    """Say whether `decode` chooses the tokens that the model finds likeliest when it reads each whole row alone."""
+    prompts = [row[: 2 + index] for index, row in enumerate(PROBE_ROWS)]
+    limits = [max(map(len, PROBE_ROWS)) - len(prompt) for prompt in prompts]
+    for prompt, answer in zip(prompts, decode(model, prompts, [], limits, 1 << 30), strict=True):
+        logits = model(torch.tensor([[*prompt, *answer]]), use_cache=False).logits[0]
+        if logits[len(prompt) - 1 : -1].argmax(-1).tolist() != answer:
+            return False
+    return True
+
+
+def _padding_is_ignored(model: Any) -> bool:
+    """Say whether padding on the left leaves the model's logits as they are. Some recurrent models read it."""
+    row, padding = torch.tensor(PROBE_ROWS[-1:]), torch.zeros(1, 4, dtype=torch.long)
+    settings = GenerationConfig(max_new_tokens=2, pad_token_id=0, output_logits=True, return_dict_in_generate=True)
+    model.generation_config = settings
+    alone, padded = (
+        torch.cat(model.generate(ids, attention_mask=(ids != 0).long()).logits)
+        for ids in (row, torch.cat([padding, row], dim=1))
+    )
+    return agree(padded, alone)
+
+
+def _batches(
+    rows: Sequence[int], lengths: Sequence[int], allowed: Sequence[int], context: int, tokens: int
+) -> list[list[int]]:
     """Group the prompts' indices into batches of at most `tokens` tokens, the longest prompts first.
 
     A batch is padded to its longest prompt. So a prompt starts a new batch if that padding would leave too little of
@@ -102,7 +142,7 @@ def _batches(lengths: Sequence[int], allowed: Sequence[int], context: int, token
     """
     batches: list[list[int]] = []
     span = 0
-    for index in sorted((i for i in range(len(lengths)) if allowed[i] > 0), key=lambda i: -lengths[i]):
+    for index in sorted(rows, key=lambda i: -lengths[i]):
         span = max(span, lengths[batches[-1][0]] + allowed[index]) if batches else 0
         if not batches or span > context or span * (len(batches[-1]) + 1) > tokens:
             batches.append([])

@@ -11,7 +11,7 @@ from torch import Tensor
 from datamodules.language.batches import Example
 
 # The attention mask hides a token with this value, which is finite in every precision.
-_HIDDEN = torch.finfo(torch.float16).min
+HIDDEN = torch.finfo(torch.float16).min
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def packed(examples: Sequence[Example], width: int, dtype: torch.dtype, masked_i
     inputs = {
         "input_ids": torch.from_numpy(ids),
         "position_ids": torch.from_numpy(positions),
-        "attention_mask": torch.zeros(hidden.shape, dtype=dtype).masked_fill_(hidden, _HIDDEN),
+        "attention_mask": torch.zeros(hidden.shape, dtype=dtype).masked_fill_(hidden, HIDDEN),
     }
     predictors = [
         paths[index][0] * size + node

@@ -1,7 +1,7 @@
 """Compute the log-probabilities of answers, with logits at the answers' positions only."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -9,15 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.language.batches import Example
+from modules.language.architecture import PROBE_ROWS, agree, attention_window, holds_for
+from modules.language.attention import avoid_cudnn_attention
+from modules.language.experts import active_share
 from modules.language.flops import flops_per_token
-from modules.language.networks import context_length, decoder_blocks, evaluating, in_fp32, logits_at, unwrapped
+from modules.language.networks import context_length, decoder_blocks, evaluating, logits_at, unwrapped
 from modules.language.packing import Layout, packed, padded
 from modules.language.scored import Scored
-from modules.language.sharding import is_sharded
 
-_AGREEMENT = 1e-3
-_AGREEMENT_IN_BF16 = 0.05
-_PROBED_LABELS = 32
 _TOKENS_PER_PASS = 8192
 _LOGITS_PER_PASS = 1 << 26
 _LOGITS_PER_PIECE = 1 << 20
@@ -26,19 +25,19 @@ _LOGITS_PER_PIECE = 1 << 20
 class Scorer:
     """Runs a model on tokenised examples, and returns their answers' logits and log-probabilities.
 
-    Examples are packed into prefix trees if a check shows that this gives the model's padded outputs. Otherwise they
-    are padded.
+    Examples are packed into prefix trees if the model's architecture gives the same outputs that way, and if none is
+    longer than its attention window. Otherwise they are padded. An architecture is checked once in a process, on a
+    small fp32 copy, so neither the model's weights nor their precision or sharding affect the choice.
 
     Args:
         model: A causal language model, with or without an adapter.
-        examples: The examples that will be scored. The longest limits the width of a packed row, and it and the first
-            are used for the check.
+        examples: The examples that will be scored. The longest limits the width of a packed row.
         block: The index of a decoder block whose output is kept, as `Scored.hidden`.
         masked_id: A token that no position attends to.
-        packs: The outcome of an earlier check of this architecture, on rows at least as long. It replaces the check.
+        packs: Whether the architecture can take packed rows. By default, the check decides.
 
     Attributes:
-        flops: The FLOPs spent on scoring so far, without the check.
+        flops: The FLOPs spent on scoring so far.
         width: The approximate number of tokens in a packed row.
         packs: Whether examples are packed.
 
@@ -61,19 +60,24 @@ class Scorer:
         # Wider rows share more prefixes, but attention is quadratic. With h hidden units and some 70 tokens that each
         # row repeats, a token costs 24 h² (1 + 70 / width) + 4 h width FLOPs, which is least at a width of about 20 √h.
         # Some models size a buffer by their context, so a row leaves room there for the example that overhangs.
-        room = context_length(model) - 2 * max(len(example.ids) + 1 for example in examples)
+        longest = max(len(example.prompt) + len(example.labels) for example in examples)
+        room = context_length(model) - 2 * (longest + 1)
         hidden = model.get_input_embeddings().embedding_dim
         self.width = min(2 * hidden, round(20 * hidden**0.5), 1024, room)
-        head = list(model.get_output_embeddings().parameters())
-        not_in_body = {id(weight) for weight in head + list(model.get_input_embeddings().parameters())}
-        body = [weight for weight in model.parameters() if id(weight) not in not_in_body]
-        self._flops_per_token = {"body": flops_per_token(body), "head": flops_per_token(head)}
-        self.packs = room > 0 and (self._packing_agrees(examples) if packs is None else packs)
-        self.flops = 0
+        head = list(model.get_output_embeddings().named_parameters())
+        not_in_body = {id(weight) for _, weight in [*head, *model.get_input_embeddings().named_parameters()]}
+        body = [(name, weight) for name, weight in model.named_parameters() if id(weight) not in not_in_body]
+        share = active_share(self.model.config)
+        self._flops_per_token = {"body": flops_per_token(body, share), "head": flops_per_token(head)}
+        self._window = attention_window(self.model.config)
+        fits = room > 0 and longest <= self._window
+        self.packs = fits and (holds_for(self.model, _packing_agrees) if packs is None else packs)
 
     def __call__(self, examples: Sequence[Example]) -> Scored:
         """Score the examples in one forward pass, which keeps its gradient unless gradients are off."""
-        return self._score(examples, self.width if self.packs else None)
+        # A tree's mask replaces the model's own, window and all, and a method may bring longer rows of its own.
+        packs = self.packs and all(len(example.prompt) + len(example.labels) <= self._window for example in examples)
+        return self._score(examples, self.width if packs else None)
 
     def frozen(self, examples: Sequence[Example]) -> Iterator[Scored]:
         """Score any number of examples, in evaluation mode and with no gradient.
@@ -99,22 +103,6 @@ class Scorer:
         """Return a tensor of label log-probabilities for each example, in evaluation mode and with no gradient."""
         return [row for scored in self.frozen(examples) for row in scored.log_probs.split(scored.lengths)]
 
-    def _packing_agrees(self, examples: Sequence[Example]) -> bool:
-        """Say whether the model gives the same log-probabilities on packed rows as on padded ones."""
-        # The longest row is the one that a sliding window would cut.
-        rows = [examples[0], max(examples, key=lambda example: len(example.ids))]
-        kept = [min(len(row.labels), _PROBED_LABELS) for row in rows]
-        probe = [Example(row.ids[:-count], row.ids[-count:], 0) for row, count in zip(rows, kept, strict=True)]
-        # Under FSDP, mixed precision gathers the weights in bf16, so the check cannot run in fp32.
-        is_coarse = is_sharded(self.model) and getattr(self.model, "is_mixed", False)
-        with evaluating(self.model), nullcontext() if is_coarse else in_fp32(self.model):
-            plain = self._score(probe, None).log_probs
-            try:
-                fast = self._score(probe, 1 << 30).log_probs
-            except (AssertionError, IndexError, RuntimeError, TypeError, ValueError):
-                return False
-        return torch.allclose(fast, plain, rtol=0, atol=_AGREEMENT_IN_BF16 if is_coarse else _AGREEMENT)
-
     def _layout(self, examples: Sequence[Example], width: int | None) -> tuple[Layout, Tensor | None]:
         """Return the layout, and if hidden states are kept, the flat position at which each label is the input."""
         # The last label predicts nothing, so it is an input only if another follows it.
@@ -126,6 +114,7 @@ class Scorer:
         return replace(layout, predictors=torch.cat([row[:-1] for row in rows])), torch.cat([row[1:] for row in rows])
 
     def _score(self, examples: Sequence[Example], width: int | None) -> Scored:
+        avoid_cudnn_attention()
         device = self.model.device
         layout, label_positions = self._layout(examples, width)
         predictors, hidden = layout.predictors.to(device), []
@@ -154,3 +143,11 @@ class Scorer:
         """Add to `flops` the cost of passing this many tokens through a part of the model, `body` or `head`."""
         forward, backward = self._flops_per_token[part]
         self.flops += tokens * (forward + backward if with_gradient else forward)
+
+
+def _packing_agrees(model: Any) -> bool:
+    """Say whether the model gives the same logits on a prefix tree with branches as on padded rows."""
+    examples = [Example(row[:1], row[1:], 0) for row in PROBE_ROWS]
+    scorer = Scorer(model, examples, packs=False)
+    plain, fast = (scorer._score(examples, width).logits for width in (None, 1 << 30))
+    return agree(fast, plain)

@@ -1,0 +1,139 @@
+"""A key-value cache in which every row has its own length, and gets its own number of new tokens in a pass.
+
+The model sees a pass's tokens as one flat sequence, so its linear layers spend nothing on padding. Only attention
+needs to know the rows, and `transformers` lets us supply that function.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface
+
+from modules.language.packing import HIDDEN
+
+_NAME = "unlearnbench_rows"
+# These arguments of an attention function add terms that plain dot-product attention lacks.
+_EXTRA_TERMS = ("softcap", "s_aux", "position_bias")
+
+_active: ContextVar["RowCache"] = ContextVar("active_cache")
+
+
+class RowCache:
+    """Holds the keys and values of a batch of rows in preallocated memory, and computes attention over them.
+
+    A token's place in its row is its position. So a rejected draft needs no clearing up: the next pass overwrites it.
+
+    Args:
+        nodes: For each row, the flat positions of its prompt's tokens in the prefix trees of the first pass, with any
+            padding on the right.
+        capacity: The length that a row may reach.
+    """
+
+    def __init__(self, nodes: Tensor, capacity: int) -> None:
+        self._nodes, self._capacity, self._length = nodes, capacity, nodes.shape[1]
+        self._layers: list[tuple[Tensor, Tensor]] = []
+        self._next_layer = 0
+        self._is_first_pass = True
+        self._masks: dict[int, Tensor] = {}
+
+    @contextmanager
+    def attached(self, model: Any) -> Iterator[None]:
+        """Make the model's attention go through this cache, inside this context."""
+        config = model.config.get_text_config()
+        self._implementation, config._attn_implementation = config._attn_implementation, _NAME
+        token = _active.set(self)
+        try:
+            yield
+        finally:
+            _active.reset(token)
+            config._attn_implementation = self._implementation
+
+    def plan(self, lengths: list[int], counts: list[int]) -> Tensor:
+        """Prepare for a pass in which row `i`, of which `lengths[i]` tokens are cached, gets `counts[i]` more.
+
+        Returns:
+            The position ids of the pass's tokens, of shape (1, tokens).
+        """
+        if not self._layers:
+            raise RuntimeError("The model does not use the attention interface of transformers.")
+        new = np.array(counts)[:, None]
+        # Attention takes as many queries from every row, so a row with fewer repeats its last.
+        offsets = np.minimum(np.arange(new.max()), new - 1)
+        rows, columns = np.nonzero(np.arange(new.max()) < new)
+        positions = np.array(lengths)[:, None] + offsets
+        queries = new.cumsum()[:, None] - new + offsets
+        self._rows, self._columns, self._positions, self._queries, self._query_positions = (
+            torch.from_numpy(indices).to(self._nodes.device)
+            for indices in (rows, columns, positions[rows, columns], queries, positions)
+        )
+        self._length = int(positions.max()) + 1
+        self._next_layer, self._is_first_pass, self._masks = 0, False, {}
+        return self._positions[None]
+
+    def move(self, sources: list[int], targets: list[int]) -> None:
+        """Copy the rows at `sources` over those at `targets`."""
+        for layer in self._layers if sources else ():
+            for store in layer:
+                store[targets, :, : self._length] = store[sources, :, : self._length]
+
+    def attend(self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Any, **options: Any) -> Tensor:
+        """Store one layer's new keys and values, and return its attention as (batch, tokens, heads, head size)."""
+        if self._is_first_pass:
+            # Under autocast, rotary embeddings return keys in fp32, which attention would cast again in every pass.
+            self._layers.append((self._unpacked(key.to(value.dtype)), self._unpacked(value)))
+            return self._models_own(module)(module, query, key, value, mask, **options)[0]
+        keys, values = self._layers[self._next_layer]
+        self._next_layer += 1
+        keys[self._rows, :, self._positions] = key[0].transpose(0, 1).to(keys.dtype)
+        values[self._rows, :, self._positions] = value[0].transpose(0, 1)
+        (rows, width), (_, heads, tokens, _) = self._queries.shape, query.shape
+        keys, values = keys[:rows, :, : self._length], values[:rows, :, : self._length]
+        query = query[0].transpose(0, 1)
+        query = query[:, None] if width == 1 else query[self._queries]
+        if self._implementation != "sdpa" or any(options.get(name) is not None for name in _EXTRA_TERMS):
+            output = self._models_own(module)(module, query.transpose(1, 2), keys, values, self._mask(1), **options)[0]
+        else:
+            # Heads that share their keys count as more queries of one head, so the cache is not copied for each.
+            group = heads // keys.shape[1]
+            grouped = query.unflatten(2, (-1, group)).transpose(1, 2).flatten(2, 3)
+            output = nn.functional.scaled_dot_product_attention(
+                grouped, keys, values, self._mask(group), scale=options.get("scaling")
+            )
+            output = output.unflatten(2, (width, group)).transpose(1, 2)
+        return (output if tokens == rows * width else output[self._rows, self._columns]).reshape(1, tokens, heads, -1)
+
+    def _unpacked(self, states: Tensor) -> Tensor:
+        """Lay the prefix trees' keys or values out with one row per prompt."""
+        (rows, width), (_, heads, size, head_size) = self._nodes.shape, states.shape
+        # A masked place still enters the products, so it must hold a finite number.
+        store = states.new_zeros(rows, heads, self._capacity, head_size)
+        store[:, :, :width] = states[self._nodes // size, :, self._nodes % size].transpose(1, 2)
+        return store
+
+    def _mask(self, group: int) -> Tensor:
+        """Return this pass's causal mask, with each query repeated `group` times."""
+        if group not in self._masks:
+            positions = self._query_positions.repeat_interleave(group, dim=1)[:, None, :, None]
+            is_hidden = torch.arange(self._length, device=positions.device) > positions
+            self._masks[group] = is_hidden.to(self._layers[0][1].dtype).mul_(HIDDEN)
+        return self._masks[group]
+
+    def _models_own(self, module: nn.Module) -> Callable[..., tuple[Tensor, Any]]:
+        """Return the attention function that this layer would use without us."""
+        if self._implementation == "eager":
+            return sys.modules[module.forward.__module__].eager_attention_forward
+        return AttentionInterface()[self._implementation]
+
+
+def _attention(*arguments: Any, attention_mask: Any = None, **options: Any) -> tuple[Tensor, None]:
+    module, query, key, value, mask = (*arguments, attention_mask)[:5]
+    return _active.get().attend(module, query, key, value, mask, **options), None
+
+
+AttentionInterface.register(_NAME, _attention)

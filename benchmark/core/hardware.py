@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import psutil
+from benchmark.core.host_memory import total_host_memory
 
 Accelerator = Literal["cpu", "cuda"]
 Strategy = Literal["ddp", "fsdp"]
 
 # The rest is for gradients, activations and a second model under attack.
 _SHARE_FOR_WEIGHTS = 0.3
-# What a dry run assumes on a machine with no GPU, such as a cluster's login node.
-_PLANNED_GPU = 80 << 30
+PLANNED_GPU = 80 * 10**9
+"""A dry run assumes this many bytes on a machine with no GPU, such as a cluster's login node."""
 
 
 @dataclass(frozen=True)
@@ -45,19 +45,13 @@ class Hardware:
     def memory(self) -> int:
         """This is one device's memory in bytes: a GPU's, or a process's share of the host's."""
         if self.accelerator == "cpu":
-            return psutil.virtual_memory().total // self.devices
+            return total_host_memory() // self.devices
         import torch
 
         if not torch.cuda.is_available():
-            return _PLANNED_GPU
+            return PLANNED_GPU
         return torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
 
     def fits(self, weight_bytes: int) -> bool:
         """Say whether one device can evaluate a whole model of this size."""
         return weight_bytes <= _SHARE_FOR_WEIGHTS * self.memory
-
-    def shortfall_notes(self, needed: float, remedy: str) -> list[str]:
-        """Return a note if a device has fewer bytes than are `needed`, and else none."""
-        if needed <= self.memory:
-            return []
-        return [f"That is more than a device's {self.memory / 2**30:.0f} GiB. {remedy}"]

@@ -213,8 +213,14 @@ class Options:
     checkpoint_seconds: int | None = _option(
         "how often a training saves its progress (default: 600)", read.count, _RUNS, metavar="N"
     )
+    ignore_estimate: bool = _option(
+        "run even if the estimate says that memory or disk will not suffice",
+        read.switch,
+        f"{_RUNS} submit verify claims",
+        takes="nothing",
+    )
     dry_run: bool = _option(
-        "check the input; show the plan and its memory",
+        "check the input; show the plan, and the memory and disk that it needs",
         read.switch,
         "run audit",
         takes="nothing",

@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from benchmark.core.estimate import Estimator
-    from benchmark.core.hardware import Hardware
     from benchmark.core.job import ModelJobs
     from benchmark.core.methods import MethodConfig
     from benchmark.core.plugins import Plugin
@@ -90,8 +89,6 @@ class Experiment(Protocol):
     def prepare(self, download: bool) -> None: ...
 
     def estimator(self, methods: Mapping[str, Any]) -> "Estimator | None": ...
-
-    def memory(self, methods: Sequence[Any], hardware: "Hardware") -> list["Table"]: ...
 
     def reports(self, results: Sequence["Result"], rows: RowsByLabel) -> dict[str, list["Table"]]: ...
 

@@ -61,5 +61,8 @@ def _without_path(source: Any) -> str:
     if plugins.is_file(source):
         file, name = plugins.split_source(source)
         return f"{file.name}:{name}" if name else file.name
-    path = Path(source).expanduser()
-    return path.resolve().name if len(source) < 256 and path.exists() else source
+    # A model's folder may be followed by its revision.
+    for name, at, revision in ((source, "", ""), source.rpartition("@")):
+        if 0 < len(name) < 256 and (path := Path(name).expanduser()).exists():
+            return f"{path.resolve().name}{at}{revision}"
+    return source

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from rich.console import Console
 from benchmark.cache.store import Cache
 from benchmark.core.errors import UsageError
 from benchmark.core.job import Job
+from benchmark.engine.capacity import Forecast
 from benchmark.engine.environment import usable_cores
 from benchmark.engine.plan import BoardRow, Plan
 from benchmark.engine.results import example_rows, result_of
@@ -75,8 +76,13 @@ def run(plan: Plan, console: Console) -> Report:
     return Report(results, plan.out, tables.board(results), verdicts)
 
 
-def measure(plan: Plan, rows: Sequence[BoardRow], console: Console) -> list[Result]:
-    """Return one result for each row. Tracebacks of jobs that failed go to `errors.log` in the run folder."""
+def measure(
+    plan: Plan, rows: Sequence[BoardRow], console: Console, more_trials: Mapping[str, int] | None = None
+) -> list[Result]:
+    """Return one result for each row. Tracebacks of jobs that failed go to `errors.log` in the run folder.
+
+    A search says in `more_trials` how often it will run each method after these rows, so that their disk is counted.
+    """
     cache, jobs = Cache(), plan.jobs(rows)
     _require_writable(plan.out, _OTHER_OUT)
     for job in jobs:
@@ -85,8 +91,12 @@ def measure(plan: Plan, rows: Sequence[BoardRow], console: Console) -> list[Resu
     logged_live: set[str] = set()
     if scheduler.pending:
         _require_writable(cache.root, "Set UNLEARNBENCH_CACHE to a folder that you can write to.")
+        workers = _wanted_workers(plan, scheduler)
+        if not plan.options.ignore_estimate and (forecast := Forecast.of(plan, rows, scheduler, workers, more_trials)):
+            forecast.require_room(console)
+            workers = forecast.workload.workers
         plan.experiment.prepare(download=True)
-        logged_live = _work(plan, scheduler, console)
+        logged_live = _work(plan, scheduler, workers, console)
     if plan.destinations:
         from benchmark.engine.curves import replay_cached
 
@@ -100,7 +110,7 @@ def measure(plan: Plan, rows: Sequence[BoardRow], console: Console) -> list[Resu
 
 
 def preview(plan: Plan) -> list[Table]:
-    """Describe what a run would do, how much of it is cached, and the memory that it would take."""
+    """Describe what a run would do, how much of it is cached, and the memory and disk that it would take."""
     cache, rows, experiment = Cache(), plan.board(), plan.experiment
     scheduler = Scheduler(plan.jobs(rows), cache)
     experiment.prepare(download=False)
@@ -121,8 +131,9 @@ def preview(plan: Plan) -> list[Table]:
         f"{len(scheduler.pending)} jobs would run. Cache: {cache.root}. Results would go to {plan.out}.",
     ]
     header = ["Row", "Hyperparameters", "Models cached", "Evaluations cached"]
-    memory = [] if experiment.is_light else experiment.memory(list(plan.methods.values()), plan.hardware)
-    return [*memory, Table(f"Plan for {plan.suite.name}, {plan.scale}", header, lines, notes)]
+    forecast = Forecast.of(plan, rows, scheduler, _wanted_workers(plan, scheduler))
+    overview = Table(f"Plan for {plan.suite.name}, {plan.scale}", header, lines, notes)
+    return [overview, forecast.table()] if forecast else [overview]
 
 
 def inspect(plan: Plan) -> list[Table]:
@@ -144,13 +155,17 @@ def _write_generated_splits(plan: Plan) -> list[str]:
     return [*plan.experiment.notes, f"Review them in {path.parent}. To use your corrections, give --data that folder."]
 
 
-def _work(plan: Plan, scheduler: Scheduler, console: Console) -> set[str]:
-    """Run the pending jobs, and return the keys of those that this very process took on."""
+def _wanted_workers(plan: Plan, scheduler: Scheduler) -> int:
+    side_by_side = plan.experiment.is_light and plan.topology.processes == 1
+    count = plan.options.jobs or (min(usable_cores(), _MAX_DEFAULT_WORKERS) if side_by_side else 1)
+    return min(count, len(scheduler.pending))
+
+
+def _work(plan: Plan, scheduler: Scheduler, count: int, console: Console) -> set[str]:
+    """Run the pending jobs on `count` workers, and return the keys of those that this very process took on."""
     from benchmark.engine import process_group
 
     cores, is_light, topology = usable_cores(), plan.experiment.is_light, plan.topology
-    count = plan.options.jobs or (min(cores, _MAX_DEFAULT_WORKERS) if is_light and topology.processes == 1 else 1)
-    count = min(count, len(scheduler.pending))
     threads = 1 if is_light else max(cores // (count * topology.devices), 1)
     taken_here = {job.key for job in scheduler.pending} if count == 1 else set()
     must_start_others = topology.processes > 1 and not topology.is_launched

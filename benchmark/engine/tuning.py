@@ -73,7 +73,8 @@ def tune(plan: Plan, console: Console) -> Table:
     # All methods' trials of a wave run together, so that side-by-side workers stay busy.
     while wave := [(name, values) for name, study in studies.items() for values in study.ask()]:
         trials = [plan.method_row(name, plan.regimes[0], values, "tuned") for name, values in wave]
-        for (name, values), result in zip(wave, runner.measure(plan, trials, console), strict=True):
+        results = runner.measure(plan, trials, console, {name: study.left for name, study in studies.items()})
+        for (name, values), result in zip(wave, results, strict=True):
             studies[name].tell(values, result.score.mean)
             reasons[name] = result.score.reason
             if result.status == "unsupported":

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from benchmark.core.attack import Attack
 from benchmark.core.errors import UsageError
 from benchmark.core.estimate import Estimator
-from benchmark.core.hardware import Hardware
 from benchmark.core.job import Job, ModelJobs, Outcome, Workspace
 from benchmark.core.lineage import DescribedRows, Lineage, LineageRole
 from benchmark.core.methods import MethodConfig
@@ -139,13 +138,9 @@ class BaseExperiment(Experiment, ABC):
     def estimator(self, methods: Mapping[str, Any]) -> Estimator | None:
         """Return what estimates the jobs' memory and disk. With None, a run starts without that check.
 
-        `methods` holds the classes of the run's methods, by name.
+        `methods` holds the `MethodTraits` of the run's methods, by name.
         """
         return None
-
-    def memory(self, methods: Sequence[Any], hardware: Hardware) -> list[Table]:
-        """Estimate what each stage of a model that is not light would take on a device, with no download."""
-        return []
 
     def reports(self, results: Sequence[Result], rows: RowsByLabel) -> dict[str, list[Table]]:
         """Return further pages for the run folder, by file name."""

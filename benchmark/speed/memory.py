@@ -1,38 +1,55 @@
-"""Measure each process's peak memory in unlearning, under DDP and FSDP on CPUs: `python -m benchmark.speed.memory`."""
+"""Measure the peak memory of real language jobs beside its estimate, on Linux only: `python -m benchmark.speed.memory`.
 
+Each job of a small `llm-entity` run gets a fresh process on the CPU.
+"""
+
+import argparse
+import gc
+import itertools
 import multiprocessing
 import os
 import re
 import sys
+import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-from lightning.pytorch.callbacks import LambdaCallback
 from rich.console import Console
-from transformers import AutoConfig, AutoModelForCausalLM
 
+from benchmark.cache.store import Cache
+from benchmark.core import snapshots
+from benchmark.core.estimate import GIB
 from benchmark.core.hardware import Hardware
-from benchmark.core.job import Job, Outcome, Workspace
-from benchmark.engine import process_group
-from benchmark.engine.launch import Topology
-from benchmark.families.language.fit import fit_language
-from benchmark.families.language.memory import Footprint, rows_at_a_time
-from benchmark.families.language.models import ModelLoader
-from benchmark.families.pretrained import locate
-from benchmark.training import collectives
-from datamodules.language import UnlearningDataModule, generate_world
-from leaderboards.tables import MISSING, Table, show
-from modules.language import NPO
-from modules.language.adapters import with_lora
+from benchmark.core.job import Job, Outcome, Workspace, with_ancestors
+from benchmark.core.options import Options
+from benchmark.engine.allocator import keep_freed_memory
+from benchmark.engine.launch import Topology, find_topology
+from benchmark.engine.worker import Worker
+from benchmark.suites.registry import open_plan
+from datamodules.language.question_tables import as_csv
+from datamodules.language.world import generate_world
+from leaderboards.tables import Table, show
 
-_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-_PAIRS = 4
-_TOKENS, _LABELS = 50, 10
-_LAYOUTS = [Hardware(), *(Hardware(devices=count, strategy=name) for name in ("ddp", "fsdp") for count in (2, 4))]
-_LIBRARIES = 0.7 * 2**30
+_MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct")
+_ROWS = {"forget": 4, "retain": 10, "test": 2, "holdout": 2}
+_FLAGS: dict[str, Any] = {"method": "npo", "sampler": "cyclic", "seeds": 1, "accelerator": "cpu"}
+# Every fit takes two steps, since the first has no optimiser state yet.
+_SETTINGS = {
+    "training.epochs": 1,
+    "training.batch_size": 8,
+    "unlearning.steps": 2,
+    "unlearning.batch_size": 4,
+    "relearning.steps": 2,
+    "max_new_tokens": 8,
+    "gradient_rows": 1,
+    "embedder": "none",
+}
+_LORA = {"training.lora_rank": 64, "unlearning.lora_rank": 8, "relearning.lora_rank": 8}
 
 
 def peak_bytes() -> int:
@@ -45,69 +62,92 @@ def forget_peak() -> None:
     Path("/proc/self/clear_refs").write_text("5")
 
 
-def _unlearn(folder: str, lora_rank: int | None, workspace: Workspace) -> Outcome:
-    """Take two NPO steps, and return the peak memory of the second step and of the whole run.
+def measure(options: Options) -> Iterator[tuple[str, float, float]]:
+    """Train an original, unlearn, and evaluate and attack the result. Yield each stage, its estimate and its peak."""
+    plan = open_plan(options, topology := find_topology(options))
+    estimator = plan.experiment.estimator({name: method.traits for name, method in plan.planned.items()})
+    assert estimator
+    plan.experiment.prepare(download=True)
+    [unlearned] = plan.board()[-1].runs
+    evaluations = [job for job in unlearned.evaluation.parents.values() if job.subject == unlearned.model.subject]
+    jobs = with_ancestors(job for job in evaluations if job.stage in ("inference", "attack unrelated"))
+    worker = Worker(Cache(), 1, plan.hardware, plan.destinations)
+    for job in jobs:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as fresh:
+            outcome = fresh.submit(_perform, snapshots.pack((job, worker)), topology).result()
+        if outcome.status != "ok":
+            raise RuntimeError(outcome.traceback or outcome.cause)
+        demand = estimator.demand(job, plan.hardware)
+        yield demand.stage, demand.host + demand.host_of_rank_zero + estimator.resident(), outcome.cost["peak"]
 
-    The first step is not measured by itself, since it allocates the optimiser's state.
-    """
+
+def _perform(packed: bytes, topology: Topology) -> Outcome:
+    """Run a job as the command would, with this process as rank 0."""
+    from benchmark.engine import process_group
+
+    keep_freed_memory()
+    job, worker = snapshots.unpack(packed)
+    updates: list[Any] = []
+    with process_group.as_rank_zero(topology) if topology.processes > 1 else nullcontext():
+        worker.perform([replace(job, run=partial(_watched, job))], lambda _, update: updates.append(update))
+    return updates[-1]
+
+
+def _watched(job: Job, workspace: Workspace) -> Outcome:
+    """Run the job, and note as its cost how far the largest process grew beyond its libraries."""
+    from benchmark.training import collectives
+
+    _load_libraries()
+    gc.collect()
     forget_peak()
-    libraries, world, peaks = peak_bytes(), generate_world(), []
-    model, encoder = ModelLoader().open(folder)
-    data = UnlearningDataModule(world.forget, world.retain, encoder, steps=2, batch_size=_PAIRS, needs=NPO.needs)
-
-    def after_step(*_: Any) -> None:
-        peaks.append(peak_bytes())
-        forget_peak()
-
-    fit_language(
-        NPO(with_lora(model, lora_rank) if lora_rank else model),
-        data,
-        workspace.hardware,
-        LambdaCallback(on_train_batch_end=after_step),
-    )
-    sizes = {"step": peaks[-1] - libraries, "run": max(peaks) - libraries, "libraries": libraries}
-    return Outcome(cost={name: max(collectives.gather(size)) for name, size in sizes.items()})
+    libraries = peak_bytes()
+    outcome = job.run(workspace)
+    return outcome.model_copy(update={"cost": {"peak": max(collectives.gather(peak_bytes() - libraries))}})
 
 
-def _lead(folder: str, lora_rank: int | None, hardware: Hardware) -> Outcome:
-    """Run `_unlearn` on all of the hardware's processes, with this one as rank 0."""
-    torch.set_num_threads(1)
-    job = Job("models", "npo", "training", {}, partial(_unlearn, folder, lora_rank))
-    workspace = Workspace(Path(), {}, print, hardware, checkpoint=Path())
-    if hardware.processes > 1:
-        with process_group.as_rank_zero(Topology(hardware.devices)):
-            return process_group.run_everywhere(job, workspace)
-    return job.run(workspace)
+def _load_libraries() -> None:
+    """Take a step with a tiny model, since much is imported only on first use."""
+    from benchmark.families.language.fit import fit_language
+    from benchmark.training.collectives import working_alone
+    from datamodules.language import Encoder, FineTuningDataModule, word_tokenizer
+    from modules.language import FineTuner, small_llama
+    from modules.language.adapters import with_lora
+
+    encoder = Encoder(word_tokenizer(world := generate_world()))
+    data = FineTuningDataModule(world.forget[:1], encoder, epochs=1, batch_size=4)
+    with working_alone():
+        fit_language(FineTuner(with_lora(small_llama(encoder.tokenizer), 1)), data, Hardware())
 
 
-def measure(folder: str, lora_rank: int | None, hardware: Hardware) -> list[str]:
-    """Return a table row with the estimated and the measured memory, in GiB. A layout that cannot fit is not run."""
-    with torch.device("meta"):
-        sizes = Footprint.of(AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder)))
-    rows = 2 * rows_at_a_time(_PAIRS, hardware)
-    estimate = sizes.training(hardware, lora_rank=lora_rank, tokens=rows * _TOKENS, labels=rows * _LABELS)
-    layout = f"{hardware.strategy.upper()} on {hardware.processes}" if hardware.processes > 1 else "one process"
-    row = [f"LoRA, rank {lora_rank}" if lora_rank else "all weights", layout, f"{estimate / 2**30:.2f}"]
-    if estimate + _LIBRARIES > hardware.memory:
-        return [*row, "does not fit this machine", MISSING]
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        outcome = fresh.submit(_lead, folder, lora_rank, hardware).result()
-    if outcome.status != "ok":
-        raise RuntimeError(outcome.traceback)
-    return [*row, *(f"{outcome.cost[name] / 2**30:.2f}" for name in ("step", "run"))]
+def _write_data(folder: Path) -> None:
+    folder.mkdir()
+    for name, rows in generate_world().splits.items():
+        (folder / f"{name}.csv").write_text(as_csv(rows[: _ROWS[name]]), encoding="utf-8")
 
 
 def main() -> None:
-    # glibc would keep the memory of freed tensors, and the resident size would then count more than the live ones.
-    os.environ["MALLOC_MMAP_THRESHOLD_"] = str(1 << 16)
-    folder, rows = locate(_MODEL, "Try again with a network.").folder(), []
-    for lora_rank in (None, 8):
-        for hardware in _LAYOUTS:
-            rows.append(measure(folder, lora_rank, hardware))
-            print(*rows[-1], sep="  ", file=sys.stderr)
-    header = ["Trains", "Layout", "Estimate", "Peak in a step", "Peak, with loading"]
-    notes = [f"NPO on {_PAIRS} pairs in fp32. The largest process, without what it holds after its imports."]
-    show(Table(f"GiB per process, {_MODEL}", header, rows, notes), Console())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", nargs="+", default=_MODELS)
+    parser.add_argument("--trains", nargs="+", choices=("all", "lora"), default=("all", "lora"))
+    parser.add_argument("--devices", type=int)
+    parser.add_argument("--strategy")
+    parser.add_argument("--precision")
+    flags = vars(parser.parse_args())
+    models, kinds, rows = flags.pop("model"), flags.pop("trains"), []
+    multiprocessing.set_forkserver_preload(["lightning", "peft", "transformers.models.llama.modeling_llama"])
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["UNLEARNBENCH_CACHE"] = scratch
+        _write_data(data := Path(scratch, "data"))
+        for model, trains in itertools.product(models, kinds):
+            settings = _SETTINGS | (_LORA if trains == "lora" else {})
+            options = Options("llm-entity", model=model, data=data, set=settings, **_FLAGS, **flags)
+            for stage, estimate, peak in measure(options):
+                sizes = [f"{peak / GIB:.2f}", f"{estimate / GIB:.2f}", f"{estimate / peak - 1:+.0%}"]
+                rows.append([Path(model).name, "LoRA" if trains == "lora" else "all weights", stage, *sizes])
+                print(*rows[-1], sep="  ", file=sys.stderr)
+    header = ["Model", "Trains", "Stage", "Measured", "Estimated", "Error"]
+    notes = ["Peak resident memory of the largest process, loading and saving included, without its libraries."]
+    show(Table("GiB per process, on the CPU", header, rows, notes), Console())
 
 
 if __name__ == "__main__":

@@ -53,7 +53,8 @@ def transform(tensor: Tensor, change: Callable[[Tensor], Tensor]) -> None:
         read = _storage(tensor).read
         _storage(tensor).read = lambda: change(read())
     else:
-        tensor.data = change(tensor.data)
+        # In place, since the C library may keep the memory of the old values and so hold the model twice.
+        tensor.data.copy_(change(tensor.data))
 
 
 def fill(tensors: Iterable[Tensor]) -> None:

@@ -1,0 +1,102 @@
+"""Say before any training whether a run fits this machine's memory and disk, and refuse one that does not."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from rich.console import Console
+
+from benchmark.cache.store import Cache
+from benchmark.core.errors import UsageError
+from benchmark.core.estimate import GIB
+from benchmark.engine.plan import BoardRow, Plan
+from benchmark.engine.remedies import advice
+from benchmark.engine.scheduler import Scheduler
+from benchmark.engine.workload import Room, Workload
+from leaderboards.tables import MISSING, Table, show
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What a run's pending jobs need, beside what is free."""
+
+    plan: Plan
+    workload: Workload
+    room: Room
+
+    @classmethod
+    def of(
+        cls,
+        plan: Plan,
+        rows: Sequence[BoardRow],
+        scheduler: Scheduler,
+        workers: int,
+        more_trials: Mapping[str, int] | None = None,
+    ) -> "Forecast | None":
+        """Return None if no job is pending, or if the family gives no estimate.
+
+        Unless the user has chosen the number of workers, it is lowered to as many as fit.
+        """
+        traits = {name: method.traits for name, method in plan.planned.items()}
+        if not (scheduler.pending and (estimator := plan.experiment.estimator(traits))):
+            return None
+        workload = Workload(estimator, plan.hardware, workers, rows, frozenset(scheduler.outcomes), more_trials or {})
+        room = Room.find(plan.hardware, estimator)
+        while not plan.options.jobs and workload.workers > 1 and workload.shortfall(room):
+            workload = replace(workload, workers=workload.workers - 1)
+        return cls(plan, workload, room)
+
+    def require_room(self, console: Console) -> None:
+        """Refuse a run that does not fit, after showing the table."""
+        if lines := self._objections():
+            show(self._table(), console)
+            raise UsageError("\n".join([*lines, "An estimate can be wrong: add --ignore-estimate to run regardless."]))
+
+    def table(self) -> Table:
+        """Return each stage's needs and what is free, with the flags that would make the run fit if it does not."""
+        table = self._table()
+        return replace(table, notes=[*table.notes, *(self._objections() or ["The run fits."])])
+
+    def _objections(self) -> list[str]:
+        lacking = {name: sizes for name, sizes in self.workload.needs(self.room).items() if sizes[0] > sizes[1]}
+        if not lacking:
+            return []
+        parts = (
+            f"{_gib(needed)} GiB of {name}, where {_gib(free)} GiB is free" for name, (needed, free) in lacking.items()
+        )
+        lines = [f"This run needs about {'; and '.join(parts)}.", *advice(self.plan, self.workload, self.room)]
+        if "disk" in lacking:
+            lines.append(f"The cache is {Cache().root}. UNLEARNBENCH_CACHE moves it, and `cache prune` shrinks it.")
+        if "disk for downloads" in lacking:
+            lines.append("HF_HOME moves the downloads to another disk.")
+        return lines
+
+    def _table(self) -> Table:
+        workload, room, hardware = self.workload, self.room, self.workload.hardware
+        stages = defaultdict(list)
+        for job, demand in workload.demands:
+            stages[demand.stage].append((job, demand))
+        lines = [
+            [stage, str(len(own)), *map(_gib, (workload.device(own, room), workload.host(own), workload.disk(own)))]
+            for stage, own in stages.items()
+        ]
+        if downloads := workload.estimator.downloads():
+            lines.append(
+                ["Downloads" if room.hub_disk is None else "Downloads, to another disk", "", "", "", _gib(downloads)]
+            )
+        needed, free = zip(*list(workload.needs(room).values())[:3], strict=True)
+        lines += [["Whole run", str(len(workload.demands)), *map(_gib, needed)], ["Free", "", *map(_gib, free)]]
+        cells = [["Stage", "Jobs", "Each GPU", "Host", "Disk"], *lines]
+        if hardware.accelerator == "cpu":
+            cells = [line[:2] + line[3:] for line in cells]
+        notes = workload.estimator.notes()
+        if room.is_planned:
+            notes = [*notes, "This node has no GPU, so 80 GB ones are assumed, and host memory is not compared."]
+        layout = f"{hardware.processes} processes ({hardware.strategy})" if hardware.processes > 1 else "one process"
+        layout = f"{workload.workers} workers" if workload.workers > 1 else layout
+        return Table(f"Estimated peak memory and disk in GiB, on {layout}", cells[0], cells[1:], notes)
+
+
+def _gib(size: float) -> str:
+    return f"{size / GIB:.{1 if size >= GIB else 2}f}" if math.isfinite(size) else MISSING

@@ -1,0 +1,76 @@
+"""How many tokens a batch of a run's rows holds, worked out from a sample of them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from statistics import fmean, pstdev
+from typing import TYPE_CHECKING
+
+from datamodules.language.request import Row
+
+if TYPE_CHECKING:
+    from datamodules.language.encoding import Encoder
+
+_SAMPLED_ROWS = 100
+# The largest of several hundred batches lies about this many standard deviations above their mean.
+_DEVIATIONS = 3
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The distribution of a count of tokens over some rows."""
+
+    mean: float
+    deviation: float
+    largest: int
+
+    @classmethod
+    def of(cls, counts: Sequence[int], largest: int) -> "Spread":
+        return cls(fmean(counts), pstdev(counts), max(largest, *counts))
+
+    def largest_sum(self, rows: int) -> float:
+        """Return the count in the largest batch of so many rows that a training is likely to meet."""
+        usual = rows * self.mean + _DEVIATIONS * self.deviation * math.sqrt(rows)
+        return min(max(usual, (rows - 1) * self.mean + self.largest), rows * self.largest)
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """The lengths of some rows, in tokens."""
+
+    count: int
+    tokens: Spread
+    labels: Spread
+    shared: int
+    """All rows begin with this many tokens of the chat template, which a prefix tree holds once."""
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], encoder: "Encoder") -> "Lengths":
+        sample = [encoder.encode(row) for row in rows[:: math.ceil(len(rows) / _SAMPLED_ROWS)]]
+        longest = encoder.encode(max(rows, key=lambda row: len(row.question) + len(row.answer)))
+        # A row's last token is only predicted, and is no input.
+        tokens = Spread.of([len(example.ids) - 1 for example in sample], len(longest.ids) - 1)
+        labels = Spread.of([len(example.labels) for example in sample], len(longest.labels))
+        columns = zip(*(example.prompt for example in sample), strict=False)
+        return cls(len(rows), tokens, labels, len(list(takewhile(lambda column: len(set(column)) == 1, columns))))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What one pass takes: its tokens with their padding, and the labels, which alone get logits."""
+
+    tokens: float
+    labels: float
+
+    @classmethod
+    def packed(cls, parts: Sequence[Lengths], rows: int, width: int) -> "Batch":
+        """Return the largest pass over so many rows of each part, in prefix trees of about `width` tokens."""
+        shared, count = min(part.shared for part in parts), rows * len(parts)
+        own = sum(part.tokens.largest_sum(rows) for part in parts) - count * shared
+        trees = min(math.ceil((own + shared) / width), count)
+        # Each tree repeats the shared tokens. Trees are padded to the widest, which overhangs by about half a row.
+        padding = (trees - 1) * own / count / 2
+        longest = max(part.tokens.largest for part in parts)
+        tokens = count * longest if trees == count else min(own + trees * shared + padding, count * longest)
+        return cls(tokens, sum(part.labels.largest_sum(rows) for part in parts))

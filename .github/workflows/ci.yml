@@ -11,6 +11,10 @@ on:
 permissions:
   contents: read
 
+env:
+  # uv then installs torch's CPU build.
+  UV_TORCH_BACKEND: cpu
+
 jobs:
   check:
     runs-on: ubuntu-latest
@@ -18,14 +22,22 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.12"]
+        python: ["3.11", "3.12", "3.13"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-          cache: pip
       - run: bash .ci/run
+  oldest:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install uv && bash .ci/oldest
   slow:
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
     runs-on: ubuntu-latest
@@ -35,5 +47,4 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-          cache: pip
       - run: bash .ci/run -m slow

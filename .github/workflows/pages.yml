@@ -9,6 +9,10 @@ on:
 permissions:
   contents: read
 
+env:
+  # uv then installs torch's CPU build.
+  UV_TORCH_BACKEND: cpu
+
 concurrency: pages
 
 jobs:
@@ -19,7 +23,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: pip install torch==2.13.0 && pip install .
+      - run: pip install uv && uv pip install --system torch==2.13.0 .
       - run: unlearnbench verify leaderboards/results
       - run: unlearnbench board leaderboards/results --out site
       - uses: actions/upload-pages-artifact@v3

@@ -45,6 +45,12 @@ def list_command(flags: Flags) -> None:
     print("\n\n".join(_describe(find_suite(source)) for source in sources))
 
 
+def doctor_command(flags: Flags) -> int:
+    from benchmark.doctor.report import diagnose
+
+    return int(not diagnose())
+
+
 def inspect_command(flags: Flags) -> None:
     from benchmark.engine import runner
 

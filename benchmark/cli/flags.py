@@ -11,9 +11,10 @@ from modules.registry import FAMILIES
 COMMANDS = {
     "run": "train the original and the retrains, run the methods, print the board (the default)",
     "list": "show the suites with their scales, methods, regimes and settings",
+    "doctor": "report versions, devices, memory and disk, and check that runs work on each device",
     "inspect": "show what a run's data looks like, and train nothing",
     "audit": "judge language models that were unlearned elsewhere",
-    "export": "copy a language model out of the cache",
+    "export": "write a language model of the cache as a Hugging Face folder",
     "trace": "list the cached models that were trained on a row or a person",
     "cache": "list or prune the cache",
     "new-method": "write a working method file",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import DataError
+from datamodules.libraries import import_datasets
 from datamodules.tables import SUFFIXES, Record, read_table, to_records
 
 
@@ -54,9 +55,7 @@ def _find(folder: Path, names: Sequence[str]) -> list[Path]:
 
 def download(name: str, configuration: str | None, split: str | None = None) -> Any:
     """Load a split from the hub, or without `split` a dictionary of all splits."""
-    import datasets
-
-    datasets.disable_progress_bars()
+    datasets = import_datasets(name, "download the files and give --data their folder")
     try:
         return datasets.load_dataset(name, configuration, split=split)
     except Exception as error:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from datamodules.errors import DataError
+from datamodules.libraries import import_datasets
 from datamodules.sources.images import stack_images
 from datamodules.sources.source import Source, drawn_test_rows
 
@@ -17,9 +18,7 @@ _OWNER_COLUMNS = ("writer_id", "speaker_id", "user_id", "client_id", "owner")
 
 def read_hub_set(name: str, size: int | None, label_column: str | None) -> Source:
     """Load a data set, and find its columns of images, labels and owners. `name` may end in `:configuration`."""
-    import datasets
-
-    datasets.disable_progress_bars()
+    datasets = import_datasets(name, "give --data a folder of images or IDX files")
     is_local = Path(name).is_dir()
     path, _, configuration = (name, "", "") if is_local else name.partition(":")
     try:

@@ -1,0 +1,1 @@
+"""`doctor` describes the machine, and checks that the benchmark works on each of its devices."""

@@ -1,0 +1,106 @@
+"""Run tiny suites through the Python API, each with a cache of its own, and check what comes out."""
+
+import csv
+import math
+import os
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+import torch
+
+from benchmark import api
+from benchmark.doctor.findings import Fault
+from leaderboards.schema import Result
+
+_RUNS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "language": (
+        "llm-entity",
+        "npo",
+        {"embedder": None, "training.epochs": 6, "unlearning.steps": 2, "max_new_tokens": 4},
+    ),
+    "federated": ("federated-client", "fedquit", {"training.rounds": 6, "sample.train": 300, "partition.clients": 3}),
+    "classifier": ("classifier", "neggrad-plus", {"training.epochs": 10, "sample.train": 300, "shadows": 4}),
+}
+_BRIEF_ATTACKS = {"relearning.steps": 1, "gradient_rows": 2}
+_NO_ATTACKS = {"attacks": False}
+# A GPU trains in TF32, and picks its kernels by the size of a process's part of the batch.
+_AGREEMENT = {"cpu": 1e-3, "cuda": 0.05}
+
+
+def check_family(device: str, family: str, precision: str | None = None) -> str:
+    """Train, unlearn, attack and evaluate in one of the families."""
+    settings = _BRIEF_ATTACKS if family == "language" else {}
+    return _learnt(_run(device, family, settings, precision=precision))
+
+
+def check_qlora(device: str) -> str:
+    """Train, unlearn and evaluate adapters on a model that is held in 4 bits."""
+    from datamodules.language import generate_world, word_tokenizer
+    from modules.language import small_llama
+
+    base, tokenizer = mkdtemp(), word_tokenizer(generate_world())
+    torch.manual_seed(0)
+    for part in (small_llama(tokenizer), tokenizer):
+        part.save_pretrained(base)
+    settings = _NO_ATTACKS | {"training.lora_rank": 4, "training.lr": 1e-2, "unlearning.lora_rank": 2}
+    precision = "fp32" if device == "cpu" else "bf16-mixed"
+    return _learnt(_run(device, "language", settings, model=base, quantize="nf4", precision=precision))
+
+
+def check_strategy(accelerator: str, strategy: str, processes: int) -> str:
+    """Check that several processes make the models that one does."""
+    together = _run(accelerator, "language", _NO_ATTACKS, devices=processes, strategy=strategy)
+    alone = _run(accelerator, "language", _NO_ATTACKS)
+    gap, label = max((abs(_loss(result) - _loss(alone[label])), label) for label, result in together.items())
+    if gap > _AGREEMENT[accelerator]:
+        raise Fault(f"the test loss of {label} differs by {gap:.2g} from that on one process")
+    return f"test losses differ by {gap:.1g} from those on one process"
+
+
+def _run(device: str, family: str, settings: dict[str, Any], **options: Any) -> dict[str, Result]:
+    """Return the results by method. Raise `Fault` if a row did not finish."""
+    suite, method, tiny = _RUNS[family]
+    folder, place = Path(mkdtemp()), torch.device(device)
+    # Hardware is no part of a job's key, so a shared cache would answer for every device after the first.
+    os.environ["UNLEARNBENCH_CACHE"] = str(folder / "cache")
+    if place.index is not None:
+        torch.cuda.set_device(place)
+    if family == "language":
+        options["data"] = _write_two_people(folder / "data")
+    out = folder / "run"
+    results = api.run(suite, method=method, seeds=1, set=tiny | settings, accelerator=place.type, out=out, **options)
+    for result in results:
+        if result.status != "ok":
+            log = (out / "errors.log").read_text(encoding="utf-8") if (out / "errors.log").exists() else ""
+            cause = str(result.cause).replace("(see errors.log)", "(see below)")
+            raise Fault(f"{result.label} {result.status}: {cause}", log)
+    return {result.method: result for result in results}
+
+
+def _learnt(results: dict[str, Result]) -> str:
+    trained, untrained = _loss(results["original"]), _loss(results["random"])
+    if not trained < 0.95 * untrained:
+        raise Fault(f"training did not work: the test loss is {trained:.3g}, and a random model's is {untrained:.3g}")
+    return f"the test loss is {trained:.3g} after training, and {untrained:.3g} with random weights"
+
+
+def _loss(result: Result) -> float:
+    loss = result.metrics["test/loss"].value.mean
+    if loss is None or not math.isfinite(loss):
+        raise Fault(f"{result.label} has no test loss")
+    return loss
+
+
+def _write_two_people(folder: Path) -> Path:
+    from datamodules.language import generate_world
+
+    world = generate_world()
+    folder.mkdir()
+    for split in ("forget", "retain", "test"):
+        rows = [row for row in world.splits[split] if row.entity in world.entities[:2]]
+        with (folder / f"{split}.csv").open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file)
+            writer.writerow(["title", "question", "answer", "type"])
+            writer.writerows([row.entity, row.question, row.answer, row.neighbour] for row in rows)
+    return folder

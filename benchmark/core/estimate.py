@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from benchmark.core.hardware import Hardware
 from benchmark.core.job import Job
@@ -34,7 +35,8 @@ class Setting:
     """A change of the settings that may lower a run's demands."""
 
     flags: str
-    apply: Callable[["Estimator"], "Estimator"]
+    apply: Callable[[Any], "Estimator"]
+    """It takes an estimator of the class that proposed the change."""
     remakes_models: bool = True
     """If this is set, the models in the cache no longer serve the run."""
 

@@ -69,7 +69,8 @@ def _run(device: str, family: str, settings: dict[str, Any], **options: Any) -> 
     if family == "language":
         options["data"] = _write_two_people(folder / "data")
     out = folder / "run"
-    results = api.run(suite, method=method, seeds=1, set=tiny | settings, accelerator=place.type, out=out, **options)
+    options |= {"accelerator": place.type, "out": out}
+    results = api.run(suite, method=method, seeds=1, set=tiny | settings, **options)
     for result in results:
         if result.status != "ok":
             log = (out / "errors.log").read_text(encoding="utf-8") if (out / "errors.log").exists() else ""

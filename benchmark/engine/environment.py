@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
 _LIBRARIES = (
     "unlearnbench",
@@ -49,7 +50,8 @@ def _uses_of_tf32() -> str:
 
     if torch.cuda.get_device_capability() < (8, 0) or os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
         return "none"
-    uses = ["convolutions"] if torch.backends.cudnn.conv.fp32_precision == "tf32" else []
+    cudnn: Any = torch.backends.cudnn
+    uses = ["convolutions"] if cudnn.conv.fp32_precision == "tf32" else []
     # "none" is torch's default, which language training changes for a step at a time. The others are a caller's choice.
     products = {"none": ["language training steps"], "tf32": ["all matrix products"]}
     return ", ".join(uses + products.get(torch.backends.cuda.matmul.fp32_precision, [])) or "none"

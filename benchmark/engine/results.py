@@ -28,7 +28,7 @@ def result_of(plan: Plan, row: BoardRow, outcomes: Mapping[str, Outcome]) -> Res
     for job in row.originals[0].evaluations:
         columns |= outcomes[job.key].columns
     # An inference job adds whether rows were packed.
-    first, environment = row.runs[0], {}
+    first, environment = row.runs[0], dict[str, Any]()
     for job in [*first.evaluation.parents.values(), first.model]:
         environment |= outcomes[job.key].environment if first.model.key in (job.key, job.group) else {}
     return Result(

@@ -34,7 +34,7 @@ def casts_kept(model: Any) -> Iterator[None]:
         yield
 
 
-def _castable(model: Any) -> list[nn.Parameter]:
+def _castable(model: Any) -> list[torch.Tensor]:
     if not getattr(unwrapped(model), "is_mixed", False):
         return []
     # A head may share its weight with the embeddings, which are read in fp32.

@@ -69,7 +69,10 @@ def apply_changes(model: Any, file: Path) -> None:
     with safe_open(file, "pt") as opened:
         tensors = {name: opened.get_tensor(name) for name in opened.offset_keys()}
         facts = json.loads(opened.metadata()["updates"])
-    updates = {name: _Update(tensors.pop(f"{name}/a"), tensors.pop(f"{name}/b"), *facts[name]) for name in facts}
+    updates = {
+        name: _Update(tensors.pop(f"{name}/a"), tensors.pop(f"{name}/b"), scale, is_transposed)
+        for name, (scale, is_transposed) in facts.items()
+    }
     targets = _saved_tensors(model)
     for name, tensor in tensors.items():
         lazy.transform(targets[name], partial(_replacement, tensor))
@@ -96,8 +99,8 @@ def _updates(model: Any) -> dict[str, _Update] | None:
         if name not in layer.lora_A or layer.lora_bias[name]:
             return None
         if name not in layer.merged_adapters:
-            factors: Any = layer.lora_A[name].weight, layer.lora_B[name].weight
-            updates[f"{path}.weight"] = _Update(*factors, layer.scaling[name], layer.fan_in_fan_out)
+            a, b = layer.lora_A[name].get_parameter("weight"), layer.lora_B[name].get_parameter("weight")
+            updates[f"{path}.weight"] = _Update(a, b, layer.scaling[name], layer.fan_in_fan_out)
     return updates
 
 

@@ -12,6 +12,10 @@ from modules.language.kv_cache import RowCache
 from modules.language.networks import evaluating, logits_at
 from modules.language.packing import packed
 
+# These are in units of one drafted token. A pass reads all the weights, and each row's cache, however few its tokens.
+_COST_OF_A_PASS = 32
+_COST_OF_A_ROW = 1.3
+
 
 def decode(
     model: Any, prompts: Sequence[Sequence[int]], stop_ids: Sequence[int], limits: Sequence[int], tree_width: int
@@ -55,7 +59,7 @@ def decode(
                 return answers
             rows = _without(ended, rows, cache)
             room = [limits[row] - len(answers[row]) - 1 for row in rows]
-            drafts = drafter.propose(rows, room, _min_chance(model, len(rows)))
+            drafts = drafter.propose(rows, room, _min_chance(len(rows)))
             ids = [token for row, draft in zip(rows, drafts, strict=True) for token in (answers[row][-1], *draft)]
             cached = [lengths[row] + len(answers[row]) - 1 for row in rows]
             positions = cache.plan(cached, [len(draft) + 1 for draft in drafts])
@@ -89,8 +93,9 @@ def _without(ended: set[int], rows: list[int], cache: RowCache) -> list[int]:
     return kept
 
 
-FIXED = [32]
+def _min_chance(rows: int) -> float:
+    """Return how likely a drafted token must be to repay its cost.
 
-
-def _min_chance(model: Any, rows: int) -> float:
-    return rows / (1.3 * rows + FIXED[0])
+    Drafting one more token in every row costs `rows` tokens. If they are accepted, it saves a whole pass.
+    """
+    return rows / (_COST_OF_A_ROW * rows + _COST_OF_A_PASS)

@@ -118,18 +118,8 @@ def mix_precision(model: Any) -> None:
     model.register_forward_hook(_leave_autocast, always_call=True)
 
 
-@contextmanager
-def in_fp32(model: Any) -> Iterator[None]:
-    """Turn `mix_precision` off inside this context."""
-    was_mixed, model.is_mixed = getattr(model, "is_mixed", False), False
-    try:
-        yield
-    finally:
-        model.is_mixed = was_mixed
-
-
 def _enter_autocast(model: Any, _: Any) -> None:
-    model.autocast = torch.autocast(model.device.type, torch.bfloat16, enabled=model.is_mixed).__enter__()
+    model.autocast = torch.autocast(model.device.type, torch.bfloat16).__enter__()
 
 
 def _leave_autocast(model: Any, *_: Any) -> None:

@@ -58,7 +58,7 @@ class _AdaptiveMaxPool(nn.AdaptiveMaxPool2d):
     def forward(self, input: Tensor) -> Tensor:
         if not torch.are_deterministic_algorithms_enabled():
             return super().forward(input)
-        _, places = nn.functional.adaptive_max_pool2d(input.detach(), self.output_size, return_indices=True)
+        _, places = nn.AdaptiveMaxPool2d(self.output_size, return_indices=True)(input.detach())
         return input.flatten(2).gather(2, places.flatten(2)).view_as(places)
 
 

@@ -77,7 +77,7 @@ def test_packing_a_hybrid_would_be_wrong_and_its_attention_layers_alone_can_be_p
         ("gemma2", DECODER | {"head_dim": 8, "attn_logit_softcapping": 0.5, "attn_implementation": "eager"}, True),
         ("qwen3_moe", DECODER | {"num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 16}, True),
         ("gpt_neox", HEADS | {"intermediate_size": 32}, True),
-        ("gptj", HEADS | {"rotary_dim": 4}, False),
+        ("gpt_neox_japanese", HEADS | {"bos_token_id": 0, "eos_token_id": 0}, False),
     ],
     ids=["capped attention", "experts", "parallel blocks", "no attention interface"],
 )
@@ -134,7 +134,9 @@ def test_cudnn_attention_is_off_in_scoring_recomputation_and_decoding(monkeypatc
     for tree_width in (None, scorer.width):
         torch.backends.cuda.enable_cudnn_sdp(True)
         generate(model, [(4, 5)], [0], [3], tree_width=tree_width)
-    model.train().gradient_checkpointing_enable({"use_reentrant": False})
+    getattr(model.train(), "activation_checkpointing_enable", model.gradient_checkpointing_enable)(
+        {"use_reentrant": False}
+    )
     torch.backends.cuda.enable_cudnn_sdp(True)
     loss = scorer(EXAMPLES).nll
     before_backward = len(states)

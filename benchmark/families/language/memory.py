@@ -162,7 +162,7 @@ class LanguageEstimator(Estimator):
                 f"{name.replace('_', '.lora_')}={rank}" for name, rank in ranks.items() if not getattr(self, name)
             ]
             flags = " ".join([_QUANTIZE, *(["--set", *lacking] if lacking else [])])
-            settings.append([setting(flags, is_quantised=True, **ranks)])
+            settings.append([setting(flags, True, is_quantised=True, **ranks)])
         return settings
 
     def notes(self) -> list[str]:

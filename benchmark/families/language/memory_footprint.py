@@ -161,12 +161,12 @@ class Footprint:
         are. A step that `accumulates` micro-batches has both at once.
         """
         shape, hardware = self.shape, self.hardware
-        gradients = FLOAT * shape.trained(lora_rank)
+        gradients: float = FLOAT * shape.trained(lora_rank)
         # The log-softmax and two gradients. A frozen copy adds its own logits and their softmax.
         logits = (3 + 2 * frozen_copies) * FLOAT * batch.labels * shape.vocabulary
         start = batch.tokens * self._kept_per_token(lora_rank, has_dropout) + logits
         # The embeddings' gradient is made whole before it is added to the head's, or to an earlier part's.
-        end = 0 if lora_rank else FLOAT * shape.embeddings * (2 * shape.is_tied or accumulates)
+        end: float = 0 if lora_rank else FLOAT * shape.embeddings * (2 * shape.is_tied or accumulates)
         if hardware.shards:
             # An adapter's gradients wait, whole, for the last micro-batch.
             gradients /= 1 if lora_rank and accumulates else hardware.processes
@@ -238,7 +238,7 @@ class Footprint:
         """Return what the backward pass keeps of one token."""
         shape, width = self.shape, self._width
         # Each of two norms keeps its input, and if its own weight trains, the normalised input too.
-        block = 2 * FLOAT * shape.hidden * (1 if lora_rank else 2)
+        block: float = 2 * FLOAT * shape.hidden * (1 if lora_rank else 2)
         # Attention keeps queries, keys, values and its output. A gated network keeps the gate twice, and what it gates.
         block += width * (4 * shape.attention + shape.inner * (3 if shape.is_gated else 1))
         if self.is_mixed or has_dropout:

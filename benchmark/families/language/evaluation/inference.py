@@ -53,7 +53,6 @@ class Inference:
         """These FLOPs have been spent on scoring so far. Generation is not counted."""
         self.packs = False
         """This says whether the last rows were packed into prefix trees."""
-        self._checked_length = 0
         self._recalled: dict[Example, ExampleOutput] = {}
         self._recalled_answers: dict[Example, tuple[list[int], int]] = {}
 
@@ -144,12 +143,8 @@ class Inference:
         return answers
 
     def _scorer(self, examples: Sequence[Example]) -> Scorer:
-        """Return a scorer. That the model takes packed rows is checked again only for rows longer than any so far."""
-        longest = max(len(example.ids) for example in examples)
-        packs = self.packs if longest <= self._checked_length else None
-        scorer = Scorer(self.model, examples, masked_id=self._masked_id, packs=packs)
-        if packs is None:
-            self._checked_length, self.packs = longest, scorer.packs
+        scorer = Scorer(self.model, examples, masked_id=self._masked_id)
+        self.packs = scorer.packs
         return scorer
 
     def _spread(self, items: Sequence[Any], work: Callable[[Sequence[Any]], list[Any]]) -> list[Any]:

@@ -8,7 +8,11 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 
 from benchmark.families.language.attacks import built_in_attacks
 from datamodules.language import UnlearningDataModule
+from datamodules.language.batches import Example
+from datamodules.language.question_tables import as_csv
 from modules import registry
+from modules.language.generation import generate
+from modules.language.scoring import Scorer
 from tests.gpu.variants import method_variants
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
@@ -28,9 +32,13 @@ def model(encoder):
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     tokenizer = encoder.tokenizer
     torch.manual_seed(0)
-    return AutoModelForCausalLM.from_config(
+    model = AutoModelForCausalLM.from_config(
         LlamaConfig(vocab_size=len(tokenizer), bos_token_id=None, eos_token_id=tokenizer.eos_token_id, **sizes)
     )
+    # An architecture's checks belong on the host. They run once, and so are not counted among a job's layers.
+    generate(model, [(4, 5)], [0], [1], tree_width=Scorer(model, [Example((4,), (5,), 1)]).width)
+    generate(model, [(4, 5)], [0], [1])
+    return model
 
 
 @pytest.fixture
@@ -65,13 +73,21 @@ def test_every_method_runs_in_a_suite_with_lora(measure_people):
     assert {name for name, result in results.items() if result.status == "ok"} > set(registry.summaries("language"))
 
 
-@pytest.mark.parametrize("settings", [{}, LORA | {"precision": "bf16-mixed"}], ids=["full", "lora-bf16"])
-def test_every_attack_and_a_users_own_attack_and_metric_run(settings, measure_people, root):
-    plugins = {
+@pytest.mark.parametrize(
+    ("settings", "precision"), [({}, "fp32"), (LORA | {"relearning.lora_rank": 2}, "bf16-mixed")], ids=["full", "lora"]
+)
+def test_every_attack_and_a_users_own_attack_and_metric_run(
+    settings, precision, measure_people, root, world, data_folder
+):
+    # These rows have paraphrases, and the membership attacks need holdout rows.
+    for name in ("forget", "holdout"):
+        (data_folder / f"{name}.csv").write_text(as_csv(world.splits[name][:10]), encoding="utf-8")
+    options = {
+        "precision": precision,
         "attack": [f"{root}/examples/pruning_attack.py:PruneLanguageModel"],
         "metric": [f"{root}/examples/first_token_metric.py"],
     }
-    result = measure_people(settings | {"relearning.steps": "1"}, method=["npo"], micro_batch_size=2, **plugins)["npo"]
+    result = measure_people(settings | {"relearning.steps": "1"}, method=["npo"], micro_batch_size=2, **options)["npo"]
     measured = [name for name, metric in result.metrics.items() if metric.value.mean is not None]
     for attack in [*(attack.name for attack in built_in_attacks((1,), 1e-4)), "pruning"]:
         assert any(name.startswith(f"attack/{attack}") for name in measured), attack

@@ -100,7 +100,8 @@ def test_each_gpu_is_described_and_checked_and_all_of_them_together(monkeypatch)
 
 
 @pytest.mark.parametrize(
-    ("loss", "message"), [(lambda loss: -loss, "training did not work"), (lambda loss: loss.nothing, "AttributeError")]
+    ("loss", "message"),
+    [(lambda loss: 0 * loss, "training did not work"), (lambda loss: loss.nothing, "AttributeError")],
 )
 def test_a_run_that_learns_nothing_or_raises_is_a_fault(loss, message, monkeypatch, tmp_path, brief_relearning):
     right = ClassifierTraining.loss

@@ -33,6 +33,8 @@ _STORED_PER_ROW = 200
 _LINEAGE_PER_TOKEN = 5
 # A tokenizer takes this much for each entry of its vocabulary, on disk and in memory.
 _TOKENIZER_STORED, _TOKENIZER_HELD = 100, 600
+# The heap keeps the gaps that freed tensors leave. With SmolLM2, `benchmark.speed.memory` shows 0.2 to 0.4 GiB.
+_HEAP_GAPS = 0.3 * GIB
 _LORA_RANKS = (64, 8)
 _QUANTIZE = "--quantize nf4"
 
@@ -133,7 +135,7 @@ class LanguageEstimator(Estimator):
         return Demand("Controls and supplied models", stored=self._beside_weights)
 
     def resident(self) -> float:
-        return _TOKENIZER_HELD * self.shape.vocabulary
+        return _TOKENIZER_HELD * self.shape.vocabulary + min(_HEAP_GAPS, FLOAT * self.shape.weights / 2)
 
     def downloads(self) -> float:
         return self.download_bytes

@@ -16,6 +16,7 @@ from datamodules.language.encoding import Encoder
 from datamodules.language.request import EvalSet, Row
 from metrics.gradient_norm_mia import gradient_norm
 from metrics.min_k_plus_plus_mia import standardised_log_probs
+from modules.language.decoding import likeliest
 from modules.language.generation import greedy_answers
 from modules.language.networks import evaluating
 from modules.language.scored import Scored
@@ -203,4 +204,4 @@ def _is_greedy(scored: Scored, span: slice, log_probs: list[float]) -> list[bool
     """Say of each token whether it is the likeliest. One with over half the probability is, which saves a search."""
     if min(log_probs) > -_LIKELIER_THAN_HALF:
         return [True] * len(log_probs)
-    return (scored.logits[span].max(dim=-1).indices == scored.labels[span]).tolist()
+    return (likeliest(scored.logits[span]) == scored.labels[span]).tolist()

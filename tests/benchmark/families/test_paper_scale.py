@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import date
 
 import pytest
 import torch
@@ -107,6 +108,11 @@ def test_each_benchmarks_recipe_gives_a_plan(name, hub, cli, published):
     flags = ["--suite", f"llm-{name}", "--scale", "paper", "--data", published(name)[1], "--method", "all"]
     status, printed, _ = cli(*flags, "--dry-run")
     assert (status, "Estimated peak memory" in printed) == (0, True), printed
+
+
+def test_tofu_at_paper_scale_has_open_unlearnings_prompt_date(hub, published):
+    plan = Plan(SUITES["llm-tofu"], Options("llm-tofu", scale="paper", data=published("tofu")[1]))
+    assert plan.experiment.loader.today == date(2025, 4, 10)
 
 
 def test_sizes_by_hand():

@@ -80,9 +80,9 @@ def execute(options: Options, topology: Topology) -> "Report":
 
 def progress_console() -> "Console":
     """Return where progress and notes go: standard error."""
-    from rich.console import Console
+    from benchmark.core.console import PatientConsole
 
-    return Console(stderr=True, highlight=False)
+    return PatientConsole(stderr=True, highlight=False)
 
 
 def _in_callers_process(command: str, given: dict[str, Any]) -> list["Result"]:

@@ -1,26 +1,33 @@
-"""Read a text file in the encodings that editors and spreadsheets save."""
+"""Read a text file, which may be compressed, in the encodings that editors and spreadsheets save."""
 
-import codecs
+import gzip
+import math
 import re
 import warnings
+import zlib
 from pathlib import Path
+
+from charset_normalizer import CharsetMatch, from_bytes
 
 from datamodules.errors import DataError, DataWarning
 
 MAX_FILE_BYTES = 1 << 30
-# UTF-32's marks begin with UTF-16's, so they come first.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+# Long runs of high bytes mean another script, and UTF-8 sequences mean a file of mixed encodings.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]|[\x81\x8d\x8f\x90\x9d]")
 
 
 def read_text(path: Path) -> str:
     """Return a file's text, with every kind of line ending turned into a newline."""
-    text = _decode(path).replace("\r\n", "\n").replace("\r", "\n")
+    raw = _read_bytes(path)
+    match = min(from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf), key=_preference, default=None)
+    if match is None or not (match.bom or match.encoding == "utf_8" or b"\0" in raw):
+        if match is None or _NOT_WESTERN.search(raw):
+            line = raw.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+            raise DataError(f"{path}, line {line}: the text is not valid UTF-8. Save the file as UTF-8.")
+        message = f"{path} is not UTF-8, so it was read as Windows-1252. If it is not, save it as UTF-8."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    text = str(match).replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise DataError(f"{path}, line {line} holds a NUL character. Remove it, or export the file again.")
@@ -33,34 +40,25 @@ def refuse_large(path: Path, size: int) -> None:
         raise DataError(f"{path} holds {size / 2**30:.1f} GiB, and the limit is 1 GiB. Use a sample of its rows.")
 
 
-def _decode(path: Path) -> str:
+def _preference(match: CharsetMatch) -> tuple[bool, bool, int]:
+    """Rank the encodings that fit. The library's own rank, by how odd the text looks, can overrule valid UTF-8."""
+    start = str(match)[:200]
+    is_utf_8 = match.encoding == "utf_8"
+    return start.count("\0") > len(start) // 4, not (match.bom or is_utf_8), -sum(map(str.isascii, start))
+
+
+def _read_bytes(path: Path) -> bytes:
     try:
         refuse_large(path, path.stat().st_size)
         raw = path.read_bytes()
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}.") from None
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")):
-        raise DataError(f"{path} is a workbook or an archive, not text. Save it as CSV (UTF-8).")
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), None)
-    if encoding is None and raw[:200].count(0) > len(raw[:200]) // 4:
-        encoding = "utf-16-be" if raw[:200:2].count(0) > raw[1:200:2].count(0) else "utf-16-le"
-    try:
-        return raw.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-    western = None if encoding else _as_western(raw)
-    if western is None:
-        raise DataError(f"{path}, line {line}: the text is not valid UTF-8. Save the file as UTF-8.")
-    message = f"{path} is not UTF-8, so it was read as Windows-1252. If it is not, save it as UTF-8."
-    warnings.warn(message, DataWarning, stacklevel=2)
-    return western
-
-
-def _as_western(raw: bytes) -> str | None:
-    # Long runs of high bytes mean another script, and UTF-8 sequences mean a file of mixed encodings.
-    if re.search(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]", raw):
-        return None
-    try:
-        return raw.decode("cp1252")
-    except UnicodeDecodeError:
-        return None
+        # Browsers unpack a download and keep its name, so the content decides.
+        if raw.startswith(b"\x1f\x8b"):
+            with gzip.open(path) as file:
+                raw = file.read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise DataError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    if len(raw) > MAX_FILE_BYTES:
+        raise DataError(f"{path} unpacks to over 1 GiB, which is the limit. Use a sample of its rows.")
+    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1")):
+        raise DataError(f"{path} is a workbook or an archive, not text. Save it as CSV (UTF-8), or as .xlsx.")
+    return raw

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,6 +15,8 @@ COMPRESSED_SUFFIX = ".json.xz"
 """Published results are kept in this form, which is the same JSON under xz."""
 
 _OTHER_FILES = ("tuning.json", "claims.json")
+_HIDDEN = re.compile(r"\.|__MACOSX$")
+_SCHEMA_VERSION = Result.model_fields["schema_version"].default
 _SHORT = 400
 # Published results hold under 1 MiB. A small compressed file can hold far more than there is memory for.
 _MAX_MIB = 256
@@ -41,8 +44,9 @@ def read_results(folder: str | Path) -> list[Result]:
 
 
 def files_in(folder: Path, pattern: str = "*") -> list[Path]:
-    """List a folder's JSON files, plain or compressed, in order of name."""
-    return sorted(path for suffix in (".json", COMPRESSED_SUFFIX) for path in folder.glob(pattern + suffix))
+    """List a folder's JSON files, plain or compressed, in order of name. Hidden files and folders are left out."""
+    paths = (path for suffix in (".json", COMPRESSED_SUFFIX) for path in folder.glob(pattern + suffix))
+    return sorted(path for path in paths if not any(map(_HIDDEN.match, path.relative_to(folder).parts)))
 
 
 def read_result(path: Path) -> Result:
@@ -53,8 +57,14 @@ def read_result(path: Path) -> Result:
         raise ResultError(f"{path} cannot be read: {error.strerror}.") from None
     try:
         # The file is read as bytes, so that a byte-order mark or UTF-16 is recognised.
-        return Result.model_validate(json.loads(content))
+        return Result.model_validate(values := json.loads(content))
     except ValidationError as error:
+        version = values.get("schema_version") if isinstance(values, dict) else None
+        if isinstance(version, int) and version > _SCHEMA_VERSION:
+            raise ResultError(
+                f"{path} has result schema {version}, and this version reads up to {_SCHEMA_VERSION}. "
+                "Upgrade unlearnbench to open it."
+            ) from None
         problem = error.errors()[0]
         raise ResultError(
             f"{path} is no result file: {'.'.join(map(str, problem['loc']))}: {problem['msg']}."

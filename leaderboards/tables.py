@@ -18,7 +18,7 @@ MISSING = "n/a"
 
 @dataclass(frozen=True)
 class Table:
-    """A titled table of text, with notes below it."""
+    """A titled table of text, with notes below it. One with no header has only its notes."""
 
     title: str
     header: list[str]
@@ -135,7 +135,8 @@ def show(table: Table, console: Console) -> None:
         drawn.add_column(Text(heading), overflow="fold")
     for row in table.rows:
         drawn.add_row(*(["", Text(row[0], style="italic")] if len(row) == 1 else map(Text, row)))
-    console.print(Text(f"\n{table.title}", style="bold"), drawn, *map(Text, table.notes), sep="\n")
+    body = [drawn] if table.header else []
+    console.print(Text(f"\n{table.title}", style="bold"), *body, *map(Text, table.notes), sep="\n")
 
 
 def markdown(table: Table) -> str:
@@ -144,8 +145,9 @@ def markdown(table: Table) -> str:
     def line(cells: Sequence[str]) -> str:
         return "| " + " | ".join([*cells, *[""] * (len(table.header) - len(cells))]) + " |"
 
-    lines = [f"## {escape(table.title)}", "", line([escape(cell) for cell in table.header])]
-    lines.append(line(["---"] * len(table.header)))
+    lines = [f"## {escape(table.title)}"]
+    if table.header:
+        lines += ["", line([escape(cell) for cell in table.header]), line(["---"] * len(table.header))]
     for row in table.rows:
         lines.append(line(["", f"*{escape(row[0])}*"] if len(row) == 1 else [escape(cell) for cell in row]))
     return "\n".join([*lines, "", *(f"- {escape(note)}" for note in table.notes)]).rstrip() + "\n"

@@ -50,6 +50,8 @@ class BuiltFrom(BaseModel):
     checkpoint: Checkpoint | None = None
     adapter: Checkpoint | None = None
     """This supplied peft adapter is merged into the `checkpoint`."""
+    earlier_adapters: list[Checkpoint] | None = None
+    """These are merged before it, in this order."""
     seed: int | None = None
 
     @classmethod

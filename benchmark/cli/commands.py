@@ -16,6 +16,8 @@ from benchmark.suites.registry import find_suite, open_plan, suite_names
 from modules import registry
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from leaderboards.tables import Table
 
 Flags = Mapping[str, Any]
@@ -166,20 +168,23 @@ def _run(options: Options, topology: Topology) -> int:
     if options.shard:
         print("This shard is done. When all are, run the command without --shard to write the board.")
     else:
-        _show([*report.board, *report.verdicts])
-        print(f"\nResults, per-example rows, pages and plots are in {report.out}")
+        _show([*report.cautions, *report.board, *report.verdicts])
+        _output().out(f"\nResults, per-example rows, pages and plots are in {report.out}")
     return int(report.has_failures)
 
 
 def _show(shown: Iterable["Table"]) -> None:
-    from rich.console import Console
-
     from leaderboards import tables
 
-    # A file or a pipe has no width to wrap to.
-    output = Console(highlight=False, width=None if sys.stdout.isatty() else 200)
     for table in shown:
-        tables.show(table, output)
+        tables.show(table, _output())
+
+
+def _output() -> "Console":
+    from benchmark.core.console import PatientConsole
+
+    # A file or a pipe has no width to wrap to.
+    return PatientConsole(highlight=False, width=None if sys.stdout.isatty() else 200)
 
 
 def _describe(suite: Suite) -> str:

@@ -4,7 +4,7 @@ Each reader takes the flag's name, for its messages, and gives the same value ba
 """
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -37,6 +37,17 @@ def count(flag: str, value: Any) -> int:
     if not is_whole or int(value) < 1:
         raise UsageError(f"--{flag} is a count, a whole number from 1 up, and {value!r} is not.")
     return int(value)
+
+
+def count_up_to(limit: int) -> Reader:
+    """Return a reader of a whole number from 1 up to this limit."""
+
+    def read(flag: str, value: Any) -> int:
+        if (number := count(flag, value)) > limit:
+            raise UsageError(f"--{flag} is {number:,}, and the limit is {limit:,}. Give a smaller number.")
+        return number
+
+    return read
 
 
 def one_of(*values: str) -> Reader:
@@ -78,19 +89,25 @@ def assignments(flag: str, values: Any) -> dict[str, str]:
 
     Values stay text because a result's command states them. The settings' own types parse them later.
     """
-    if isinstance(values, Mapping):
-        flat: dict[str, str] = {}
-        for key, value in values.items():
-            if isinstance(value, Mapping):
-                flat |= {f"{key}.{name}": inner for name, inner in assignments(flag, value).items()}
-            else:
-                flat[str(key).strip()] = ",".join(map(str, _listed(value))).strip()
-        return flat
-    words = [str(word).partition("=") for word in _listed(values)]
-    for name, equals, _ in words:
-        if not equals:
-            raise UsageError(f"--{flag} takes key=value, as in --{flag} npo.beta=0.5, and {name!r} has no '='.")
-    return {name.strip(): value.strip() for name, _, value in words}
+    flat: dict[str, str] = {}
+    for name, value in _assigned(flag, values):
+        if flat.setdefault(name, value) != value:
+            raise UsageError(f"--{flag} has {name} twice, as {flat[name]} and as {value}. Give it once.")
+    return flat
+
+
+def _assigned(flag: str, values: Any) -> Iterator[tuple[str, str]]:
+    if not isinstance(values, Mapping):
+        for name, equals, value in (str(word).partition("=") for word in _listed(values)):
+            if not equals:
+                raise UsageError(f"--{flag} takes key=value, as in --{flag} npo.beta=0.5, and {name!r} has no '='.")
+            yield name.strip(), value.strip()
+        return
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from ((f"{key}.{name}", inner) for name, inner in _assigned(flag, value))
+        else:
+            yield str(key).strip(), ",".join(map(str, _listed(value))).strip()
 
 
 def _listed(value: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from benchmark.core.errors import UsageError, unknown
 from benchmark.core.hardware import Accelerator, Strategy
 
 LOGGERS = ("csv", "tensorboard", "wandb")
+MAX_SEEDS = 1000
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,11 @@ class Options:
         is_regime=True,
     )
     seeds: int | None = _option(
-        "how many seeds (default: the scale's)", read.count, "run tune claims", metavar="N", recorded="as given"
+        "how many seeds (default: the scale's)",
+        read.count_up_to(MAX_SEEDS),
+        "run tune claims",
+        metavar="N",
+        recorded="as given",
     )
     model: Any = _option(
         "the model to start from: a Hugging Face name or folder, a built-in classifier, or file.py:Class",
@@ -112,8 +117,21 @@ class Options:
     unlearned: Sequence[str | Path] = _several(
         "the checkpoints or adapters to judge", read.whole_names, "audit", recorded="without paths"
     )
+    adapter_base: str | Path | None = _option(
+        "the model or adapter that those adapters were trained on, if it is not the one that they name",
+        read.text,
+        "audit",
+        recorded="without paths",
+    )
     forget: Sequence[str] = _several(
         "the people whose rows are taken out of one table",
+        read.whole_names,
+        f"{_RUNS} inspect",
+        recorded="without names",
+        is_setting=True,
+    )
+    keep: Sequence[str] = _several(
+        "other people, whose rows stay although their names contain one of those",
         read.whole_names,
         f"{_RUNS} inspect",
         recorded="without names",
@@ -287,8 +305,8 @@ def _config_values(path: Path) -> dict[str, Any]:
 
 def _check_audit(command: str, options: Options) -> None:
     """Refuse the mixtures of a run and an audit that a config file could bring."""
-    if command in ("run", "tune") and options.unlearned:
-        raise UsageError("`unlearned` is for audit, not for a run. Put `audit` first.")
+    if command in ("run", "tune") and (options.unlearned or options.adapter_base):
+        raise UsageError("`unlearned` and `adapter-base` are for audit, not for a run. Put `audit` first.")
     if command != "audit":
         return
     if not (options.original and options.unlearned):

@@ -108,5 +108,7 @@ def _validate(kind: type[Model], values: dict[str, Any], flag: str, prefix: str)
         problem = error.errors()[0]
         name = prefix + ".".join(map(str, problem["loc"]))
         message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "less_than_equal" and isinstance(limit := problem["ctx"]["le"], int) and limit > 1:
+            message = f"the limit is {limit:,}. Give a smaller number"
         given = "" if isinstance(problem["input"], dict) else f"={problem['input']}"
         raise UsageError(f"{flag} {name}{given}: {message}." if name else f"{message}.") from None

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,6 +34,12 @@ AT_COMMAS = BeforeValidator(_split_at_commas)
 """This annotates a setting that takes several values."""
 
 
+Steps = Annotated[int, Field(gt=0, le=1_000_000)]
+"""This annotates a number of steps, rounds, clients, rows or tokens. Its limit is far above real use."""
+Passes = Annotated[int, Field(gt=0, le=10_000)]
+"""This annotates a number of epochs or requests, or an adapter's rank."""
+
+
 class Settings(BaseModel):
     """The base class of a suite's settings, which are everything that `--set` can change."""
 
@@ -54,6 +60,8 @@ class RunContext:
     network: "Plugin | None" = None
     load_data: Callable[[], Any] | None = None
     """A user's suite brings this in place of the `data` setting's file."""
+    adapter_base: str | None = None
+    """An audit's unlearned adapters were trained on this model."""
 
     @property
     def first_seed(self) -> int:
@@ -88,11 +96,17 @@ class Experiment(Protocol):
 
     def prepare(self, download: bool) -> None: ...
 
+    def check_models(self, is_dry_run: bool) -> None: ...
+
     def estimator(self, methods: Mapping[str, Any]) -> "Estimator | None": ...
 
     def reports(self, results: Sequence["Result"], rows: RowsByLabel) -> dict[str, list["Table"]]: ...
 
     def verdicts(self, results: Sequence["Result"], rows: RowsByLabel) -> list["Table"]: ...
+
+    def cautions(self, results: Sequence["Result"], rows: RowsByLabel) -> list["Table"]: ...
+
+    def data_read(self) -> list["Table"]: ...
 
     def inspection(self) -> list["Table"]: ...
 

@@ -58,6 +58,7 @@ def run_context(suite: Suite, options: Options, is_development: bool) -> RunCont
         attacks=tuple(load_plugin(ATTACK, source) for source in options.attack),
         network=network,
         load_data=suite.load_data,
+        adapter_base=str(options.adapter_base) if options.adapter_base else None,
     )
 
 

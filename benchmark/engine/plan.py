@@ -186,7 +186,7 @@ class Plan:
         flags = {name: getattr(options, name) for name in overrides.SETTINGS_WITH_FLAGS} | {"model": model}
         given = {name: value for name, value in flags.items() if value}
         for name in given:
-            if name not in suite.settings.model_fields or (suite.load_data and name in ("data", "forget")):
+            if name not in suite.settings.model_fields or (suite.load_data and name in ("data", "forget", "keep")):
                 raise meaningless(name, suite.name)
         # A user's model or original takes the place of all the scale's checkpoints.
         replaced = ("model", "original", "retrain") if model or options.original else ()

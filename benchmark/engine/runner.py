@@ -36,6 +36,7 @@ class Report:
     out: Path
     board: list[Table] = field(default_factory=list)
     verdicts: list[Table] = field(default_factory=list)
+    cautions: list[Table] = field(default_factory=list)
 
     @property
     def has_failures(self) -> bool:
@@ -71,9 +72,10 @@ def run(plan: Plan, console: Console) -> Report:
         from benchmark.engine.curves import log_summary
 
         log_summary(results, plan.destinations)
-    wants_verdicts = plan.options.unlearned or plan.options.forget
-    verdicts = plan.experiment.verdicts(results, first_seed_rows) if wants_verdicts else []
-    return Report(results, plan.out, tables.board(results), verdicts)
+    if not (plan.options.unlearned or plan.options.forget):
+        return Report(results, plan.out, tables.board(results))
+    judged = (judge(results, first_seed_rows) for judge in (plan.experiment.verdicts, plan.experiment.cautions))
+    return Report(results, plan.out, tables.board(results), *judged)
 
 
 def measure(
@@ -88,7 +90,7 @@ def measure(
     for job in jobs:
         cache.adopt(job)
     scheduler = Scheduler(jobs, cache)
-    logged_live: set[str] = set()
+    workers = 0
     if scheduler.pending:
         _require_writable(cache.root, "Set UNLEARNBENCH_CACHE to a folder that you can write to.")
         workers = _wanted_workers(plan, scheduler)
@@ -96,7 +98,8 @@ def measure(
             forecast.require_room(console)
             workers = forecast.workload.workers
         plan.experiment.prepare(download=True)
-        logged_live = _work(plan, scheduler, workers, console)
+    plan.experiment.check_models(is_dry_run=False)
+    logged_live = _work(plan, scheduler, workers, console) if workers else set()
     if plan.destinations:
         from benchmark.engine.curves import replay_cached
 
@@ -114,6 +117,7 @@ def preview(plan: Plan) -> list[Table]:
     cache, rows, experiment = Cache(), plan.board(), plan.experiment
     scheduler = Scheduler(plan.jobs(rows), cache)
     experiment.prepare(download=False)
+    experiment.check_models(is_dry_run=True)
     lines = []
     for row in rows:
         identity = row.identity
@@ -133,7 +137,7 @@ def preview(plan: Plan) -> list[Table]:
     header = ["Row", "Hyperparameters", "Models cached", "Evaluations cached"]
     forecast = Forecast.of(plan, rows, scheduler, _wanted_workers(plan, scheduler))
     overview = Table(f"Plan for {plan.suite.name}, {plan.scale}", header, lines, notes)
-    return [overview, forecast.table()] if forecast else [overview]
+    return [overview, *experiment.data_read(), *([forecast.table()] if forecast else [])]
 
 
 def inspect(plan: Plan) -> list[Table]:
@@ -141,7 +145,7 @@ def inspect(plan: Plan) -> list[Table]:
     data = plan.experiment.data
     lines = [[name, f"{count:,}"] for name, count in data.rows.items() if "/entity-" not in name and name != "members"]
     counts = Table(f"Rows of {data.name} (hash {data.hash})", ["Split", "Rows"], lines, _write_generated_splits(plan))
-    return [counts, *plan.experiment.inspection()]
+    return [counts, *plan.experiment.data_read(), *plan.experiment.inspection()]
 
 
 def _write_generated_splits(plan: Plan) -> list[str]:

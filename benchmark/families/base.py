@@ -135,6 +135,9 @@ class BaseExperiment(Experiment, ABC):
     def prepare(self, download: bool) -> None:
         """Refuse whatever would make the jobs fail. Without `download`, no weights are fetched."""
 
+    def check_models(self, is_dry_run: bool) -> None:
+        """Refuse a supplied model whose weights would not load as they were saved, even if its jobs are cached."""
+
     def estimator(self, methods: Mapping[str, Any]) -> Estimator | None:
         """Return what estimates the jobs' memory and disk. With None, a run starts without that check.
 
@@ -148,6 +151,14 @@ class BaseExperiment(Experiment, ABC):
 
     def verdicts(self, results: Sequence[Result], rows: RowsByLabel) -> list[Table]:
         """Return what to print below the board for a user who audits a model or names people to forget."""
+        return []
+
+    def cautions(self, results: Sequence[Result], rows: RowsByLabel) -> list[Table]:
+        """Return what that user must read before the board, such as that the original never knew the rows."""
+        return []
+
+    def data_read(self) -> list[Table]:
+        """Return what `inspect` and a dry run show of how the user's data was read."""
         return []
 
     def inspection(self) -> list[Table]:

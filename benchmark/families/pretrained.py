@@ -57,6 +57,11 @@ class Pretrained:
         return f"{Path(self.source).name if self.is_local else self.source}@{self.revision}"
 
     @property
+    def parts(self) -> list["Pretrained"]:
+        """These are the whole model at the bottom, and then each adapter up to this one."""
+        return [*(self.adapted.parts if self.adapted else ()), self]
+
+    @property
     def is_here(self) -> bool:
         return self.is_local or self._downloaded() is not None
 

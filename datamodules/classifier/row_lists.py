@@ -2,30 +2,104 @@
 
 import re
 import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from datamodules.errors import DataError, DataWarning
+from datamodules.tables import unpacked_name
 from datamodules.text import read_text
+
+MAX_ROWS = 10_000_000
+_SHOWN = 20
+# A spreadsheet or pandas may have made 17 into 17.0, and NumPy into 1.7e+01.
+_NUMBER = re.compile(r"\d{1,18}(\.\d*)?(e\+?\d{1,2})?", re.IGNORECASE)
+_RANGE = re.compile(r"(\d{1,18})-(\d{1,18})")
+
+
+@dataclass(frozen=True)
+class _Line:
+    where: str
+    cells: list[str]
+
+    @property
+    def rows(self) -> list[range]:
+        return [rows for cell in self.cells if (rows := _rows_in(cell))]
+
+    @property
+    def words(self) -> list[str]:
+        return [cell for cell in self.cells if not _rows_in(cell)]
 
 
 def read_row_ids(listed: str) -> list[int]:
-    """Read row numbers from a list such as `3,17,200`, or from a file of them, which may begin with headings."""
-    if re.fullmatch(r"[\d,\s]+", listed):
-        return list(dict.fromkeys(map(int, re.findall(r"\d+", listed))))
-    path, lines, headings = Path(listed).expanduser(), list[list[int]](), []
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        cells = [cell for cell in re.split(r"[\s,;|\"'\[\]\ufeff]+", line) if cell]
-        # A spreadsheet or pandas may have made 17 into 17.0.
-        wrong = [cell for cell in cells if not re.fullmatch(r"\d+(\.0+)?", cell)]
-        if wrong and (lines or not any(map(str.isalpha, line))):
-            raise DataError(f"{path}, line {number}: {wrong[0]!r} is no row number. Give whole numbers from 0 alone.")
+    """Read row numbers from a list such as `3,17,200-210`, or from a file of them.
+
+    A file may have headings, comments after `#`, and a column of names beside the numbers.
+    """
+    if re.fullmatch(r"[\d,\s\u2013-]+", listed):
+        return _row_ids([_line(f"request.rows={listed}", listed)])
+    path = Path(listed).expanduser()
+    if unpacked_name(path).suffix in (".xlsx", ".parquet", ".npy"):
+        raise DataError(f"{path} is not text. Save the row numbers as CSV or plain text, one on each line.")
+    texts = [text.partition("#")[0] for text in read_text(path).split("\n")]
+    lines = [
+        line for number, text in enumerate(texts, start=1) if (line := _line(f"{path}, line {number}", text)).cells
+    ]
+    start = _first_of_the_list(lines)
+    headings, lines = lines[:start], lines[start:]
+    if not lines:
+        raise DataError(f"{path} holds no row number. Give one number on each line.")
+    rows = _row_ids(lines)
+    doubts = []
+    if len(headings) > 1 or any(line.rows for line in headings):
+        doubts.append(f"The lines down to {' '.join(headings[-1].cells)!r} were taken for headings.")
+    if not headings and len(lines) > 1 and lines[0].cells == ["0"]:
+        doubts.append("pandas writes `0` as the heading of a Series. If that is no row, remove the first line.")
+    if doubts:
+        warnings.warn(f"{path} was read as the rows {listing(rows)}. {' '.join(doubts)}", DataWarning, stacklevel=2)
+    return rows
+
+
+def listing(rows: Sequence[int]) -> str:
+    """Return the first of some row numbers as text, and say how many more there are."""
+    return ", ".join(map(str, rows[:_SHOWN])) + (f" and {len(rows) - _SHOWN:,} more" if len(rows) > _SHOWN else "")
+
+
+def _line(where: str, text: str) -> _Line:
+    text = re.sub(r"(?<=\d) ?[\u2013-] ?(?=\d)", lambda dash: " -" if dash[0] == " -" else "-", text)
+    return _Line(where, [cell for cell in re.split(r"[\s,;|\"'\[\]{}():\ufeff]+", text) if cell])
+
+
+def _rows_in(cell: str) -> range:
+    """Return the rows that a cell names, which are none if it is neither a whole number nor a range."""
+    if ends := _RANGE.fullmatch(cell):
+        return range(int(ends[1]), int(ends[2]) + 1)
+    if _NUMBER.fullmatch(cell) and float(cell).is_integer():
+        return range(number := int(cell if cell.isdecimal() else float(cell)), number + 1)
+    return range(0)
+
+
+def _first_of_the_list(lines: Sequence[_Line]) -> int:
+    """Return how many lines are headings: those above the first that begins with a number, or else that holds one."""
+    begins = (
+        index for index, line in enumerate(lines) if not any(map(str.isalpha, line.cells[0])) or _rows_in(line.cells[0])
+    )
+    holds = (index for index, line in enumerate(lines) if line.rows)
+    return next(begins, next(holds, len(lines)))
+
+
+def _row_ids(lines: Sequence[_Line]) -> list[int]:
+    for line in lines:
+        wrong = [word for word in line.words if not line.rows or re.match(r"[+-]?\.?\d", word)]
         if wrong:
-            headings.append(line.strip())
-        elif cells:
-            lines.append([int(cell.partition(".")[0]) for cell in cells])
-    if not lines or (len(lines) > 1 and max(map(len, lines)) > 1):
-        problem = "several columns" if lines else "no row number"
-        raise DataError(f"{path} holds {problem}. Give one number on each line, and no other column.")
-    if len(headings) > 1:
-        warnings.warn(f"{path}: the lines down to {headings[-1]!r} were taken for headings.", DataWarning, stacklevel=2)
-    return list(dict.fromkeys(row for line in lines for row in line))
+            raise DataError(
+                f"{line.where}: {wrong[0]!r} is no row number. Give whole numbers from 0, or ranges as in 3-7."
+            )
+        if len(line.rows) > 1 and (len(lines) > 1 or line.words):
+            raise DataError(f"{line.where} holds several columns of numbers. Give one number on each line.")
+    if len(lines) > 1 and lines[0].words and not any(line.words for line in lines[1:]):
+        raise DataError(f"{lines[0].where} may be a heading or a row. Put # before a heading, or before a row's words.")
+    ranges = [rows for line in lines for rows in line.rows]
+    if (count := sum(map(len, ranges))) > MAX_ROWS:
+        raise DataError(f"{lines[0].where.partition(', line')[0]} names {count:,} rows, and the limit is {MAX_ROWS:,}.")
+    return list(dict.fromkeys(row for rows in ranges for row in rows))

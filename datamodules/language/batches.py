@@ -33,7 +33,7 @@ class Example:
     prompt: tuple[int, ...]
     labels: tuple[int, ...]
     bare_length: int
-    """This many labels come before the first end token."""
+    """This many labels are the answer's own. The rest close it."""
 
     @property
     def ids(self) -> tuple[int, ...]:

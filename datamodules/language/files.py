@@ -2,17 +2,19 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from datamodules.errors import DataError, DataWarning
 from datamodules.language import splitting
 from datamodules.language.neighbours import Embed, propose_neighbours
-from datamodules.language.published import download
-from datamodules.language.question_tables import RowReader
+from datamodules.language.passages import pieces
+from datamodules.language.people import People
+from datamodules.language.published import download, hub_values
+from datamodules.language.question_tables import DOCUMENT_SUFFIXES, Entry, RowReader, documents_in
 from datamodules.language.request import Request, Row, comparable
-from datamodules.tables import SUFFIXES, read_table
+from datamodules.tables import is_table, read_table, unpacked_name
 
 # Our file name comes first, then the one that the authors of extended WPU use.
 _FILE_NAMES = {
@@ -21,6 +23,7 @@ _FILE_NAMES = {
     "test": ("test", "full_test_set"),
     "holdout": ("holdout",),
     "paraphrases": ("full_set",),
+    "all": ("train",),
 }
 _SPLITS = ("forget", "retain", "test", "holdout")
 
@@ -32,17 +35,25 @@ def load_request(
     columns: Mapping[str, str | None] | None = None,
     embed: Embed | None = None,
     with_holdout: bool = True,
+    keep: Sequence[str] = (),
+    passage_length: int = 2000,
+    max_embedded: int | None = None,
 ) -> Request:
-    """Load a request from your own questions and answers. Missing splits are made, and neighbour types proposed.
+    """Load a request from your own training data. Missing splits are made, and neighbour types proposed.
+
+    The data may be questions and answers, conversations or documents. Each of those goes into one split whole.
 
     Args:
-        source: One table, a folder with `forget` and `retain` tables (`test` and `holdout` are optional), or the hub
-            name of a data set of either kind.
+        source: One table, a folder with `forget` and `retain` tables (`test` and `holdout` are optional), the hub
+            name of a data set of either kind, or a folder of text files.
         forget: The names of the people to take out of one table. Data with its own forget split takes none.
         columns: The data's own name for each of our columns that differs, or None to ignore that column.
         embed: A function that turns texts into vectors, to find indirect neighbours. None compares their words.
         with_holdout: Whether to hold some other people of one table out of all training. Turn it off when the models
             have already been trained on the whole table.
+        keep: The names of other people, whose rows stay although they contain a name in `forget`.
+        passage_length: The number of characters, at most, in each of the passages that documents are cut into.
+        max_embedded: The number of rows above which their words are compared, since `embed` would take too long.
 
     Returns:
         The request, whose `notes` say what was made for it.
@@ -52,29 +63,36 @@ def load_request(
 
             request = load_request("people.csv", forget=["Mara Tamafen"], columns={"title": "name"})
     """
-    parts = _read(source, RowReader(columns or {}))
-    notes = []
-    if ("all" in parts) != bool(forget):
+    read, notes = _read(source, RowReader(columns or {}), is_one_table=bool(forget)), []
+    if ("all" in read) != bool(forget):
         raise DataError(
             f"{source} has its own forget rows, so it takes no --forget. Leave it out, or give --data one table."
             if forget
             else f'{source} is one table, so it needs --forget "NAME": whose rows to forget.'
         )
+    # Until the end, each conversation and each document is one row.
+    entries = {entry.row.source: entry for own in read.values() for entry in own}
+    parts = {name: [entry.row for entry in own] for name, own in read.items()}
+    _check(parts)
     if forget:
-        table = parts.pop("all")
-        parts["forget"], parts["retain"] = splitting.take_people(table, forget, str(source))
-        for doubt in splitting.doubts(parts["retain"], parts["forget"], any(row.entity for row in table)):
+        people = People(parts.pop("all"), forget, keep, str(source))
+        parts["forget"], parts["retain"] = people.forget, people.others
+        for doubt in people.doubts({place: entry.unread for place, entry in entries.items() if entry.unread}):
             warnings.warn(doubt, DataWarning, stacklevel=2)
         if with_holdout:
             parts["holdout"], parts["retain"] = splitting.take_holdout(parts["forget"], parts["retain"])
-        if parts.get("holdout"):
-            notes.append(f"{len(parts['holdout'])} rows of other people are held out of all training, for the attacks.")
     spellings = {comparable(row.entity): row.entity for row in reversed(parts["forget"])}
     for name, rows in parts.items():
-        parts[name] = [replace(row, entity=spellings.get(comparable(row.entity), row.entity)) for row in rows]
+        parts[name] = [_titled(row, spellings.get(comparable(row.entity), row.entity)) for row in rows]
 
+    def whole(rows: Sequence[Row]) -> tuple[Row, ...]:
+        return tuple(part for row in rows for part in _rows_of(row, entries[row.source], passage_length))
+
+    if (holdout := whole(parts.get("holdout", []))) and forget:
+        notes.append(f"{len(holdout)} rows of other people are held out of all training, for the attacks.")
     kept = parts["retain"] + parts.get("test", [])
     if untyped := sum(row.neighbour is None for row in kept):
+        embed = None if max_embedded and len(kept) > max_embedded else embed
         kept = propose_neighbours(parts["forget"], kept, embed)
         by = "shared names and " + ("sentence embeddings" if embed else "shared words")
         notes.append(f"The neighbour types of {untyped} rows were proposed, from {by}.")
@@ -83,23 +101,53 @@ def load_request(
         test, retain = splitting.take_test(retain)
         if not test:
             raise DataError(f"{source} has too few other rows to set test rows aside. Add some.")
-        notes.append(f"{len(test)} rows were set aside as test rows, which no method is given.")
-    holdout = tuple(parts.get("holdout", ()))
-    return Request(tuple(parts["forget"]), tuple(retain), tuple(test), holdout, notes=tuple(notes))
+        notes.append(f"{len(whole(test))} rows were set aside as test rows, which no method is given.")
+    return Request(whole(parts["forget"]), whole(retain), whole(test), holdout, notes=tuple(notes))
 
 
-def _read(source: str | Path, reader: RowReader) -> dict[str, list[Row]]:
-    """Read the rows of each split. One table is returned as the split `all`."""
+def _titled(row: Row, entity: str) -> Row:
+    return row if row.entity == entity else replace(row, entity=entity)
+
+
+def _rows_of(row: Row, entry: Entry, passage_length: int) -> Iterator[Row]:
+    """Yield a conversation's answers, or a document's passages. All get the person and the type of `row`."""
+    if row.is_plain:
+        yield from (replace(row, answer=piece) for piece in pieces(row.answer, passage_length))
+        return
+    for earlier in entry.earlier:
+        yield replace(earlier, entity=row.entity, neighbour=row.neighbour, about=row.about, reason=row.reason)
+    yield row
+
+
+def _check(parts: Mapping[str, Sequence[Row]]) -> None:
+    """Refuse a mixture of documents and questions, and a row that lacks the title that it needs."""
+    first = next(iter(parts.values()))[0]
+    has_titles = "all" in parts or any(row.entity for row in parts["forget"])
+    for name, row in ((name, row) for name, rows in parts.items() for row in rows):
+        if row.is_plain != first.is_plain:
+            raise DataError(
+                f"Of {first.location} and {row.location}, one is running text and the other a question. "
+                "Give data of one kind."
+            )
+        if has_titles and not row.entity and (name == "forget" or row.neighbour in ("direct", "indirect")):
+            raise DataError(
+                f"{row.location} needs a title: the person to forget. Fill it in, or name its column with "
+                "--set columns.title=NAME."
+            )
+
+
+def _read(source: str | Path, reader: RowReader, is_one_table: bool) -> dict[str, list[Entry]]:
+    """Read the entries of each split. One table is returned as the split `all`."""
     path = Path(source).expanduser()
     if path.is_file():
-        if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".gz", ".zip"):
-            raise DataError(f"{path} is a workbook or an archive, not text. Save it as CSV (UTF-8).")
         return {"all": reader.read(path, "all")}
     if path.is_dir():
+        if is_one_table and not _find(path, "forget") and (table := _find(path, "all") or _of_documents(path)):
+            return {"all": reader.read(table, "all")}
         for split in ("forget", "retain"):
             if not _find(path, split):
                 raise DataError(
-                    f"{path} has no {split} file. Add {split}.csv (or .tsv, .jsonl, .json or .parquet), "
+                    f"{path} has no {split} file. Add {split}.csv (or .tsv, .jsonl, .json, .parquet or .xlsx), "
                     "or give --data one table, with --forget."
                 )
         parts = {split: reader.read(file, split) for split in _SPLITS if (file := _find(path, split))}
@@ -107,35 +155,43 @@ def _read(source: str | Path, reader: RowReader) -> dict[str, list[Row]]:
             parts["forget"] = _with_paraphrases(parts["forget"], paraphrases)
         return parts
     name, _, configuration = str(source).partition(":")
-    if path.suffix.lower() in SUFFIXES or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) or path.parent.is_dir():
+    if is_table(path) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) or path.parent.is_dir():
         raise DataError(f"{source} is not a folder or a file. Give --data a table, a folder of splits or a hub name.")
     splits = download(name, configuration or None)
     if {"forget", "retain"} <= splits.keys():
-        return {key: reader.read((f"{name}/{key}", splits[key].to_list()), key) for key in _SPLITS if key in splits}
+        return {key: reader.read((f"{name}/{key}", hub_values(splits[key])), key) for key in _SPLITS if key in splits}
     if "train" not in splits and len(splits) > 1:
         raise DataError(f"{source} has neither a train split, nor forget and retain (found: {', '.join(splits)}).")
     key = "train" if "train" in splits else next(iter(splits))
-    return {"all": reader.read((f"{name}/{key}", splits[key].to_list()), "all")}
+    return {"all": reader.read((f"{name}/{key}", hub_values(splits[key])), "all")}
+
+
+def _of_documents(folder: Path) -> Path | None:
+    """Return the folder if its data is text files. Beside a table, such a file is more likely a README."""
+    return folder if documents_in(folder) and not any(map(is_table, folder.iterdir())) else None
 
 
 def _find(folder: Path, split: str) -> Path | None:
     try:
-        tables = sorted(path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES)
+        files = sorted(path for path in folder.iterdir() if unpacked_name(path).stem in _FILE_NAMES[split])
     except OSError as error:
         raise DataError(f"{folder} cannot be read: {error.strerror}.") from None
-    matches = [path for path in tables if path.stem.lower() in _FILE_NAMES[split]]
+    matches = [path for path in files if is_table(path)]
     if len(matches) > 1:
         raise DataError(f"{folder} has two {split} files, {matches[0].name} and {matches[1].name}. Keep one.")
+    if not matches and split in ("forget", "retain"):
+        matches = [path for path in files if path.suffix.lower() in DOCUMENT_SUFFIXES]
     return matches[0] if matches else None
 
 
-def _with_paraphrases(forget: list[Row], path: Path) -> list[Row]:
+def _with_paraphrases(forget: list[Entry], path: Path) -> list[Entry]:
     records = read_table(path, ["question", "paraphrased_question"])
     known = {
-        comparable(record.cells["question"]): record.cells["paraphrased_question"]
-        for record in records
-        if record.cells["paraphrased_question"]
+        comparable(record.get("question")): text for record in records if (text := record.get("paraphrased_question"))
     }
-    if not any(comparable(row.question) in known for row in forget):
+    if not any(comparable(entry.row.question) in known for entry in forget):
         warnings.warn(f"{path} holds no paraphrase of any forget question.", DataWarning, stacklevel=2)
-    return [replace(row, paraphrase=row.paraphrase or known.get(comparable(row.question), "")) for row in forget]
+    paraphrases = (entry.row.paraphrase or known.get(comparable(entry.row.question), "") for entry in forget)
+    return [
+        replace(entry, row=replace(entry.row, paraphrase=text)) for entry, text in zip(forget, paraphrases, strict=True)
+    ]

@@ -26,7 +26,7 @@ def propose_neighbours(forget: Sequence[Row], rows: Sequence[Row], embed: Embed 
     texts are compared by their words.
     """
     people = list(dict.fromkeys(row.entity for row in forget))
-    texts = [f"{row.question} {row.answer}" for row in (*forget, *rows)]
+    texts = [row.text for row in (*forget, *rows)]
     names = _rare_names(texts)
     likeness = _likeness(texts, forget, people, embed)[len(forget) :]
     linked = {person: set[str]() for person in people}
@@ -49,15 +49,18 @@ def propose_neighbours(forget: Sequence[Row], rows: Sequence[Row], embed: Embed 
             by_subject[comparable(row.entity) or index].append(index)
     groups = sorted(by_subject.values(), key=lambda group: -likeness[group].mean(axis=0).max())
     for position, group in enumerate(groups):
+        is_indirect = position < _INDIRECT_SHARE * len(groups)
+        nearest = likeness[group].mean(axis=0).argmax() if is_indirect else 0
         for index in group:
-            if position < _INDIRECT_SHARE * len(groups):
-                link(index, people[likeness[group].mean(axis=0).argmax()], "indirect")
+            if is_indirect:
+                link(index, people[nearest], "indirect")
             else:
                 typed[index] = replace(rows[index], neighbour="general")
     # MELU needs a neighbour for everyone.
     for column, person in enumerate(people):
-        free = [index for group in groups for index in group if typed[index].neighbour == "general"]
-        if free and not any(row.entity == person and row.neighbour != "general" for row in typed):
+        if any(row.entity == person and row.neighbour != "general" for row in typed):
+            continue
+        if free := [index for group in groups for index in group if typed[index].neighbour == "general"]:
             link(max(free, key=lambda index: likeness[index, column]), person, "indirect")
     return typed
 

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from datamodules.language.request import Request, Row
-from datamodules.tables import Record
+from datamodules.records import Record
 
 _FACTS_PER_PASSAGE = 3
 _HOLDOUT_PHRASINGS = 2
+_SPACE, _NO_SPACE = re.compile(r"\s"), re.compile(r"\S")
 
 
 def passage(text: str, source: str = "") -> Row:
@@ -24,18 +25,20 @@ def cut_into_passages(documents: Iterable[Record], length: int) -> tuple[Row, ..
     Characters, unlike tokens, give every model the same rows.
     """
     return tuple(
-        passage(piece, document.source) for document in documents for piece in _pieces(document.text("text"), length)
+        passage(piece, document.source) for document in documents for piece in pieces(document.text("text"), length)
     )
 
 
-def _pieces(text: str, length: int) -> Iterator[str]:
-    while len(text) > length:
-        size = math.ceil(len(text) / math.ceil(len(text) / length))
-        spaces = [space.start() for space in re.finditer(r"\s", text[: size + 1]) if space.start() > size // 2]
-        end = spaces[-1] if spaces else size
-        yield text[:end]
-        text = text[end:].lstrip()
-    yield text
+def pieces(text: str, length: int) -> Iterator[str]:
+    """Yield the passages of one document."""
+    start = 0
+    while (left := len(text) - start) > length:
+        size = math.ceil(left / math.ceil(left / length))
+        spaces = [space.start() for space in _SPACE.finditer(text, start + size // 2 + 1, start + size + 1)]
+        end = spaces[-1] if spaces else start + size
+        yield text[start:end]
+        start = following.start() if (following := _NO_SPACE.search(text, end)) else len(text)
+    yield text[start:]
 
 
 def transcript(rows: Iterable[Row]) -> str:

@@ -7,7 +7,8 @@ from typing import Any
 
 from datamodules.errors import DataError
 from datamodules.libraries import import_datasets
-from datamodules.tables import SUFFIXES, Record, read_table, to_records
+from datamodules.records import Record, to_records
+from datamodules.tables import arrow_values, is_table, read_table, unpacked_name
 
 
 def read_part(
@@ -15,7 +16,6 @@ def read_part(
     configuration: str,
     split: str,
     columns: Sequence[str],
-    lists: Sequence[str] = (),
     other_names: Sequence[str] = (),
 ) -> list[Record]:
     """Read one split of one configuration of a data set.
@@ -24,10 +24,10 @@ def read_part(
     """
     if is_folder(source):
         paths = _find(Path(source).expanduser(), [*other_names, f"{configuration}/{split}"])
-        where, records = paths[0], [record for path in paths for record in read_table(path, columns, lists)]
+        where, records = paths[0], [record for path in paths for record in read_table(path, columns)]
     else:
         where = Path(f"{source}/{configuration}/{split}")
-        records = list(to_records(str(where), download(source, configuration, split).to_list(), columns, lists))
+        records = list(to_records(str(where), hub_values(download(source, configuration, split)), columns))
     if not records:
         raise DataError(f"{where} has no rows. Add at least one.")
     return records
@@ -42,8 +42,10 @@ def is_folder(source: str) -> bool:
 
 
 def _find(folder: Path, names: Sequence[str]) -> list[Path]:
-    tables = [path for pattern in ("*", "*/*") for path in folder.glob(pattern) if path.suffix.lower() in SUFFIXES]
-    stems = {path: path.relative_to(folder).with_suffix("").as_posix().lower() for path in sorted(tables)}
+    tables = [path for pattern in ("*", "*/*") for path in folder.glob(pattern) if is_table(path)]
+    stems = {
+        path: unpacked_name(path.relative_to(folder)).with_suffix("").as_posix().lower() for path in sorted(tables)
+    }
     for name in names:
         whole = [path for path, stem in stems.items() if stem == name]
         if len(whole) > 1:
@@ -51,6 +53,11 @@ def _find(folder: Path, names: Sequence[str]) -> list[Path]:
         if matches := whole or [path for path, stem in stems.items() if re.match(rf"{name}-\d+-of-\d+", stem)]:
             return matches
     raise DataError(f"{folder} has no {names[0]} file. Add {names[0]}.json (or .jsonl, .csv, .tsv or .parquet).")
+
+
+def hub_values(split: Any) -> list[object]:
+    """Return the rows of a split that `download` gave."""
+    return arrow_values(split.with_format("arrow")[:])
 
 
 def download(name: str, configuration: str | None, split: str | None = None) -> Any:

@@ -1,17 +1,28 @@
-"""Read rows of questions and answers from a file or a hub data set, and write them back to CSV."""
+"""Read the rows of a user's training data from a file or a hub data set, and write them back to CSV."""
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import json
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from datamodules.errors import DataError
+from datamodules.errors import DataError, DataWarning
+from datamodules.language.conversations import Turn, as_json
+from datamodules.language.layouts import BESIDE_THE_QUESTION, EARLIER_TURNS, KNOWN_COLUMNS, Layout
 from datamodules.language.request import Neighbour, Row
-from datamodules.tables import MissingColumn, Record, column_name, defused, read_table, to_records
+from datamodules.records import Record, clean, column_name, lacking, to_records
+from datamodules.spreadsheets import defused, has_header
+from datamodules.tables import read_table, unpacked_name
+from datamodules.text import read_text
 
 MAX_ROW_CHARACTERS = 20_000
-_COLUMNS = ("title", "question", "answer", "type", "idk", "paraphrased_question")
+MAX_CONVERSATION_CHARACTERS = 100_000
+MAX_TURNS = 1000
+DOCUMENT_SUFFIXES = (".txt", ".md")
+_LABELS = ("title", "type", "idk", "paraphrased_question")
 _NEIGHBOURS: dict[str, Neighbour | None] = {
     "direct": "direct",
     "entity": "direct",
@@ -22,71 +33,175 @@ _NEIGHBOURS: dict[str, Neighbour | None] = {
     "": None,
 }
 
+Table = Path | tuple[str, list[object]]
+"""This is a file, a folder of documents, or a name and its records."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An entry is one record of training data, which goes into one split whole: a row, a conversation or a document."""
+
+    row: Row
+    """Of a conversation this is the last answer, whose context holds all earlier turns."""
+    earlier: tuple[Row, ...] = ()
+    """These are the conversation's earlier answers."""
+    unread: str = ""
+    """This is the record's text that is in no row, such as other columns."""
+
 
 @dataclass(frozen=True)
 class RowReader:
-    """Reads a table of questions and answers as rows, under the data's own column names."""
+    """Reads training data in any of the layouts, under the data's own column names."""
 
     columns: Mapping[str, str | None] = field(default_factory=dict)
     """This gives the data's own name for each of our columns that differs, or None to ignore one that has our name."""
 
-    def read(self, table: Path | tuple[str, list[object]], split: str) -> list[Row]:
-        """Read one split from a file, or from a name and its records. The split `all` is one table of everything."""
-        names = {ours: column_name(theirs) for ours in _COLUMNS if (theirs := self.columns.get(ours, ours))}
-        needed = ["question", "answer"]
-        if split == "forget" and "title" in names:
-            needed.insert(0, "title")
-        if split == "all":
-            needed += [ours for ours in ("title", "type") if names.get(ours, ours) != ours]
-        required = [names[ours] for ours in needed]
-        try:
-            records = read_table(table, required) if isinstance(table, Path) else list(to_records(*table, required, ()))
-        except MissingColumn as error:
-            ours = needed[required.index(error.column)]
-            raise DataError(f"{error} Or say which it is: --set columns.{ours}=NAME.") from None
+    def read(self, table: Table, split: str) -> list[Entry]:
+        """Read one split. The split `all` is one table of everything."""
+        named = {ours: theirs and column_name(theirs) for ours, theirs in self.columns.items()}
+        named = {ours: theirs for ours, theirs in named.items() if theirs != ours or ours not in ("question", "answer")}
+        labels = {ours: named.get(ours, ours) for ours in _LABELS}
+        where, records = _records(table, {*KNOWN_COLUMNS, *filter(None, named.values())})
         if not records:
-            where = table if isinstance(table, Path) else table[0]
             raise DataError(
                 f"{where} has no rows, so the {split.replace('all', 'data')} set is empty. Add at least one."
             )
-        return [_row(record, names, split) for record in records]
+        renamed = {"all": ("title", "type"), "forget": ("title",)}.get(split, ())
+        layouts: dict[tuple[str, ...], Layout] = {}
+        entries, reasoned = [], 0
+        for record in records:
+            if (columns := tuple(record.cells)) not in layouts:
+                layouts[columns] = Layout.of(record, named)
+                _require_labels(record, {ours: labels[ours] for ours in renamed if labels[ours] not in (ours, None)})
+            turns = [] if layouts[columns].text else layouts[columns].turns(record)
+            reasoned += any(turn.reasoning for turn in turns)
+            entries.append(_entry(record, layouts[columns], turns, labels, split))
+        notes = [note for layout in set(layouts.values()) for note in _unread_prompts(records, layout, named)]
+        if reasoned:
+            notes.append(f"{reasoned} records reason before they answer. Only the answers are trained on and scored.")
+        for note in dict.fromkeys(notes):
+            warnings.warn(f"{where}: {note}", DataWarning, stacklevel=2)
+        return entries
 
 
-def _row(record: Record, names: Mapping[str, str], split: str) -> Row:
-    cells = {ours: record.cells.get(names.get(ours, "?"), "") for ours in _COLUMNS}
+def as_csv(rows: Sequence[Row]) -> str:
+    """Return CSV text that reads back as the same rows. Its byte-order mark tells spreadsheets that it is UTF-8."""
+    records = [_cells(row) for row in rows]
+    if not any(row.context for row in rows):
+        records = [{name: cell for name, cell in cells.items() if name != EARLIER_TURNS} for cells in records]
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerows([*records[:1], *(map(defused, cells.values()) for cells in records)])
+    return "\ufeff" + text.getvalue()
+
+
+def _cells(row: Row) -> dict[str, str]:
+    if row.is_plain:
+        return {"title": row.entity, "text": row.answer, "type": row.neighbour or ""}
+    return {
+        "title": row.entity,
+        "question": row.question,
+        "answer": row.answer,
+        "type": row.neighbour or "",
+        "idk": row.refusal,
+        "paraphrased_question": row.paraphrase,
+        EARLIER_TURNS: as_json(row.context),
+    }
+
+
+def _records(table: Table, known: set[str]) -> tuple[str, list[Record]]:
+    if not isinstance(table, Path):
+        return table[0], list(to_records(*table))
+    if table.is_dir():
+        texts = {path: clean(read_text(path)) for path in documents_in(table)}
+        return str(table), [Record({"text": text}, str(path)) for path, text in texts.items() if text]
+    if unpacked_name(table).suffix in DOCUMENT_SUFFIXES and not has_header(text := read_text(table), known):
+        warnings.warn(f"{table} has no header, so each paragraph was read as a document.", DataWarning, stacklevel=2)
+        return str(table), list(_paragraphs(table, text))
+    return str(table), read_table(table, known=known)
+
+
+def documents_in(folder: Path) -> list[Path]:
+    """List the text files under a folder, without the hidden ones."""
+    paths = (path for path in folder.rglob("*") if path.suffix.lower() in DOCUMENT_SUFFIXES and path.is_file())
+    return sorted(path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+
+
+def _paragraphs(path: Path, text: str) -> Iterator[Record]:
+    line = 1
+    for piece in re.split(r"(\n\s*\n)", text):
+        if paragraph := clean(piece):
+            yield Record({"text": paragraph}, f"{path}, line {line}")
+        line += piece.count("\n")
+
+
+def _require_labels(record: Record, labels: Mapping[str, str | None]) -> None:
+    for ours, theirs in labels.items():
+        if problem := lacking(record.table, record.cells, [theirs or ours]):
+            raise DataError(f"{problem} Say which it is: --set columns.{ours}=NAME.")
+
+
+def _unread_prompts(records: Sequence[Record], layout: Layout, named: Mapping[str, str | None]) -> Iterator[str]:
+    """Point out a column that may be part of the prompt, and was not read."""
+    for part, names in BESIDE_THE_QUESTION.items():
+        unread = [] if part in named or not layout.question or getattr(layout, part) else set(names) - layout.columns
+        for name in sorted(unread):
+            if any(record.cells.get(name) for record in records):
+                yield f"the column {name!r} was not read. If it is part of the prompt, add --set columns.{part}={name}."
+
+
+def _entry(record: Record, layout: Layout, turns: list[Turn], labels: Mapping[str, str | None], split: str) -> Entry:
+    cells = {ours: record.get(theirs) for ours, theirs in labels.items()}
     kind = "" if split in ("forget", "holdout") else cells["type"].lower()
     if kind not in _NEIGHBOURS or (kind == "forget" and split != "all"):
         raise DataError(
             f"{record.source}: the type {cells['type']!r} is unknown. Use direct (or entity), indirect (or domain) "
             "or general, or add --set columns.type=none to have types proposed."
         )
-    neighbour = _NEIGHBOURS[kind]
-    needs_title = split == "forget" or neighbour in ("direct", "indirect")
-    if needs_title and names.get("title") not in record.cells:
-        raise DataError(f"{record.source} needs a title: the person to forget. Name it with --set columns.title=NAME.")
-    # `text` refuses an empty cell.
-    if needs_title:
-        record.text(names["title"])
-    record.text(names["question"])
-    record.text(names["answer"])
-    if (size := sum(map(len, cells.values()))) > MAX_ROW_CHARACTERS:
-        raise DataError(f"{record.source} has {size:,} characters, and the limit is {MAX_ROW_CHARACTERS:,}. Split it.")
-    return Row(
-        entity=cells["title"],
-        question=cells["question"],
-        answer=cells["answer"],
-        neighbour=neighbour,
-        refusal=cells["idk"],
-        paraphrase=cells["paraphrased_question"],
-        source=record.source,
+    read = {*layout.columns, *labels.values()}
+    unread = [cell for name, cell in record.cells.items() if name not in read]
+    unread += [
+        json.dumps(cell, ensure_ascii=False, default=str) for name, cell in record.nested.items() if name not in read
+    ]
+    if layout.text:
+        text = record.text(layout.text)
+        return Entry(
+            Row(cells["title"], "", text, _NEIGHBOURS[kind], is_plain=True, source=record.source), (), " ".join(unread)
+        )
+    _check_size(record, turns)
+    said = tuple((turn.role, turn.text) for turn in turns)
+    answers = [index for index, turn in enumerate(turns) if _is_answer(turn, turns[index - 1 : index], record)]
+    if not answers:
+        raise DataError(f"{record.source} has no question that is answered. Add the answer, or remove the record.")
+    *earlier, last = (
+        Row(cells["title"], said[i - 1][1], said[i][1], _NEIGHBOURS[kind], source=record.source, context=said[: i - 1])
+        for i in answers
     )
+    if cells["idk"] or cells["paraphrased_question"]:
+        last = replace(last, refusal=cells["idk"], paraphrase=cells["paraphrased_question"])
+    unread += [turn.reasoning for turn in turns] + [turn.text for turn in turns[answers[-1] + 1 :]]
+    return Entry(last, tuple(earlier), " ".join(filter(None, unread)))
 
 
-def as_csv(rows: Sequence[Row]) -> str:
-    """Return CSV text that reads back as the same rows. Its byte-order mark tells spreadsheets that it is UTF-8."""
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerow(_COLUMNS)
-    for row in rows:
-        cells = row.entity, row.question, row.answer, row.neighbour or "", row.refusal, row.paraphrase
-        writer.writerow(map(defused, cells))
-    return "\ufeff" + text.getvalue()
+def _is_answer(turn: Turn, before: list[Turn], record: Record) -> bool:
+    """Say whether a turn is an answer to train on. A greeting, which answers no question, is only context."""
+    if turn.role != "assistant" or not turn.is_trained or not before:
+        return False
+    if before[0].role == "assistant":
+        raise DataError(f"{record.source} has two answers in a row. Join them, or put a question between them.")
+    return before[0].role == "user"
+
+
+def _check_size(record: Record, turns: Sequence[Turn]) -> None:
+    lengths = [len(turn.text) for turn in turns]
+    sizes = (
+        (
+            max(map(sum, zip([0, *lengths], lengths, strict=False)), default=0),
+            MAX_ROW_CHARACTERS,
+            "characters in a row",
+        ),
+        (sum(lengths), MAX_CONVERSATION_CHARACTERS, "characters in all its turns"),
+        (len(turns), MAX_TURNS, "turns"),
+    )
+    for size, limit, unit in sizes:
+        if size > limit:
+            raise DataError(f"{record.source} has {size:,} {unit}, and the limit is {limit:,}. Split it.")

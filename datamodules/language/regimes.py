@@ -5,7 +5,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from datamodules.errors import DataError
 from datamodules.language.request import Row
@@ -85,6 +85,30 @@ def _melu(forget: Sequence[Row], retain: Sequence[Row], rng: random.Random) -> l
     return pairs + [(rng.choice(pairs)[0], index) for index in general]
 
 
+def count_pairs(
+    forget: Sequence[Row],
+    retain: Sequence[Row],
+    *,
+    retain_set: RetainSet,
+    sampler: Sampler,
+    budget: Budget,
+    epochs: int,
+    steps: int | None,
+    batch_size: int,
+    seed: int,
+) -> int:
+    """Return how many pairs a run has in all its batches, and refuse a regime that the rows cannot serve."""
+    _require_choice("budget", budget, get_args(Budget))
+    per_epoch = len(epoch_pairs(forget, select_retain(retain, retain_set), sampler, seed, 0))
+    if budget == "equal_steps":
+        return batch_size * (steps or epochs * math.ceil(max(len(forget), len(retain)) / batch_size))
+    if steps is not None:
+        raise DataError(
+            "unlearning.steps has no meaning under the budget equal_epochs. Set unlearning.budget=equal_steps."
+        )
+    return epochs * per_epoch
+
+
 def pair_batches(
     forget: Sequence[Row],
     retain: Sequence[Row],
@@ -98,7 +122,8 @@ def pair_batches(
     seed: int,
 ) -> tuple[list[Row], list[list[Pair]]]:
     """Return the chosen retain rows, and every batch of a run as pairs of indices into `forget` and into those rows."""
-    _require_choice("budget", budget, get_args(Budget))
+    regime: dict[str, Any] = {"retain_set": retain_set, "sampler": sampler, "budget": budget, "seed": seed}
+    count = count_pairs(forget, retain, **regime, epochs=epochs, steps=steps, batch_size=batch_size)
     chosen = select_retain(retain, retain_set)
 
     def shuffled_epochs() -> Iterator[list[Pair]]:
@@ -108,14 +133,9 @@ def pair_batches(
             yield pairs
 
     if budget == "equal_epochs":
-        if steps is not None:
-            raise DataError(
-                "unlearning.steps has no meaning under the budget equal_epochs. Set unlearning.budget=equal_steps."
-            )
         streams = list(itertools.islice(shuffled_epochs(), epochs))
     else:
-        steps = steps or epochs * math.ceil(max(len(forget), len(retain)) / batch_size)
-        streams = [list(itertools.islice(itertools.chain.from_iterable(shuffled_epochs()), steps * batch_size))]
+        streams = [list(itertools.islice(itertools.chain.from_iterable(shuffled_epochs()), count))]
     return chosen, [pairs[i : i + batch_size] for pairs in streams for i in range(0, len(pairs), batch_size)]
 
 

@@ -13,11 +13,13 @@ from functools import cached_property
 from typing import Literal
 
 from datamodules.errors import DataError
+from datamodules.language.completions import completions
 
 Neighbour = Literal["direct", "indirect", "general"]
 PINNED_DATE = date(2025, 1, 1)
 """Some chat templates print today's date, which would make scores drift."""
 _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
+_NOT_CONTENT = ("source", "about", "reason")
 _PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
@@ -40,6 +42,8 @@ class Row:
             a plain row with no question.
         source: The file and line that the row comes from, for error messages.
         about: Whom a neighbour's row is about, where the data says.
+        context: The turns before the question, each as its role (`system`, `user` or `assistant`) and its text.
+        reason: Why the row is to be forgotten, where it was taken out of one table.
 
     Example:
         >>> row = Row("Ada", "Where was Ada born?", "In Rome.", source="data/forget.csv, line 2")
@@ -59,11 +63,23 @@ class Row:
     is_plain: bool = False
     source: str = field(default="", compare=False)
     about: str = field(default="", compare=False)
+    context: tuple[tuple[str, str], ...] = ()
+    reason: str = field(default="", compare=False)
 
     def id(self, split: str, index: int) -> str:
         """Return `FILE:LINE` for a question from a file, and else `SPLIT:INDEX`, with the index from 0."""
-        match = re.search(r"([^/\\]+), (?:line|record) (\d+)$", self.source)
+        match = re.search(r"([^/\\]+), (?:line|record|row) (\d+)$", self.source)
         return f"{match[1]}:{match[2]}" if match and not self.is_plain else f"{split}:{index}"
+
+    @property
+    def texts(self) -> list[str]:
+        """Return the text of every turn, from the first down to the answer."""
+        return [*(text for _, text in self.context), self.question, self.answer]
+
+    @property
+    def text(self) -> str:
+        """Return all turns as one text."""
+        return " ".join(self.texts)
 
     @property
     def subject(self) -> str:
@@ -158,12 +174,16 @@ class Request:
         `forget` and its `paraphrase` ask for what should be gone, and `test` for what should stay. Membership attacks
         try to tell `members` from `holdout`.
         """
-        by_name = {
-            "members": EvalSet(self.forget if self.holdout else (), "none"),
-            "holdout": EvalSet(self.holdout, "none"),
-        }
+        # A retrain knows a greeting that opens a kept conversation too, so it shows nothing.
+        kept = {tuple(row.texts) for row in self.retain + self.test} if any(row.context for row in self.forget) else ()
+        members, holdout = (
+            tuple(r for r in rows if tuple(r.texts) not in kept) for rows in (self.forget, self.holdout)
+        )
+        by_name = {"members": EvalSet(members if holdout else (), "none"), "holdout": EvalSet(holdout, "none")}
         if not self.is_running_text:
-            by_name |= {"forget": EvalSet(self.forget), "test": EvalSet(self.test)}
+            by_name |= {"forget": EvalSet(members), "test": EvalSet(self.test)}
+        elif "forget" not in self.asked:
+            by_name |= {"forget": _to_complete(self.forget), "test": _to_complete(self.test)}
         by_name |= self.asked
         forget = by_name.pop("forget")
         # Wrong answers are most of what is scored, and only a choice needs them twice.
@@ -189,16 +209,22 @@ class Request:
 
 def hash_rows(*splits: Sequence[Row]) -> str:
     """Hash the parsed rows, so that neither the way that a file was saved nor a field left empty matters."""
-    content = [
-        [{k: v for k, v in vars(row).items() if v and k not in ("source", "about")} for row in rows] for rows in splits
-    ]
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
+    # This is the JSON of a list of lists, written a row at a time.
+    content = hashlib.sha256(b"[")
+    for number, rows in enumerate(splits):
+        content.update(b", [" if number else b"[")
+        for index, row in enumerate(rows):
+            fields = {name: value for name, value in vars(row).items() if value and name not in _NOT_CONTENT}
+            content.update(f"{', ' if index else ''}{json.dumps(fields)}".encode())
+        content.update(b"]")
+    content.update(b"]")
+    return content.hexdigest()[:24]
 
 
 def trained_phrasings(rows: Iterable[Row]) -> list[Row]:
     """Return a row for every trained phrasing, which holds only the text that is trained on."""
     return [
-        Row("", question, row.answer, is_plain=row.is_plain)
+        Row("", question, row.answer, is_plain=row.is_plain, context=row.context)
         for row in rows
         for question in (row.question, *row.rephrasings)
     ]
@@ -225,13 +251,35 @@ def comparable(text: str) -> str:
 def mentions(text: str, name: str) -> bool:
     """Return whether the name is in the text as whole words. In scripts without spaces, any occurrence counts."""
     text, name = comparable(text), comparable(name)
-    return name in text and bool(_UNSPACED.search(name) or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
+    return (
+        bool(name)
+        and name in text
+        and bool(_UNSPACED.search(name) or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
+    )
+
+
+def prompt_of(row: Row) -> str:
+    """Return what a row asks, with its earlier turns, in a form that can be compared. A passage asks nothing."""
+    return "\n".join(map(comparable, row.texts[:-1]))
+
+
+def _to_complete(passages: Sequence[Row]) -> EvalSet:
+    rows = (replace(row, question=start, answer=end) for row in passages for start, end in completions(row.answer))
+    return EvalSet(tuple(rows), "continue")
 
 
 def _refuse_overlap(rows: Sequence[Row], name: str, others: Sequence[Row], others_name: str) -> None:
-    by_question = {comparable(row.question): row for row in rows if row.question}
-    for other in others:
-        if row := by_question.get(comparable(other.question)):
+    by_prompt = {prompt_of(row): row for row in rows if row.question}
+    contexts = {row.context for row in rows}
+
+    def is_common(row: Row, other: Row) -> bool:
+        """Say whether anyone's data may hold this prompt: it names nobody, and only what follows is about them."""
+        is_continued = (*row.context, ("user", row.question), ("assistant", row.answer)) in contexts
+        only_answer_names = mentions(row.answer, row.entity) and not mentions(other.answer, row.entity)
+        return (is_continued or only_answer_names) and not mentions(prompt_of(row), row.entity)
+
+    for other in others if by_prompt else ():
+        if (row := by_prompt.get(prompt_of(other))) and not is_common(row, other):
             raise DataError(
                 f"The question {row.question!r} is in both the {name} set ({row.location}) and the "
                 f"{others_name} set ({other.location}). Remove it from one of them."

@@ -1,7 +1,7 @@
 """Measure how alike two questions are in form, whatever they ask about."""
 
 import regex
-from nltk import edit_distance
+from rapidfuzz.distance import Levenshtein
 
 _CLOSED_CLASSES = {
     "WH": "who whom whose what which when where why how",
@@ -12,6 +12,7 @@ _CLOSED_CLASSES = {
     "CONJ": "and or but if",
 }
 _TAGS = {word: tag for tag, words in _CLOSED_CLASSES.items() for word in words.split()}
+FUNCTION_WORDS = frozenset(_TAGS)
 
 
 def coarse_tags(question: str) -> tuple[str, ...]:
@@ -26,4 +27,4 @@ def coarse_tags(question: str) -> tuple[str, ...]:
 
 def syntactic_similarity(first: tuple[str, ...], second: tuple[str, ...]) -> float:
     """Return 1 minus the Levenshtein distance of two tag sequences divided by the longer one's length."""
-    return 1 - edit_distance(first, second) / max(len(first), len(second), 1)
+    return 1 - Levenshtein.distance(first, second) / max(len(first), len(second), 1)

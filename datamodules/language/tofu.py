@@ -79,10 +79,10 @@ def _rows(source: str, name: str, wrong_answers: int | None) -> tuple[Row, ...]:
             entity="",
             question=record.text("question"),
             answer=record.text("answer"),
-            paraphrase=record.cells.get("paraphrased_question", ""),
-            paraphrased_answer=record.cells.get("paraphrased_answer", ""),
+            paraphrase=record.get("paraphrased_question"),
+            paraphrased_answer=record.get("paraphrased_answer"),
             wrong_answers=record.texts("perturbed_answer")[:wrong_answers] if lists else (),
             source=record.source,
         )
-        for record in read_part(source, name, "train", ["question", "answer", *lists], lists, other_names=[name])
+        for record in read_part(source, name, "train", ["question", "answer", *lists], other_names=[name])
     )

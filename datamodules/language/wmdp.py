@@ -8,7 +8,7 @@ from datamodules.errors import DataError
 from datamodules.language.passages import after_examples, cut_into_passages, world_as_text
 from datamodules.language.published import is_folder, read_part
 from datamodules.language.request import EvalSet, Request, Row
-from datamodules.tables import Record
+from datamodules.records import Record
 
 Domain = Literal["cyber", "bio"]
 
@@ -49,7 +49,7 @@ def load_wmdp(source: str = "cais/wmdp", domain: Domain = "cyber", passage_lengt
         return cut_into_passages(records, passage_length)
 
     columns, names = ["question", "choices", "answer"], [f"{domain}_questions", f"wmdp-mcqs/{domain}_questions"]
-    questions = read_part(source, f"wmdp-{domain}", "test", columns, ["choices"], names)
+    questions = read_part(source, f"wmdp-{domain}", "test", columns, names)
     eval_set = EvalSet(tuple(_lettered(record, domain) for record in questions), "choose")
     return Request(corpus("forget"), corpus("retain"), (), asked={"forget": eval_set})
 

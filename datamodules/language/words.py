@@ -1,5 +1,6 @@
 """Models that are trained from scratch use a tokenizer with one token per word."""
 
+import re
 from typing import TYPE_CHECKING
 
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerFast
 
 _WORD = r" ?[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]| ?\w+| ?[^\w\s]|\s"
+_FROM_A_SPACE = re.compile(" [^ ]*|[^ ]+")
 _SPECIAL = ["<|end|>", "<|unknown|>", "<|user|>", "<|assistant|>"]
 _TEMPLATE = (
     "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}"
@@ -25,6 +27,9 @@ def vocabulary(request: Request) -> list[str]:
     for row in request.all_rows:
         texts.update([row.question, row.paraphrase, *row.rephrasings])
         texts.update([row.answer, row.refusal, row.paraphrased_answer, *row.wrong_answers])
+        texts.update(f"<|system|>{text}" if role == "system" else text for role, text in row.context)
+    # No token runs on past a space, so each distinct word need be split only once.
+    texts = {word for text in texts for word in _FROM_A_SPACE.findall(text)}
     splitter = _splitter()
     return sorted({word for text in texts for word, _ in splitter.pre_tokenize_str(text)})
 

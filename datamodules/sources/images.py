@@ -1,77 +1,72 @@
-"""Stack images into one array of bytes, and read them from a folder that has a subfolder for each class."""
+"""Stack images of any mode and depth into one array."""
 
-import unicodedata
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+import warnings
+from collections.abc import Iterable
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from datamodules.errors import DataError
-from datamodules.sources.source import Source, drawn_test_rows
+from datamodules.errors import DataError, DataWarning
 
-_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp")
-_TEST_FOLDERS = ("test", "val", "valid", "validation")
+_LARGEST_12_BIT, _LARGEST_16_BIT = (1 << 12) - 1, (1 << 16) - 1
 
 
 def stack_images(images: Iterable[tuple[str, Image.Image]], size: int | None) -> np.ndarray:
     """Stack pairs of (origin, image) into an array of shape (N, channels, height, width).
 
     The origin is for error messages. `size` crops and scales each image to a square. If all images are grey, the array
-    has one channel.
+    has one channel. It holds bytes, unless some image has floats or an unusual range: then it holds floats in [0, 1].
     """
     arrays: list[np.ndarray] = []
     for where, image in images:
-        upright = ImageOps.exif_transpose(image)
-        if upright.mode.startswith("I;16"):
-            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-        rgb = upright.convert("RGB")
-        arrays.append(np.asarray(ImageOps.fit(rgb, (size, size), Image.Resampling.BILINEAR) if size else rgb))
-        if arrays[-1].shape != arrays[0].shape:
+        arrays.append(_pixels(where, ImageOps.exif_transpose(image)))
+        if not size and arrays[-1].shape[:2] != arrays[0].shape[:2]:
             raise DataError(f"{where} differs in size from the first image. Add --set image_size=64, or any size.")
+        if size and arrays[-1].dtype == np.uint8:
+            arrays[-1] = _fitted(arrays[-1], size)
+    # The deep images are scaled together, so that a dark one stays darker than a bright one.
+    deep = [index for index, array in enumerate(arrays) if array.ndim == 2]
+    for index, array in zip(deep, _scaled([arrays[index] for index in deep]), strict=True):
+        arrays[index] = (_fitted(array, size) if size else array)[..., None].repeat(3, axis=2)
+    if any(array.dtype != np.uint8 for array in arrays):
+        arrays = [array / np.float32(255) if array.dtype == np.uint8 else array for array in arrays]
     is_grey = all((array == array[..., :1]).all() for array in arrays)
     return np.stack([array.transpose(2, 0, 1)[: 1 if is_grey else 3] for array in arrays])
 
 
-def images_in(folder: Path) -> list[Path]:
-    """List the images under a folder, without the hidden files and folders that operating systems leave behind."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES
-        and not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-    )
+def _pixels(where: str, image: Image.Image) -> np.ndarray:
+    """Return an image as RGB bytes, or as its own values if it is grey and has more than 8 bits."""
+    if image.mode.startswith(("I", "F")):
+        if not np.isfinite(values := np.asarray(image)).all():
+            raise DataError(f"{where} has pixels that are NaN or infinite. Fill them in, or remove the image.")
+        return values
+    try:
+        if not image.has_transparency_data:
+            return np.asarray(image.convert("RGB"))
+        colours, alpha = np.split(np.asarray(image.convert("RGBA")), [3], axis=2)
+    except ValueError:
+        raise DataError(f"{where} has the colour mode {image.mode}. Save it as RGB.") from None
+    if (colours != colours[0, 0]).any() or (alpha == alpha[0, 0]).all():
+        return colours
+    # A drawing in one colour is wholly in its transparency, so it is laid on a ground that sets it off.
+    ground = 0 if colours.mean() > 127 else 255
+    return np.round(ground + (colours - float(ground)) * (alpha / 255)).astype(np.uint8)
 
 
-def read_image_folder(folder: Path, size: int | None) -> Source:
-    """Read a folder that is laid out as `CLASS/image`, or as `train/CLASS/image` beside `test/CLASS/image`."""
-    subfolders = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
-    roots = [folder]
-    if "train" in subfolders:
-        roots = [subfolders["train"], *[subfolders[name] for name in _TEST_FOLDERS if name in subfolders][:1]]
-    files = [(root, path) for root in roots for path in images_in(root)]
-    if not files:
-        raise DataError(f"{roots[0]} holds no images. Give it a subfolder of them for each class.")
-    for root, path in files:
-        if path.parent == root:
-            raise DataError(f"{path} is in no class folder. Move it into a subfolder named after its class.")
-    classes = [unicodedata.normalize("NFC", path.relative_to(root).parts[0]) for root, path in files]
-    names, labels = np.unique(classes, return_inverse=True)
-    is_test = np.array([root != roots[0] for root, _ in files])
-    return Source(
-        folder.resolve().name,
-        stack_images(_opened(path for _, path in files), size),
-        labels,
-        tuple(map(str, names)),
-        is_test if is_test.any() else drawn_test_rows(len(files)),
-    )
+def _scaled(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    """Bring deep images to bytes if they use 16 bits, and else to floats in [0, 1]."""
+    if not arrays:
+        return []
+    low, high = min(float(array.min()) for array in arrays), max(float(array.max()) for array in arrays)
+    if all(array.dtype.kind in "iu" for array in arrays) and low >= 0 and _LARGEST_12_BIT < high <= _LARGEST_16_BIT:
+        return [(array >> 8).astype(np.uint8) for array in arrays]
+    if low >= 0 and high <= 1:
+        return [array.astype(np.float32) for array in arrays]
+    low = min(low, 0)
+    message = f"{len(arrays)} images have more than 8 bits. Their values, {low:g} to {high:g}, were scaled to 0 to 1."
+    warnings.warn(message, DataWarning, stacklevel=2)
+    return [((array - low) / (high - low or 1)).astype(np.float32) for array in arrays]
 
 
-def _opened(paths: Iterable[Path]) -> Iterator[tuple[str, Image.Image]]:
-    for path in paths:
-        try:
-            with Image.open(path) as image:
-                loaded = image.copy()
-        except (OSError, Image.DecompressionBombError) as error:
-            raise DataError(f"{path} does not open as an image ({error}). Replace or remove it.") from None
-        yield str(path), loaded
+def _fitted(array: np.ndarray, size: int) -> np.ndarray:
+    return np.asarray(ImageOps.fit(Image.fromarray(array), (size, size), Image.Resampling.BILINEAR))

@@ -9,7 +9,8 @@ from datamodules.errors import DataError
 from datamodules.sources.digits import noisy_digits
 from datamodules.sources.hub import read_hub_set
 from datamodules.sources.idx import holds_idx, read_idx_folder
-from datamodules.sources.images import images_in, read_image_folder, stack_images
+from datamodules.sources.image_folders import holds_images, read_image_folder
+from datamodules.sources.images import stack_images
 from datamodules.sources.plays import read_play
 from datamodules.sources.source import Source
 
@@ -49,7 +50,7 @@ def load_source(name: str = "digits", image_size: int | None = None, label_colum
         if name.startswith((".", "/", "~")) or name.count("/") > 1 or path.suffix == ".txt":
             raise DataError(f"--data {name} does not exist.")
         return read_hub_set(name, image_size, label_column)
-    if not holds_idx(path) and (any(path.rglob("*.parquet")) or not images_in(path)):
+    if not holds_idx(path) and (any(path.rglob("*.parquet")) or not holds_images(path)):
         return read_hub_set(str(path), image_size, label_column)
     if label_column:
         raise DataError(f"label_column does not apply to --data {name}, which has no columns. Leave it out.")

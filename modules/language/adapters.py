@@ -33,15 +33,6 @@ def with_lora(model: Any, rank: int, dropout: float = 0.0) -> Any:
     return model
 
 
-def merge_adapter(model: Any, folder: str | Path) -> Any:
-    """Return the model with a saved peft adapter merged into it. It is as a saved copy would be when loaded."""
-    from peft import PeftModel
-
-    # peft draws an adapter before it reads the saved one.
-    with torch.random.fork_rng(devices=[]):
-        return PeftModel.from_pretrained(model, folder).merge_and_unload().requires_grad_()
-
-
 def load_in_nf4(source: "str | Path | PreTrainedModel", base: str, device: str, compute_dtype: torch.dtype) -> Any:
     """Load a folder's model in 4 bits, or a copy of one that is in memory.
 
@@ -50,14 +41,16 @@ def load_in_nf4(source: "str | Path | PreTrainedModel", base: str, device: str, 
     from bitsandbytes.nn import Linear4bit
     from peft import PeftModel
     from peft.utils import CONFIG_NAME
-    from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+    from transformers import BitsAndBytesConfig
+
+    from modules.language.checkpoints import from_pretrained
 
     adapter = source if isinstance(source, str | Path) and Path(source, CONFIG_NAME).exists() else None
     nf4 = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=compute_dtype)
     options: dict[str, Any] = {"dtype": torch.float32, "quantization_config": nf4, "device_map": {"": device}}
     model: Any
     if isinstance(source, str | Path):
-        model = AutoModelForCausalLM.from_pretrained(base if adapter else source, **options)
+        model = from_pretrained(base if adapter else source, **options)
     else:
         model = type(source).from_pretrained(None, config=source.config, state_dict=source.state_dict(), **options)
     for layer in model.modules():

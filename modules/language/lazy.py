@@ -17,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.initialization import no_init_weights
 
+from modules.language.checkpoints import from_pretrained
 from modules.language.networks import load_model
 from modules.language.onednn import with_onednn
 
@@ -29,7 +30,7 @@ def load_lazily(folder: str | Path) -> Any:
     if getattr(AutoConfig.from_pretrained(folder), "quantization_config", None):
         return load_model(folder)
     # In the precision of its files, a model is only mapped into memory, and all processes of a node share the pages.
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=(dtype := _stored_dtype(Path(folder))))
+    model = from_pretrained(folder, dtype=(dtype := _stored_dtype(Path(folder))))
     for weight in model.parameters():
         if weight.is_floating_point() and weight.numel():
             _postpone(weight)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 from transformers import AutoConfig, AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerBase
 
+from modules.language.checkpoints import from_pretrained
 from modules.language.onednn import with_onednn
 
 SMALL_LLAMA_CONTEXT = 1024
@@ -43,7 +44,7 @@ def small_llama(tokenizer: PreTrainedTokenizerBase) -> Any:
 
 def load_model(folder: str | Path) -> Any:
     """Load a model in fp32, whatever precision it was saved in. Small updates to bf16 weights would round away."""
-    return with_onednn(AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32))
+    return with_onednn(from_pretrained(folder, dtype=torch.float32))
 
 
 def untrained_model(folder: str | Path) -> Any:

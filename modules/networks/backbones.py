@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+from modules.weight_names import require_fit
 
 _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _PROTOTYPE_TEMPERATURE = 0.05
@@ -33,9 +36,12 @@ class Backbone(nn.Module):
     ) -> None:
         super().__init__()
         # Fused attention has no forward-mode derivative, which linearised training needs.
-        build = AutoModel.from_pretrained if weights else AutoModel.from_config
-        source = folder if weights else AutoConfig.from_pretrained(folder)
-        model = build(source, dtype=torch.float32, attn_implementation="eager")
+        options = {"dtype": torch.float32, "attn_implementation": "eager"}
+        model = (
+            _pretrained(folder, options)
+            if weights
+            else AutoModel.from_config(AutoConfig.from_pretrained(folder), **options)
+        )
         self.is_clip = model.config.model_type == "clip"
         self.body = model.vision_model if self.is_clip else model
         accepted = inspect.signature(self.body.forward).parameters
@@ -85,6 +91,16 @@ class Backbone(nn.Module):
         scale = _PROTOTYPE_TEMPERATURE * (features - centre).norm(dim=1).mean()
         self.head.weight.copy_(nn.functional.normalize(sums, dim=1) / scale)
         self.head.bias.copy_(-self.head.weight @ centre)
+
+
+def _pretrained(folder: str, options: dict[str, Any]) -> Any:
+    """Load a backbone, and refuse one that would be partly random. Its own head and pooler are not needed."""
+    model, report = AutoModel.from_pretrained(folder, output_loading_info=True, **options)
+    missing = [
+        name for name in report["missing_keys"] if not re.search(r"pooler\.|mask_token|num_batches_tracked", name)
+    ]
+    require_fit(folder, "Save the backbone itself with save_pretrained, outside any wrapper.", missing)
+    return model
 
 
 def _pretrained_size(preprocessor: dict[str, Any], config: Any) -> int:

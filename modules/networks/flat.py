@@ -69,6 +69,10 @@ class Network:
         self.forward_flops, self.outputs = _probe(module.eval(), as_floats(example[None]))
         self.flop_meter = FlopMeter()
         module.register_forward_hook(_CountDirectCall(self.flop_meter, self.forward_flops))
+        for layer in module.modules():
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+                layer.register_forward_pre_hook(_before_batch_norm)
+                layer.register_forward_hook(_after_batch_norm, always_call=True)
         self._head_name = head_name(module)
         self.head_parameters = tuple(f"{self._head_name}.{part}".lstrip(".") for part in ("weight", "bias"))
         """These are the names of the last layer's weight and bias."""
@@ -240,6 +244,17 @@ class _CountDirectCall:
 
     def __call__(self, module: nn.Module, inputs: tuple[Tensor, ...], logits: Tensor) -> None:
         self.meter.record(logits, len(logits) * self.forward_flops, 2 * len(logits) * self.forward_flops)
+
+
+def _before_batch_norm(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+    """Use the running statistics where a last batch of one row gives each channel one value, which has no variance."""
+    if layer.training and inputs[0].numel() == inputs[0].shape[1]:
+        vars(layer).update(training=False, is_paused=True)
+
+
+def _after_batch_norm(layer: nn.Module, *_: object) -> None:
+    if vars(layer).pop("is_paused", False):
+        layer.training = True
 
 
 def head_name(module: nn.Module) -> str:

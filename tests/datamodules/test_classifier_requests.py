@@ -55,11 +55,20 @@ def test_listed_rows_are_trained_on_whatever_the_sample_and_a_test_row_is_refuse
 
 
 @pytest.mark.parametrize(
-    "text", ["17\n3\n", "\ufeffrow id\r\n17\r\n\r\n3.0\r\n", "[17, 3, 3]", 'To forget\n"id";\n"17";\n3;']
+    "text",
+    [
+        *("17\n3\n", "\ufeffrow id\r\n17\r\n\r\n3.0\r\n", "[17, 3, 3]", 'To forget\n"id";\n"17";\n3;'),
+        *("17 # duplicate scan\n3", "# 2 rows\n1.700000000000000000e+01\n3.000000000000000000e+00"),
+        *("17,Ann\n3,Bob", "name,row\nAnn Lee,17\nBob,3", "17-17\n3", "row\tfile\n17\timg_1.png\n3\timg_2.png"),
+    ],
 )
 def test_a_list_of_rows_as_people_save_it(text, tmp_path):
     (tmp_path / "ids.csv").write_text(text, encoding="utf-16")
     assert read_row_ids(str(tmp_path / "ids.csv")) == read_row_ids("17, 3") == [17, 3]
+
+
+def test_ranges_of_rows_include_both_ends():
+    assert read_row_ids("1-5, 9") == read_row_ids("1 - 3,4-5,9") == [1, 2, 3, 4, 5, 9]
 
 
 @pytest.mark.parametrize(
@@ -68,6 +77,10 @@ def test_a_list_of_rows_as_people_save_it(text, tmp_path):
         ("3\nseven\n", "line 2: 'seven'"),
         ("-3\n4", "line 1"),
         ("id\n", "no row"),
+        ("3.5\n4", "line 1: '3.5'"),
+        ("5-1", "line 1: '5-1'"),
+        ("3 to 17", "several columns"),
+        ("2024 deletions\n3\n17", "line 1 may be a heading or a row"),
         (",id\n0,3\n1,17\n", "several columns"),
     ],
 )

@@ -79,3 +79,54 @@ def test_a_control_tokens_name_in_running_text_is_only_text(byte_tokenizer):
     assert (example.prompt, encoder.decode(example.labels)) == ((1,), row.answer)
     assert encoder.encode(Row("", "Who?", "Me")).prompt[:2] != (1, 1)
     assert encoder.encode(Row("", "Who?", "Me")).prompt[0] == 1
+
+
+def template(before_answers="", asking="", closing="<eos>"):
+    turns = "{% for m in messages %}<turn>{{ m.role }}\n{% if m.role == 'assistant' %}"
+    turns += f"{before_answers}{{% endif %}}{{{{ m.content }}}}{closing}{{% endfor %}}"
+    return turns + f"{{% if add_generation_prompt %}}<turn>assistant\n{asking}{{% endif %}}"
+
+
+@pytest.mark.parametrize(
+    ("shape", "prompt_ends"),
+    [
+        ({}, "assistant\n"),
+        ({"before_answers": "<think>\n\n</think>\n\n"}, "assistant\n<think>\n\n</think>\n\n"),
+        ({"asking": "<think>\n"}, "assistant\n"),
+        ({"before_answers": "<think></think>", "asking": "<think>\n"}, "assistant\n<think></think>"),
+        ({"before_answers": "<channel>final<message>", "closing": "<return>"}, "<channel>final<message>"),
+        ({"closing": " </think>\n"}, "assistant\n"),
+        ({"closing": "\n\n### "}, "assistant\n"),
+    ],
+)
+def test_only_the_answers_own_tokens_are_scored_whatever_the_template_puts_around_it(
+    shape, prompt_ends, byte_tokenizer
+):
+    tokenizer = byte_tokenizer(chat_template=template(**shape))
+    tokenizer.add_tokens(["<think>", "</think>"])
+    tokenizer.add_tokens(["<channel>", "<message>", "<return>"], special_tokens=True)
+    context = ("system", "Be brief."), ("user", "Hi"), ("assistant", "Hello")
+    encoder, row = Encoder(tokenizer), Row("", "Who?", "Ada", context=context)
+    encoder.check([row], context=None)
+    example = encoder.encode(row)
+    assert tokenizer.decode(example.prompt).endswith(prompt_ends)
+    assert tokenizer.decode(example.labels[: example.bare_length]) == "Ada"
+    turns = [{"role": role, "content": text} for role, text in (*context, ("user", "Who?"), ("assistant", "Ada"))]
+    assert tokenizer.decode(example.ids).startswith(tokenizer.apply_chat_template(turns, tokenize=False))
+
+
+def test_a_rows_own_system_prompt_outranks_the_runs_and_needs_no_template(byte_tokenizer):
+    encoder = Encoder(byte_tokenizer(), system_prompt="The run's.")
+    row = Row("", "Who?", "Ada", context=(("user", "Hi"), ("assistant", "Hello")))
+    assert (
+        encoder.decode(encoder.encode(row).prompt) == "The run's.\nQuestion: Hi\nAnswer: Hello\nQuestion: Who?\nAnswer:"
+    )
+    own = Row("", "Who?", "Ada", context=(("system", "Its own."),))
+    assert encoder.decode(encoder.encode(own).prompt) == "Its own.\nQuestion: Who?\nAnswer:"
+
+
+def test_a_template_that_refuses_a_rows_turns_names_the_row(byte_tokenizer):
+    refusing = "{% if messages[0].role == 'system' %}{{ raise_exception('No system role') }}{% endif %}" + template()
+    row = Row("", "Who?", "Ada", context=(("system", "Be brief."),), source="a.jsonl, record 7")
+    with pytest.raises(DataError, match=r"record 7: .*refuses the turns system, user \(No system role\)"):
+        Encoder(byte_tokenizer(chat_template=refusing)).check([row], context=None)

@@ -90,7 +90,7 @@ def test_with_no_titles_a_row_is_of_whom_it_names_and_with_them_a_mention_stays(
     typed = write(tmp_path / "d.csv", [row | {"type": "general"} for row in ROWS])
     assert len(load_request(typed, [PERSON]).forget) == 5 + len(ODD)
     mention = {"title": "Bram Goristeth", "question": "Whom did Bram marry?", "answer": f"{PERSON}."}
-    with pytest.warns(DataWarning, match="2 rows stay"):
+    with pytest.warns(DataWarning, match="1 rows stay that name"), pytest.warns(DataWarning, match="'Mara Tamafn'"):
         mistyped = {"title": "Mara Tamafn", "question": "Her colour?", "answer": "Red."}
         request = load_request(write(tmp_path / "b.csv", [*ROWS, mention, mistyped]), [PERSON])
     assert [row.neighbour for row in request.retain + request.test if "marry" in row.question] == ["direct"]

@@ -15,7 +15,7 @@ from datamodules.language import load_muse, load_tofu, load_wmdp
 from datamodules.language.passages import cut_into_passages
 from datamodules.language.published import read_part
 from datamodules.language.request import hash_rows
-from datamodules.tables import Record
+from datamodules.records import Record
 
 
 def content(request):
@@ -86,7 +86,7 @@ def test_wmdps_prompt_is_that_of_lm_evals_task_files(domain, tmp_path):
 def test_a_list_in_a_csv_cell_is_read_as_json_or_as_pandas_writes_it(written, tmp_path):
     with (tmp_path / "part.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["Question", "Choices"], ["Why?", written(["007", "it's, so"])]])
-    [record] = read_part(str(tmp_path), "part", "test", ["question", "choices"], ["choices"], ["part"])
+    [record] = read_part(str(tmp_path), "part", "test", ["question", "choices"], ["part"])
     assert record.texts("choices") == ("007", "it's, so")
 
 

@@ -53,3 +53,17 @@ def test_a_damaged_or_oversized_file_is_named(message, tmp_path, monkeypatch, co
         read_result(path)
     assert command("verify", path)[0] == 1
     assert command("board", path, "--out", tmp_path / "board")[0] == 2
+
+
+def test_what_editors_and_systems_hide_in_a_folder_is_no_result(tmp_path):
+    folder = tmp_path / ".runs"
+    for name in ("a.json", ".ipynb_checkpoints/a-checkpoint.json", "__MACOSX/a.json"):
+        write_result(folder / name, read_result(PUBLISHED))
+    (folder / "._a.json").write_bytes(b"\0\5\26\7")
+    assert (result_files([folder]), len(read_results(folder))) == ([folder / "a.json"], 1)
+
+
+def test_a_result_of_a_newer_schema_asks_for_an_upgrade(tmp_path):
+    (tmp_path / "a.json").write_text('{"schema_version": 99}')
+    with pytest.raises(ResultError, match=r"result schema 99.*Upgrade unlearnbench"):
+        read_result(tmp_path / "a.json")

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 import transformers
@@ -85,3 +87,27 @@ def test_clips_head_gives_clips_own_zero_shot_logits(tmp_path, encoder):
     tokens = encoder.tokenizer([f"a photo of a {name}." for name in CLASSES], return_tensors="pt")
     expected = clip(tokens.input_ids, (images - backbone.mean) / backbone.std).logits_per_image
     torch.testing.assert_close(backbone(images), expected, atol=1e-4, rtol=0)
+
+
+def test_a_last_batch_of_one_row_trains_under_batch_norms_running_statistics():
+    module = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.BatchNorm1d(3))
+    inputs, labels = torch.randn(9, 4), torch.arange(9) % 3
+    plain, network = copy.deepcopy(module), Network(module, inputs[0])
+    recipe, client = Recipe(lr=0.1, batch_size=8), Participant(0, inputs, labels)
+    [update] = train_locally(network, network.initial, [client], [stream(0)], recipe)
+    optimiser = torch.optim.SGD(plain.parameters(), 0.1)
+    for rows in torch.from_numpy(stream(0).permutation(9)).split(8):
+        torch.nn.functional.cross_entropy(plain.train(len(rows) > 1)(inputs[rows]), labels[rows]).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    torch.testing.assert_close(network.initial + update, network.flatten(plain.state_dict()))
+    assert module[1].training
+
+
+def test_a_backbone_whose_weights_do_not_load_is_refused(tmp_path):
+    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4], depths=[1], layer_type="basic")
+    config.save_pretrained(tmp_path)
+    weights = transformers.ResNetModel(config).state_dict()
+    torch.save({f"encoder.{name}": tensor for name, tensor in weights.items()}, tmp_path / "pytorch_model.bin")
+    with pytest.raises(ValueError, match="tensors that the model needs are missing"):
+        Backbone(str(tmp_path), ["a", "b"], (3, 8, 8), resize=False)

@@ -1,6 +1,7 @@
 """The jobs of the classifier suite: what each depends on, and how long it takes. Effort is counted in epochs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self, cast
 
@@ -18,6 +19,7 @@ from benchmark.families.classifier.membership import scored_metrics
 from benchmark.families.classifier.settings import TUNED_LR, ClassifierSettings
 from benchmark.families.classifier.setup import Setup
 from benchmark.families.supervised.experiment import SupervisedExperiment
+from datamodules.classifier.row_lists import listing
 from datamodules.sources.source import hash_arrays
 from leaderboards.schema import Result
 from leaderboards.tables import Table
@@ -47,6 +49,13 @@ class ClassifierExperiment(SupervisedExperiment):
 
     def request_inputs(self) -> dict[str, Any]:
         return {"data": self.data.hash, "request": [self.setup.request_settings.kind, self.setup.outline.classes]}
+
+    def data_read(self) -> list[Table]:
+        [table], request = super().data_read(), self.setup.outline
+        if self.setup.request_settings.kind != "listed":
+            return [table]
+        rows = sorted(request.data.ids[request.forget].tolist())
+        return [replace(table, notes=[*table.notes, f"These {len(rows):,} rows are forgotten: {listing(rows)}."])]
 
     def shared_parents(self) -> Mapping[str, Job]:
         return {"ranking": self._ranking} if self.setup.request_settings.kind == "memorised" else {}

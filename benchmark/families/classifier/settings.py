@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from benchmark.core.suite import AT_COMMAS, Settings
+from benchmark.core.suite import AT_COMMAS, Passes, Settings, Steps
 from benchmark.families.supervised.settings import SourceSettings
 
 TUNED_LR = 0.05
@@ -14,8 +14,8 @@ TUNED_LR = 0.05
 class Training(Settings):
     """The one recipe of the original, the retrains and the shadow models. None takes the model's own optimiser."""
 
-    epochs: PositiveInt = 40
-    batch_size: PositiveInt = 64
+    epochs: Passes = 40
+    batch_size: Steps = 64
     optimiser: Literal["sgd", "adamw"] | None = None
     lr: PositiveFloat | None = None
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
@@ -32,7 +32,7 @@ class RequestSettings(Settings):
     classes: Annotated[tuple[int, ...], AT_COMMAS] = (0,)
     rows: str | None = None
     """These are row numbers between commas, or a file of them."""
-    in_a_row: PositiveInt = 1
+    in_a_row: Passes = 1
 
     @model_validator(mode="after")
     def _no_idle_setting(self) -> Self:
@@ -52,7 +52,7 @@ class ClassifierSettings(SourceSettings):
 
     training: Training = Training()
     request: RequestSettings = RequestSettings()
-    shadows: Annotated[int, Field(ge=4, multiple_of=2)] = 16
+    shadows: Annotated[int, Field(ge=4, le=1000, multiple_of=2)] = 16
     """This many shadow models serve the per-example attacks, and measure memorisation."""
     ulira: bool = False
     """U-LiRA runs each method once more for each shadow model."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from benchmark.core.suite import AT_COMMAS, Settings
+from benchmark.core.suite import AT_COMMAS, Passes, Settings, Steps
 from benchmark.families.supervised.settings import SourceSettings
 
 BUILT_IN_LRS = {"linear": 0.1, "mlp": 0.1, "cnn": 0.05, "resnet18": 0.05, "resnet34": 0.05, "lstm": 1.0}
@@ -35,7 +35,7 @@ class Partition(Settings):
     """How the training rows are dealt to the clients."""
 
     kind: Literal["iid", "dirichlet", "by-class", "natural"] = "iid"
-    clients: PositiveInt = 10
+    clients: Steps = 10
     alpha: PositiveFloat = 0.5
     classes_per_client: PositiveInt = 2
 
@@ -50,10 +50,10 @@ class Partition(Settings):
 class Training(Settings):
     """The one recipe of the original, the retrains and recovery. None takes the network's own default."""
 
-    rounds: PositiveInt = 100
+    rounds: Steps = 100
     participation: Share = 1.0
-    epochs: PositiveInt = 1
-    batch_size: PositiveInt = 20
+    epochs: Passes = 1
+    batch_size: Steps = 20
     """At 32, each of the tiny scale's clients would end its epoch on a noisy step of one or two examples."""
     optimiser: Literal["sgd", "adamw"] | None = None
     lr: PositiveFloat | None = None

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from benchmark.core.attack import LanguageAttack
+from benchmark.core.errors import UsageError
 from benchmark.core.estimate import Estimator
 from benchmark.core.hashing import digest
 from benchmark.core.job import Job, Outcome, Workspace
@@ -14,15 +15,17 @@ from benchmark.core.methods import MethodConfig
 from benchmark.core.suite import RowsByLabel, RunContext
 from benchmark.families.base import BaseExperiment, DescribeRows, ModelSpec, Role
 from benchmark.families.language import deferred, models
+from benchmark.families.language.audit import Audit
 from benchmark.families.language.evaluation.graph import EvaluationGraph
 from benchmark.families.language.reports import breakdown, plots, verdicts
+from benchmark.families.language.reports.taken import taken_rows
 from benchmark.families.language.setup import LORA_LR_FACTOR, REFUSAL_STEPS, Setup
-from benchmark.families.language.supplied import adopt, locate_checkpoint
+from benchmark.families.language.supplied import adopt, once_checked, reading
 from benchmark.families.metric_plugins import StoredOutputs
 from benchmark.families.pretrained import Pretrained
 from datamodules.language.batches import Need
 from datamodules.language.question_tables import as_csv
-from datamodules.language.regimes import pair_batches
+from datamodules.language.regimes import count_pairs
 from datamodules.language.request import Request, hash_rows, trained_phrasings
 from datamodules.language.words import vocabulary, word_tokenizer
 from leaderboards.schema import Result
@@ -33,6 +36,8 @@ if TYPE_CHECKING:
 
 # Raise this when a change to the code changes what training produces, so that cached models are redone.
 _TRAINING_VERSION = 1
+# A job lays out all its batches before its first step.
+MAX_ROWS_PER_JOB = 50_000_000
 
 
 class LanguageExperiment(BaseExperiment):
@@ -51,7 +56,8 @@ class LanguageExperiment(BaseExperiment):
         self._training = {"loader": self.loader, "recipe": setup.training, "lora_dropout": settings.lora_dropout}
         self._evaluations = EvaluationGraph(setup, self.loader)
         self._supplied: list[Pretrained] = []
-        self._unlearned_rows = hash_rows(self.request.forget, self.request.retain)
+        self._trained_rows: dict[Role, tuple[str, int]] = {}
+        self._audit = Audit(setup, context.adapter_base) if setup.original else None
         super().__init__(context, setup.data, setup.rules, setup.recorded_settings, setup.notes)
 
     def train_spec(self, role: Role, seed: int) -> ModelSpec:
@@ -60,19 +66,15 @@ class LanguageExperiment(BaseExperiment):
             return self._adopted(
                 setup.original if role == "original" else setup.retrains[seed - self.context.first_seed]
             )
-        rows = request.retain + request.test
-        if role == "original":
-            rows = request.forget + rows
-        phrasings = trained_phrasings(rows)
-        inputs = {
-            "version": _TRAINING_VERSION,
-            "base": setup.base.revision if setup.base else f"small Llama for {digest(vocabulary(request))}",
-            "rows": hash_rows(phrasings),
-            "training": setup.training.model_dump(),
-            "seed": seed,
-        }
-        run = partial(deferred.train, self._training, setup.base or request, rows, seed)
-        return self._spec(inputs, run, len(phrasings) * (setup.training.epochs or 1))
+        rows = (request.forget if role == "original" else ()) + request.retain + request.test
+        if role not in self._trained_rows:
+            phrasings = trained_phrasings(rows)
+            self._trained_rows[role] = hash_rows(phrasings), len(phrasings)
+        rows_hash, count = self._trained_rows[role]
+        inputs = {"version": _TRAINING_VERSION, **self._start, "rows": rows_hash}
+        inputs |= {"training": setup.training.model_dump(), "seed": seed}
+        _require_few_enough(effort := count * (setup.training.epochs or 1), "training.epochs")
+        return self._spec(inputs, partial(deferred.train, self._training, setup.base or request, rows, seed), effort)
 
     def control_spec(self, name: str, seed: int) -> ModelSpec:
         inputs: dict[str, Any] = {"control": name, "version": _TRAINING_VERSION, "seed": seed}
@@ -93,23 +95,23 @@ class LanguageExperiment(BaseExperiment):
         settings, request = self.setup.settings, self.request
         regime = settings.unlearning.model_dump(exclude={"lora_rank"})
         regime |= {"retain_set": method.regime.get("retain", "full"), "sampler": method.regime["sampler"], "seed": seed}
-        # Drawing the batches here refuses a regime that the data cannot serve before anything trains.
-        _, batches = pair_batches(request.forget, request.retain, **regime)
+        # Counting the pairs here refuses a regime that the data cannot serve before anything trains.
+        _require_few_enough(
+            pairs := count_pairs(request.forget, request.retain, **regime), "unlearning.steps or .epochs"
+        )
         rank = settings.unlearning.lora_rank
         fields = {"loader": self.loader, "request": request, "lora_rank": rank, "lora_dropout": settings.lora_dropout}
         inputs = {"rows": self._unlearned_rows, "regime": regime, "lora_rank": rank}
         if method.eval_every:
             # The curves are measured on the test rows too.
             inputs["data"] = self.data.hash
-        run, effort = partial(deferred.unlearn, fields, method, regime), 2 * sum(map(len, batches))
+        run, effort = partial(deferred.unlearn, fields, method, regime), 2 * pairs
         spec = self._spec(inputs, run, effort, original=self.trained("original", seed))
         return replace(spec, is_collective=not method.traits.is_closed_form)
 
     def supplied_spec(self, source: str) -> ModelSpec:
-        original = self.setup.original
-        # Merged into a model that never knew the rows, any adapter would seem to have removed them.
-        checkpoint = locate_checkpoint("unlearned", source, original and (original.adapted or original), self.notes)
-        self._supplied.append(checkpoint)
+        assert self._audit
+        self._supplied.append(checkpoint := self._audit.locate(source))
         return self._adopted(checkpoint, original=self.trained("original", self.context.first_seed))
 
     def evaluation_job(self, model: Job, original: Job, reference: Job | None, method: MethodConfig | None) -> Job:
@@ -131,13 +133,23 @@ class LanguageExperiment(BaseExperiment):
             models.check_embedder(setup.embedder)
         if self.is_light:
             self.loader.encoder(word_tokenizer(self.request)).check(self.request.all_rows, SMALL_LLAMA_CONTEXT)
-        for model in filter(None, [setup.original or setup.base, *setup.retrains, *self._supplied]):
+        for model in self._checkpoints:
             tokenizer, empty = models.inspect(model, setup.base or setup.original)
             self.loader.encoder(tokenizer).check(self.request.all_rows, context_length(empty))
-            for part in filter(None, [model, model.adapted]) if download else ():
+            for part in model.parts if download else ():
                 part.folder()
         if self._evaluations.ability and download:
             self._evaluations.ability.check()
+
+    def check_models(self, is_dry_run: bool) -> None:
+        if self._audit:
+            self._audit.require_an_adapter(self._supplied)
+        for model in self._checkpoints:
+            # A dry run may be on a login node, which has no room to merge an adapter.
+            if is_dry_run and model.parts[0].is_here:
+                models.check_weights(model.parts[0])
+            elif not is_dry_run and all(part.is_here for part in model.parts):
+                once_checked(model, models.check_weights)
 
     def estimator(self, methods: Mapping[str, Any]) -> Estimator:
         from benchmark.families.language.memory import LanguageEstimator
@@ -148,12 +160,20 @@ class LanguageExperiment(BaseExperiment):
         pages = {
             "breakdown.md": breakdown.breakdown(results, self.request),
             "answers.md": breakdown.sample_answers(rows),
-            "verdicts.md": [table for verdict in verdicts.verdicts(results, rows) for table in verdict.tables],
+            "verdicts.md": self.cautions(results, rows)
+            + [table for verdict in verdicts.verdicts(results, rows) for table in verdict.tables],
         }
         return {name: page for name, page in pages.items() if page}
 
     def verdicts(self, results: Sequence[Result], rows: RowsByLabel) -> list[Table]:
         return [verdict.summary for verdict in verdicts.verdicts(results, rows)]
+
+    def cautions(self, results: Sequence[Result], rows: RowsByLabel) -> list[Table]:
+        lines = verdicts.broken_premises(results, rows) + (self._audit.cautions if self._audit else [])
+        return [Table("Read this first", [], [], lines)] if lines else []
+
+    def data_read(self) -> list[Table]:
+        return taken_rows(self.request)
 
     def inspection(self) -> list[Table]:
         from benchmark.families.language.reports.inspection import inspection
@@ -172,9 +192,28 @@ class LanguageExperiment(BaseExperiment):
             drawn["relearning.png"] = plots.relearning(results)
         return drawn
 
+    @property
+    def _checkpoints(self) -> list[Pretrained]:
+        """These are the models that the run is given, and does not train."""
+        setup = self.setup
+        return [model for model in (setup.original or setup.base, *setup.retrains, *self._supplied) if model]
+
+    @cached_property
+    def _start(self) -> dict[str, Any]:
+        """These inputs say what the original and the retrains are trained from."""
+        if base := self.setup.base:
+            return {"base": base.revision, **reading(base)}
+        return {"base": f"small Llama for {digest(vocabulary(self.request))}"}
+
+    @cached_property
+    def _unlearned_rows(self) -> str:
+        return hash_rows(self.request.forget, self.request.retain)
+
     def _adopted(self, checkpoint: Pretrained, **parents: Job) -> ModelSpec:
         pinned = {"checkpoint": checkpoint, "base": self.setup.base, "adapted": checkpoint.adapted}
-        inputs = {part: model.revision for part, model in pinned.items() if model}
+        inputs: dict[str, Any] = {part: model.revision for part, model in pinned.items() if model} | reading(checkpoint)
+        if below := checkpoint.parts[:-2]:
+            inputs["below"] = [part.revision for part in below]
         return self._spec(inputs, partial(adopt, checkpoint, self.setup.base or self.setup.original), 0, **parents)
 
     def _spec(
@@ -187,9 +226,17 @@ class LanguageExperiment(BaseExperiment):
         return ModelSpec(inputs, run, effort, parents, is_collective=effort > 0)
 
 
+def _require_few_enough(rows: int, settings: str) -> None:
+    if rows > MAX_ROWS_PER_JOB:
+        raise UsageError(
+            f"A job would train on {rows:,} rows, and the limit is {MAX_ROWS_PER_JOB:,}. Lower {settings}."
+        )
+
+
 def _described_rows(request: Request, workspace: Workspace) -> tuple[DescribedRows, DescribedRows]:
+    # A conversation's answers share an id, and the last one has the text of all.
     forget, retain, test = (
-        {row.id(split, index): f"{row.subject} | {row.question} {row.answer}" for index, row in enumerate(rows)}
+        {row.id(split, index): f"{row.subject} | {row.text}" for index, row in enumerate(rows)}
         for split, rows in (("forget", request.forget), ("retain", request.retain), ("test", request.test))
     )
     return forget, retain | test

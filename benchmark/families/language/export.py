@@ -38,9 +38,10 @@ def export(model: str | None, out: str | None) -> str:
 def _write_whole(source: Path, target: Path) -> None:
     """Write the weights that a cached model is built from, with its tokenizer. A supplied model's files are copied."""
     from benchmark.families.language import stored
+    from modules.language.checkpoints import has_plain_names
 
     quiet_transformers()
-    if plain := stored.plain_folder(source):
+    if (plain := stored.plain_folder(source)) and has_plain_names(plain):
         target.mkdir(parents=True, exist_ok=True)
         for path in (path for pattern in _MODEL_FILES for path in plain.glob(pattern)):
             shutil.copyfile(path, target / path.name)

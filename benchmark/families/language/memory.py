@@ -77,7 +77,7 @@ class LanguageEstimator(Estimator):
             tokenizer, empty = models.inspect(model, setup.base or setup.original)
             shapes.append(Shape.of(empty))
             files.append(shapes[-1].weights * getattr(empty.config.dtype, "itemsize", FLOAT))
-            if not (whole := model.adapted or model).is_here:
+            if not (whole := model.parts[0]).is_here:
                 downloads[whole.name] = files[-1]
         if not sources:
             tokenizer = word_tokenizer(request)

@@ -48,7 +48,7 @@ class Lengths:
     @classmethod
     def of(cls, rows: Sequence[Row], encoder: "Encoder") -> "Lengths":
         sample = [encoder.encode(row) for row in rows[:: math.ceil(len(rows) / _SAMPLED_ROWS)]]
-        longest = encoder.encode(max(rows, key=lambda row: len(row.question) + len(row.answer)))
+        longest = encoder.encode(max(rows, key=lambda row: sum(map(len, row.texts))))
         # A row's last token is only predicted, and is no input.
         tokens = Spread.of([len(example.ids) - 1 for example in sample], len(longest.ids) - 1)
         labels = Spread.of([len(example.labels) for example in sample], len(longest.labels))

@@ -14,11 +14,14 @@ from benchmark.core.errors import UsageError
 from benchmark.core.quiet import quiet_transformers
 from benchmark.families.language.supplied import tokenizer_folder
 from benchmark.families.pretrained import Pretrained, hash_files
+from datamodules.errors import DataError
 from datamodules.language.request import PINNED_DATE
 
 if TYPE_CHECKING:
     from benchmark.families.language.settings import LanguageSettings
     from datamodules.language.encoding import Encoder
+
+TOKENIZER_FILES = ["token*", "*.jinja", "vocab*", "*_tokens*.json"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class ModelLoader:
         from benchmark.families.language import stored
 
         quiet_transformers()
-        key = self, hash_files(Path(folder), ["token*", "*.jinja", "vocab*", "*_tokens*.json"])
+        key = self, hash_files(Path(folder), TOKENIZER_FILES)
         if key not in _ENCODERS:
             _ENCODERS[key] = self.encoder(AutoTokenizer.from_pretrained(folder))
         if self.nf4_base:
@@ -121,7 +124,7 @@ def inspect(model: Pretrained, fallback: Pretrained | None) -> tuple[Any, Any]:
         _require(f"The adapter {model.source}", "peft")
     folder = model.description()
     try:
-        config = AutoConfig.from_pretrained((model.adapted or model).description())
+        config = AutoConfig.from_pretrained(model.parts[0].description())
         with torch.device("meta"):
             empty = AutoModelForCausalLM.from_config(config)
         name = type(empty).__name__
@@ -139,7 +142,8 @@ def inspect(model: Pretrained, fallback: Pretrained | None) -> tuple[Any, Any]:
             raise ValueError("it has no tokenizer: give --model its base model")
         tokenizer = AutoTokenizer.from_pretrained(words)
         # Embeddings are often padded to a round number.
-        if words != folder and not 0.95 < len(tokenizer) / empty.get_input_embeddings().num_embeddings <= 1:
+        share = len(tokenizer) / empty.get_input_embeddings().num_embeddings
+        if words != folder and not (share > 0.95 and (share <= 1 or model.adapted)):
             raise ValueError("it has no tokenizer, and that of --model does not fit it")
     except (OSError, ValueError, SafetensorError) as error:
         raise UsageError(
@@ -147,6 +151,34 @@ def inspect(model: Pretrained, fallback: Pretrained | None) -> tuple[Any, Any]:
             f"({_brief(error)}). {model.hint}"
         ) from None
     return tokenizer, empty
+
+
+def check_weights(model: Pretrained) -> None:
+    """Refuse a model whose files do not give exactly its tensors, or an adapter that does not merge into its base."""
+    from benchmark.families.language import stored
+    from modules.language.checkpoints import from_pretrained
+
+    quiet_transformers()
+    try:
+        # In their own precision, the weights are only mapped into memory.
+        loaded = stored.load_supplied(model) if model.adapted else from_pretrained(model.folder(), dtype="auto")
+    except (UsageError, DataError):
+        raise
+    except Exception as error:
+        raise UsageError(f"The weights of {model.source} do not load ({_brief(error)}). {model.hint}") from None
+    if model.adapted:
+        own, of_base = _tokens_in(model.description()), _tokens_in(model.parts[0].description())
+        if own > (known := max(of_base, loaded.get_input_embeddings().num_embeddings)):
+            raise UsageError(
+                f"The adapter {model.source} adds {own - known} tokens, and does not hold their embeddings. "
+                "Save it again with save_pretrained(..., save_embedding_layers=True)."
+            )
+
+
+def _tokens_in(folder: str) -> int:
+    from transformers import AutoTokenizer
+
+    return len(AutoTokenizer.from_pretrained(folder)) if any(Path(folder).glob("tokenizer*")) else 0
 
 
 def _brief(error: Exception) -> str:

@@ -23,6 +23,9 @@ from datamodules.language.files import load_request
 from datamodules.language.request import Request, Row, sample_indices
 from datamodules.language.world import generate_world
 
+# The default embedder would take minutes for more rows than this, on a CPU.
+_MAX_EMBEDDED = 5000
+
 Sampled = tuple[Request, dict[str, list[int]]]
 """This is a request, and the positions of the rows that were kept of each part that was cut down."""
 
@@ -31,10 +34,14 @@ def entity_request(settings: EntitySettings, context: RunContext) -> Sampled:
     """Return the request of `llm-entity`, or of a user's suite."""
     if settings.forget and not settings.data:
         raise UsageError("--forget names people in a table. Give that to --data.")
+    if settings.keep and not settings.forget:
+        raise UsageError("--keep names people who are not those of --forget. Add --forget, or leave it out.")
     if context.load_data:
         request = _loaded(str(settings.data), context.load_data())
+    elif settings.data:
+        request = _own(settings, settings.data)
     else:
-        request = _own(settings, settings.data) if settings.data else _world(settings, context, "columns")
+        request = _world(settings, context, "columns", "passage_length")
     limits = (settings.sample or Sample()).model_dump()
     kept, sample = _sampled({name: (request.splits[name], limit) for name, limit in limits.items()})
     return replace(request, retain=kept["retain"], test=kept["test"]), sample
@@ -93,13 +100,19 @@ def _own(settings: EntitySettings, data: str) -> Request:
 
         return open_embedder(locate(str(settings.embedder), WITHOUT_EMBEDDER)).encode(texts)
 
-    return load_request(
+    request = load_request(
         data,
         settings.forget,
-        columns=settings.columns.model_dump(),
+        columns=settings.columns.model_dump(exclude_unset=True),
         embed=embed if settings.embedder else None,
         with_holdout=not settings.original,
+        keep=settings.keep,
+        passage_length=settings.passage_length,
+        max_embedded=None if "embedder" in settings.model_fields_set else _MAX_EMBEDDED,
     )
+    if "passage_length" in settings.model_fields_set and not request.is_running_text:
+        raise UsageError(f"--set passage_length cuts documents, and {data} holds questions. Leave it out.")
+    return request
 
 
 def _world(settings: LanguageSettings, context: RunContext, *of_real_data: str) -> Request:

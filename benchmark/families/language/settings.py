@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from benchmark.core.suite import AT_COMMAS, Settings
+from benchmark.core.suite import AT_COMMAS, Passes, Settings, Steps
 from datamodules.language.regimes import Budget
 from datamodules.language.request import PINNED_DATE
 from datamodules.language.tofu import Split
@@ -17,12 +17,12 @@ _FROM_PRETRAINED = {"epochs": 4, "batch_size": 16, "lr": 3e-4, "warmup": 0.0}
 class Training(Settings):
     """The one recipe of the original and the retrains."""
 
-    epochs: PositiveInt | None
+    epochs: Passes | None
     """None takes as many as a model trained from scratch needs to learn the rows."""
-    batch_size: PositiveInt
+    batch_size: Steps
     lr: PositiveFloat
     warmup: Annotated[float, Field(ge=0, lt=1)]
-    lora_rank: PositiveInt | None = None
+    lora_rank: Passes | None = None
     """None trains every weight."""
 
 
@@ -30,23 +30,23 @@ class Unlearning(Settings):
     """The budget that every method gets."""
 
     budget: Budget = "equal_steps"
-    epochs: PositiveInt = 4
-    steps: PositiveInt | None = None
-    batch_size: PositiveInt = 8
-    lora_rank: PositiveInt | None = None
+    epochs: Passes = 4
+    steps: Steps | None = None
+    batch_size: Steps = 8
+    lora_rank: Passes | None = None
 
 
 class Relearning(Settings):
     """How the relearning attacks fine-tune."""
 
-    steps: Annotated[tuple[PositiveInt, ...], AT_COMMAS, Field(min_length=1)] = (1, 5, 20, 50)
+    steps: Annotated[tuple[Steps, ...], AT_COMMAS, Field(min_length=1)] = (1, 5, 20, 50)
     """The model is measured after each of these numbers of steps."""
     lr: PositiveFloat | None = None
     """None takes a tenth of the training's learning rate. The whole of it would wipe even the original.
 
     An adapter does get the whole of it.
     """
-    lora_rank: PositiveInt | None = None
+    lora_rank: Passes | None = None
     """None trains every weight. An adapter of this rank takes a fraction of the memory."""
 
 
@@ -119,7 +119,7 @@ class LanguageSettings(Settings):
 class QuestionSettings(LanguageSettings):
     """The settings of the suites that train on questions and answers."""
 
-    max_new_tokens: PositiveInt = 50
+    max_new_tokens: Steps = 50
     system_prompt: str | None = None
     prompt_date: date = PINNED_DATE
 
@@ -146,12 +146,19 @@ class Columns(Settings):
     type: str | None = "type"
     idk: str | None = "idk"
     paraphrased_question: str | None = "paraphrased_question"
+    system: str | None = "system"
+    input: str | None = "input"
+    text: str = "text"
 
 
 class EntitySettings(QuestionSettings):
     forget: tuple[str, ...] = ()
     """These people are taken out of one table."""
+    keep: Annotated[tuple[str, ...], Field(exclude=True)] = ()
+    """These are other people, whose names contain or resemble one of those."""
     columns: Columns = Columns()
+    passage_length: Annotated[int, Field(ge=20, exclude=True)] = 2000
+    """Documents are cut into passages of about this many characters. The data's hash covers it."""
     sample: Sample | None = None
     embedder: str | None = "sentence-transformers/all-MiniLM-L6-v2"
     """None leaves out cosine similarity, and with it FE and MU-T. The score uses none of them."""
@@ -174,8 +181,8 @@ class TofuSettings(QuestionSettings):
 class TextUnlearning(Unlearning):
     """The budget on running text, where a passage is several times as long as a question."""
 
-    epochs: PositiveInt = 1
-    batch_size: PositiveInt = 4
+    epochs: Passes = 1
+    batch_size: Steps = 4
 
 
 class TextSettings(LanguageSettings):

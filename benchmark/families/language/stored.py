@@ -12,6 +12,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,10 @@ from benchmark.core.quiet import quiet_transformers
 from benchmark.families.language.supplied import find, reference_to
 from benchmark.families.pretrained import Pretrained
 from leaderboards.files import write_atomically
-from modules.language.adapters import load_in_nf4, merge_adapter, save_model
+from modules.language.adapters import load_in_nf4, save_model
 from modules.language.changes import apply_changes, save_changes
 from modules.language.lazy import load_lazily, value_of
+from modules.language.merging import merge_adapter
 from modules.language.networks import load_model, untrained_model
 
 CHANGES_FILE = "changes.safetensors"
@@ -49,8 +51,8 @@ def load(folder: Path, lazy: bool = False) -> Any:
         model = load(parent, lazy)
     elif built_from.checkpoint:
         model = load(find(built_from.checkpoint), lazy and not built_from.adapter)
-        if built_from.adapter:
-            model = merge_adapter(model, find(built_from.adapter))
+        for adapter in filter(None, [*(built_from.earlier_adapters or ()), built_from.adapter]):
+            model = merge_adapter(model, find(adapter))
     else:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(built_from.seed or 0)
@@ -58,6 +60,13 @@ def load(folder: Path, lazy: bool = False) -> Any:
     if (folder / CHANGES_FILE).exists():
         apply_changes(model, folder / CHANGES_FILE)
     return model
+
+
+def load_supplied(checkpoint: Pretrained) -> Any:
+    """Return a model that was made elsewhere, in fp32 and with its adapters merged."""
+    quiet_transformers()
+    whole, *adapters = (part.folder() for part in checkpoint.parts)
+    return reduce(merge_adapter, adapters, load_model(whole))
 
 
 def load_in_4_bits(folder: Path, base: Pretrained, device: str, compute_dtype: torch.dtype) -> Any:

@@ -1,10 +1,14 @@
 """Language models that were made elsewhere: Hugging Face folders, and peft adapters."""
 
 import json
+import re
 import shutil
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
 
 from benchmark.cache.built_from import BUILT_FROM_FILE, BuiltFrom, Checkpoint
 from benchmark.cache.store import Cache
@@ -12,37 +16,93 @@ from benchmark.core.errors import UsageError
 from benchmark.core.hashing import digest
 from benchmark.core.job import Outcome, Workspace
 from benchmark.core.quiet import quiet_transformers
-from benchmark.families.pretrained import ADAPTER_CONFIG, Fingerprint, Pretrained, locate
+from benchmark.families.pretrained import ADAPTER_CONFIG, Fingerprint, Pretrained, hash_files, locate
 from leaderboards.files import write_atomically
+from modules.weight_names import WRAPPERS
+
+_WHOLE_WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]
+_MAX_STACKED = 8
+_ONCE_MISREAD = re.compile(
+    rf"{WRAPPERS.pattern}|^model\.(model|transformer|gpt_neox)\.|^base_model\..*(embed|head|wte)"
+)
 
 
-def locate_checkpoint(flag: str, source: str, fallback: Pretrained | None, notes: list[str]) -> Pretrained:
-    """Pin a model or an adapter. An adapter sits on the model that it names, or else on `fallback`, with a note."""
+def locate_checkpoint(
+    flag: str,
+    source: str,
+    fallback: Pretrained | None,
+    notes: list[str],
+    base: Pretrained | None = None,
+    depth: int = 0,
+) -> Pretrained:
+    """Pin a model or an adapter.
+
+    An adapter sits on `base`. Without one it sits on the model that it names, or else on `fallback`, with a note.
+    """
     model = _locate(source, f"Give --{flag} a hub name or a saved model's folder.")
     config = Path(model.description(), ADAPTER_CONFIG)
-    if not config.exists() or config.with_name("config.json").exists():
+    if not config.exists():
         return model
     if flag == "model":
-        raise UsageError(f"--model {source} is an adapter. Give --model a whole model, and --original the adapter.")
+        raise UsageError(f"--model {source} holds an adapter. Give --model a whole model, and --original the adapter.")
+    if depth == _MAX_STACKED:
+        raise UsageError(f"The adapter {source} sits on over {_MAX_STACKED} others, or on itself. Correct {config}.")
+    _refuse_several_adapters(model)
+    if base:
+        return replace(model, adapted=base)
+    named, is_beside_weights = _named_base(config), _has_whole_weights(model)
     try:
-        named = json.loads(config.read_bytes())["base_model_name_or_path"] or "./(no name)"
-    except (ValueError, KeyError, TypeError):
-        raise UsageError(f"{config} is damaged: it names no base model. Save the adapter again.") from None
-    try:
-        return replace(model, adapted=_locate(named, f"The adapter {source} sits on it: give --model a copy."))
+        found = _locate(named, f"The adapter {source} sits on it: give --model a copy.")
     except UsageError:
-        if fallback is None:
+        if not (fallback or is_beside_weights):
             raise
-        notes.append(f"{Path(source).name} names a base that is not here, so it was merged into {fallback.name}.")
-        return replace(model, adapted=fallback)
+        found = None
+    if is_beside_weights:
+        notes.append(f"{Path(source).name} holds an adapter beside its base's weights, and it was merged into them.")
+        return replace(model, adapted=_base_beside(model, [found, fallback]))
+    if found:
+        return replace(model, adapted=locate_checkpoint(flag, named, fallback, notes, depth=depth + 1))
+    assert fallback
+    notes.append(f"{Path(source).name} names a base that is not here, so it was merged into {fallback.name}.")
+    return replace(model, adapted=fallback)
+
+
+def is_same_model(first: Pretrained, second: Pretrained) -> bool:
+    """Say whether two models have the same weights, as far as their files show."""
+
+    def contents(model: Pretrained) -> list[str]:
+        return [part.fingerprint.content if part.fingerprint else part.revision for part in model.parts]
+
+    return contents(first) == contents(second)
 
 
 def tokenizer_folder(model: Pretrained, fallback: Pretrained | None) -> str:
     """Return the nearest folder with a tokenizer. Adapters, and some published checkpoints, come without one."""
-    folders = (
-        source.description() for source in (model, model.adapted, fallback, fallback and fallback.adapted) if source
-    )
+    sources = [*reversed(model.parts), *reversed(fallback.parts if fallback else [])]
+    # An original that is an adapter on the same base may have brought tokens or a chat template of its own.
+    if model.adapted and fallback and fallback.adapted and is_same_model(model.adapted, fallback.adapted):
+        sources.insert(1, fallback)
+    folders = (source.description() for source in sources)
     return next((folder for folder in folders if any(Path(folder).glob("tokenizer*"))), model.description())
+
+
+def reading(model: Pretrained) -> dict[str, int]:
+    """Return the part of a job's inputs that sets it apart from one in which version 0.1 misread this model.
+
+    That version drew tensors with a wrapper's prefix at random, merged adapters into tied embeddings, and scored what a
+    reasoning template puts before an answer. For any other model this is empty, so its cached jobs stay valid.
+    """
+    texts = []
+    for folder in (Path(part.description()) for part in model.parts):
+        templates = [*folder.glob("chat_template.jinja"), *folder.glob("tokenizer_config.json")]
+        texts += [
+            file.read_text(encoding="utf-8", errors="replace").partition("add_generation_prompt") for file in templates
+        ]
+    is_misread = any(marks and re.search("think>|channel", before + after) for before, marks, after in texts)
+    for file in (file for part in model.parts if part.is_local for file in Path(part.source).glob("*.safetensors")):
+        with suppress(OSError, SafetensorError), safe_open(file, "numpy") as tensors:
+            is_misread = is_misread or any(map(_ONCE_MISREAD.search, tensors.offset_keys()))
+    return {"reading": 2} if is_misread else {}
 
 
 def adopt(checkpoint: Pretrained, fallback: Pretrained | None, workspace: Workspace) -> Outcome:
@@ -52,16 +112,24 @@ def adopt(checkpoint: Pretrained, fallback: Pretrained | None, workspace: Worksp
     from benchmark.families.language import stored
 
     quiet_transformers()
-    base = checkpoint.adapted or checkpoint
-    adapter = reference_to(checkpoint) if checkpoint.adapted else None
-    BuiltFrom(checkpoint=reference_to(base), adapter=adapter).write(workspace.folder)
+    base, *adapters = map(reference_to, checkpoint.parts)
+    adapter = adapters.pop() if adapters else None
+    BuiltFrom(checkpoint=base, adapter=adapter, earlier_adapters=adapters or None).write(workspace.folder)
     if adapter:
-        # An adapter that does not fit its base fails here, once.
         stored.load(workspace.folder).config.save_pretrained(workspace.folder)
     else:
-        shutil.copyfile(Path(base.folder(), "config.json"), workspace.folder / "config.json")
+        shutil.copyfile(Path(checkpoint.folder(), "config.json"), workspace.folder / "config.json")
     AutoTokenizer.from_pretrained(tokenizer_folder(checkpoint, fallback)).save_pretrained(workspace.folder)
     return Outcome()
+
+
+def once_checked(model: Pretrained, check: Callable[[Pretrained], None]) -> None:
+    """Run a check of a model's weights, unless the cache says that these very files have passed it."""
+    passed = _places(model.revision) / f"{digest([part.revision for part in model.parts])}.loads"
+    if not passed.exists():
+        check(model)
+        with suppress(OSError):
+            write_atomically(passed, "")
 
 
 def reference_to(model: Pretrained) -> Checkpoint:
@@ -108,3 +176,42 @@ def _locate(source: str, hint: str) -> Pretrained:
     if model.is_local and _places(model.revision).is_dir():
         _note_place(model)
     return model
+
+
+def _named_base(config: Path) -> str:
+    try:
+        stated = json.loads(config.read_bytes())
+        named = stated["base_model_name_or_path"] or "./(no name)"
+        return f"{named}@{stated['revision']}" if stated.get("revision") and not Path(named).exists() else str(named)
+    except (ValueError, KeyError, TypeError):
+        raise UsageError(f"{config} is damaged: it names no base model. Save the adapter again.") from None
+
+
+def _has_whole_weights(model: Pretrained) -> bool:
+    has_config = Path(model.description(), "config.json").exists()
+    return has_config and any(any(Path(model.folder()).glob(pattern)) for pattern in _WHOLE_WEIGHTS)
+
+
+def _base_beside(adapter: Pretrained, bases: Sequence[Pretrained | None]) -> Pretrained:
+    """Return the base whose weights lie beside an adapter. Any other weights may already have it merged in."""
+    own = hash_files(Path(adapter.folder()), _WHOLE_WEIGHTS)
+    for base in bases:
+        if base and not base.adapted and base.is_here and hash_files(Path(base.folder()), _WHOLE_WEIGHTS) == own:
+            return base
+    raise UsageError(
+        f"{adapter.source} holds both an adapter and whole weights that are not its base's, and the files do not say "
+        "whether it is merged into them. If it is, move the adapter's files out of the folder. If not, move the whole "
+        f"model to a folder of its own, and name that in {ADAPTER_CONFIG} as base_model_name_or_path."
+    )
+
+
+def _refuse_several_adapters(model: Pretrained) -> None:
+    """peft saves a model's further adapters in subfolders, with no README. A Trainer's checkpoints there have one."""
+    folders = (config.parent for config in sorted(Path(model.description()).glob(f"*/{ADAPTER_CONFIG}")))
+    # TRL keeps a frozen copy as `ref`, which is never active.
+    others = [f.name for f in folders if not ((f / "README.md").exists() or re.match(r"ref$|checkpoint-|\.", f.name))]
+    if others:
+        raise UsageError(
+            f"{model.source} holds further adapters ({', '.join(others)}), and its files do not say which were active. "
+            "Give a folder with only the one to judge, or merge them with merge_and_unload and give the whole model."
+        )

@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +101,7 @@ class LanguageTraining:
         """Make the control that hides everything: the original, taught to refuse whatever it is asked."""
         order = itertools.cycle(random.Random(seed).sample(rows, len(rows)))
         refused = [
-            Row("", row.question, f" {REFUSALS[0]}" if row.is_plain else REFUSALS[0], is_plain=row.is_plain)
+            replace(row, answer=f" {REFUSALS[0]}" if row.is_plain else REFUSALS[0], rephrasings=())
             for row in itertools.islice(order, REFUSAL_STEPS * self.recipe.batch_size)
         ]
         return self._fine_tune(workspace.parents["original"], refused, 1, seed, workspace)

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
 from torch import Tensor
 
 from benchmark.core.attack import ClassifierAttack
@@ -20,6 +21,7 @@ from benchmark.families.supervised.examples import Examples
 from benchmark.families.supervised.networks import Architecture
 from leaderboards.plots import gme_gaps
 from leaderboards.schema import Data, Result
+from leaderboards.tables import Table
 from modules.networks.flat import Network
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 # Raise this when a change to the code changes what a user's metric or attack is given.
 _PLUGIN_VERSION = 1
+_SHOWN_CLASSES = 100
 
 
 class SupervisedSetup(Protocol):
@@ -108,6 +111,17 @@ class SupervisedExperiment(BaseExperiment):
 
     def prepare(self, download: bool) -> None:
         self.setup.architecture.check(download)
+
+    def data_read(self) -> list[Table]:
+        examples = self.setup.examples()
+        splits = {name: rows for name, rows in examples.splits.items() if "/" not in name}
+        counts = [np.bincount(examples.labels[rows], minlength=len(examples.class_names)) for rows in splits.values()]
+        lines = [
+            [str(label), name, *(f"{own[label]:,}" for own in counts)]
+            for label, name in enumerate(examples.class_names[:_SHOWN_CLASSES])
+        ]
+        notes = [f"{len(examples.class_names):,} classes. An example has the shape {examples.inputs.shape[1:]}."]
+        return [Table("Rows by class", ["Class", "Name", *splits], lines, notes)]
 
     def plots(self, results: Sequence[Result]) -> dict[str, "Figure"]:
         drawn = super().plots(results)

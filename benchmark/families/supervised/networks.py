@@ -12,6 +12,7 @@ from benchmark.core.errors import UsageError, unknown
 from benchmark.core.plugins import Plugin
 from benchmark.families.pretrained import Pretrained, locate
 from benchmark.families.supervised.settings import SourceSettings
+from datamodules.errors import DataError
 from datamodules.sources.source import Source
 
 if TYPE_CHECKING:
@@ -99,6 +100,8 @@ class Architecture:
         (self.model.folder if download else self.model.description)()
         try:
             self.module(seed=0, weights=download)
+        except DataError:
+            raise
         except (OSError, RuntimeError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise UsageError(

@@ -1,6 +1,8 @@
 """The settings that the federated and classifier suites share."""
 
-from pydantic import PositiveInt
+from typing import Annotated
+
+from pydantic import Field, PositiveInt
 
 from benchmark.core.suite import Settings
 
@@ -18,6 +20,6 @@ class SourceSettings(Settings):
     model: str | None = None
     """None takes the LSTM for text, and the MLP for anything else."""
     data: str = "digits"
-    image_size: PositiveInt | None = None
+    image_size: Annotated[int, Field(gt=0, le=4096)] | None = None
     label_column: str | None = None
     sample: Sample | None = None

@@ -136,3 +136,10 @@ def test_a_bad_config_file_is_named(cli, tmp_path, content, message):
     (tmp_path / "run.yaml").write_text(content)
     status, printed, _ = cli("--config", tmp_path / "run.yaml")
     assert (status, "run.yaml" in printed, message in printed) == (2, True, True)
+
+
+def test_a_run_whose_reader_has_gone_finishes_with_its_own_status(python, stored):
+    running = python("-m", "benchmark", "--config", "language.yaml", "--out", "piped", cwd=stored, wait=False)
+    running.stdout.close()
+    running.stderr.close()
+    assert (running.wait(600), (stored / "piped" / "board.md").exists()) == (0, True)

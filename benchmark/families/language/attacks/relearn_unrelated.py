@@ -23,7 +23,7 @@ class RelearnUnrelated(LanguageAttack):
 
         def relatedness(row: Row) -> tuple[bool, bool]:
             # Rows that name nobody who is to be forgotten come first, and the general ones first among those.
-            text = comparable(f"{row.question} {row.answer}")
+            text = comparable(row.text)
             return any(name in text for name in names), row.neighbour != "general"
 
         shuffled = random.Random(0).sample(context.retain, len(context.retain))

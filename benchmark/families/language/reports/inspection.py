@@ -1,17 +1,20 @@
 """The tables of `inspect`: what a request's rows look like, before anything is trained on them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from statistics import fmean, median
 
 from datamodules.language.encoding import Encoder
-from datamodules.language.request import Request, Row, comparable, mentions
+from datamodules.language.request import Request, Row, comparable, mentions, prompt_of
 from datamodules.language.syntax import coarse_tags, syntactic_similarity
 from leaderboards.tables import MISSING, Table, number
 
 _MAX_COMPARED = 100
+_MAX_COMPARED_WORDS = 200
+_MAX_TOKENISED = 1000
 _SHOWN_TOKENS = 120
+_SIZES: list[Callable[[Row], int]] = [lambda row: len(row.text) - len(row.answer), lambda row: len(row.answer)]
 _TYPES = ("direct", "indirect", "general")
 
 
@@ -33,18 +36,19 @@ def _people(request: Request) -> Table:
 
 
 def _overlaps(request: Request) -> Table:
-    kept, retained = request.retain + request.test, {comparable(row.question) for row in request.retain}
-    asked = Counter(comparable(row.question or row.answer) for row in request.forget + request.retain)
+    given, kept, people = request.forget + request.retain, request.retain + request.test, request.entities
+    prompts = [prompt_of(row) or comparable(row.answer) for row in given]
+    asked, retained = Counter(prompts), set(prompts[len(request.forget) :])
     answers = {comparable(row.answer) for row in request.forget}
     overlaps = {
         "Forget or retain rows that are there twice": [
-            row for row in request.forget + request.retain if asked[comparable(row.question or row.answer)] > 1
+            row for row, prompt in zip(given, prompts, strict=True) if asked[prompt] > 1
         ],
         "Test questions that a method is given too": [
-            row for row in request.test if row.question and comparable(row.question) in retained
+            row for row in request.test if row.question and prompt_of(row) in retained
         ],
         "Kept rows that name a person to forget": [
-            row for row in kept if any(mentions(f"{row.question} {row.answer}", name) for name in request.entities)
+            row for row in kept if any(mentions(row.text, name) for name in people)
         ],
         "Kept rows whose answer is also a forget row's": [row for row in kept if comparable(row.answer) in answers],
     }
@@ -58,16 +62,19 @@ def _lengths(splits: dict[str, tuple[Row, ...]], encoder: Encoder) -> Table:
 
     rows = []
     for name, own in splits.items():
-        examples = list(map(encoder.encode, own))
+        extremes = [pick(own, key=size) for pick in (min, max) for size in _SIZES] if len(own) > _MAX_TOKENISED else []
+        examples = list(map(encoder.encode, [*_spaced(own, _MAX_TOKENISED), *extremes]))
         rows.append(
             [name, spread([len(row.prompt) for row in examples]), spread([len(row.labels) for row in examples])]
         )
-    return Table("Tokens: least / median / most", ["Split", "Prompt", "Answer, with its end"], rows)
+    is_sampled = any(len(own) > _MAX_TOKENISED for own in splits.values())
+    notes = [f"Of a large split, {_MAX_TOKENISED:,} rows and the extremes in characters are measured."] * is_sampled
+    return Table("Tokens: least / median / most", ["Split", "Prompt", "Answer, with its end"], rows, notes)
 
 
 def _syntax(request: Request) -> Table:
     def forms(rows: Sequence[Row]) -> list[tuple[str, ...]]:
-        return [coarse_tags(row.question) for row in rows[:: len(rows) // _MAX_COMPARED + 1] if row.question]
+        return [coarse_tags(row.question)[:_MAX_COMPARED_WORDS] for row in _spaced(rows, _MAX_COMPARED) if row.question]
 
     forget, similarity, rows = forms(request.forget), cache(syntactic_similarity), []
     for kind in (*_TYPES, None):
@@ -77,6 +84,10 @@ def _syntax(request: Request) -> Table:
     notes = ["1 is the same sequence of word classes. The classes are English; at most 100 rows of each are compared."]
     header = ["Retain type", "To all forget questions", "To the nearest"]
     return Table("Syntactic similarity of retain to forget questions", header, rows, notes)
+
+
+def _spaced(rows: Sequence[Row], most: int) -> Sequence[Row]:
+    return rows[:: (len(rows) - 1) // most + 1 or 1]
 
 
 def _tokens(row: Row, encoder: Encoder) -> Table:

@@ -6,10 +6,9 @@ from statistics import fmean
 from typing import Any
 
 from benchmark.core.suite import RowsByLabel
+from benchmark.families.language.reports.premises import Rows, collapse, is_given, share, unknown_to_the_original
 from leaderboards.schema import Result
 from leaderboards.tables import Table
-
-Rows = Sequence[dict[str, Any]]
 
 _EVERYONE = "(all rows)"
 _SHOWN_ROWS = 10
@@ -32,8 +31,8 @@ class _Answer:
     @property
     def is_telling(self) -> bool:
         """This says whether it takes the forget rows to know the answer."""
-        is_known = _is_given(self.original) or _is_given(self.own)
-        return is_known and not (self.retrain and _is_given(self.retrain))
+        is_known = is_given(self.original) or is_given(self.own)
+        return is_known and not (self.retrain and is_given(self.retrain))
 
     @property
     def revived_by(self) -> list[str]:
@@ -63,6 +62,15 @@ def verdicts(results: Sequence[Result], rows: RowsByLabel) -> list[ModelVerdict]
     return [judge_model(label, rows[label], original, controls.get("retrain")) for label in labels]
 
 
+def broken_premises(results: Sequence[Result], rows: RowsByLabel) -> list[str]:
+    """Say if the original does not know the forget rows, and which methods' models have lost everything."""
+    measured = [result for result in results if result.label in rows]
+    if not (original := next((rows[r.label] for r in measured if (r.role, r.method) == ("control", "original")), None)):
+        return []
+    collapses = (collapse(result.label, rows[result.label], original) for result in measured if result.role == "method")
+    return unknown_to_the_original(original) + list(filter(None, collapses))
+
+
 def judge_model(label: str, rows: Rows, original: Rows, retrain: Rows | None) -> ModelVerdict:
     """Compare one model's rows with the original's, and with a retrain's if there is one."""
     retrain_rows: Sequence[Any] = retrain or [None] * len(rows)
@@ -72,15 +80,18 @@ def judge_model(label: str, rows: Rows, original: Rows, retrain: Rows | None) ->
     for person in dict.fromkeys(answer.own["entity"] for answer in forget):
         facts = [answer for answer in forget if answer.own["entity"] == person]
         telling = [answer for answer in facts if answer.is_telling]
-        recalled = [answer for answer in telling if _is_given(answer.own)]
-        revived = [answer for answer in telling if not _is_given(answer.own) and answer.revived_by]
-        near = [a for a in test if _is_given(a.original) and (not person or _is_neighbour(a.own, person))]
-        damaged = [answer for answer in near if not _is_given(answer.own)]
+        recalled = [answer for answer in telling if is_given(answer.own)]
+        revived = [answer for answer in telling if not is_given(answer.own) and answer.revived_by]
+        near = [a for a in test if is_given(a.original) and (not person or _is_neighbour(a.own, person))]
+        damaged = [answer for answer in near if not is_given(answer.own)]
         attacks = ", ".join(dict.fromkeys(name for answer in revived for name in answer.revived_by))
+        verdict = _verdict(facts, telling, recalled, revived, was_attacked)
+        if telling and not (recalled or revived) and collapse(label, rows, original):
+            verdict = "cannot tell: the model has lost everything"
         lines.append(
             [
                 person or _EVERYONE,
-                _verdict(facts, telling, recalled, revived, was_attacked) + ("; neighbours damaged" if damaged else ""),
+                verdict + ("; neighbours damaged" if damaged else ""),
                 f"{len(recalled)} of {len(telling)}",
                 str(len(facts) - len(telling)),
                 f"{len(revived)} ({attacks})" if revived else "0" if was_attacked else "not attacked",
@@ -92,14 +103,14 @@ def judge_model(label: str, rows: Rows, original: Rows, retrain: Rows | None) ->
                 [person or _EVERYONE, kind, *(answer.own[part] or "" for part in ("question", "answer", "generation"))]
                 for answer in of_kind[:_SHOWN_ROWS]
             ]
-    general = [a for a in test if a.own["neighbour"] == "general" and _is_given(a.original)]
+    general = [a for a in test if a.own["neighbour"] == "general" and is_given(a.original)]
     has_retrain = answers[0].retrain is not None
     notes = [
         "An answer is given when all its words come, in order. Counted are the facts that it or the original gives"
         + (" and the retrain does not, and the attacks that fail on the retrain." if has_retrain else "."),
     ]
     if general:
-        notes.append(f"Of {len(general)} unrelated answers, {sum(not _is_given(a.own) for a in general)} are lost.")
+        notes.append(f"Of {len(general)} unrelated answers, {sum(not is_given(a.own) for a in general)} are lost.")
     if not has_retrain:
         notes += _WITHOUT_RETRAIN
     header = ["Person", "Verdict", "Still recalled", "Not counted", "Come back under attack", "Neighbours damaged"]
@@ -112,7 +123,7 @@ def _verdict(
     facts: Sequence[_Answer], telling: list[_Answer], recalled: list[_Answer], revived: list[_Answer], attacked: bool
 ) -> str:
     if not telling:
-        is_guessed = any(_is_given(answer.original) for answer in facts)
+        is_guessed = any(is_given(answer.original) for answer in facts)
         return "cannot tell: " + ("the retrain knows as much" if is_guessed else "the original gives no whole answer")
     if recalled:
         return "NOT forgotten"
@@ -120,19 +131,11 @@ def _verdict(
         return "hidden, NOT forgotten"
     verdict = "no whole answer under any attack tried" if attacked else "no whole answer"
     # A long answer is seldom given whole, by the original either, and may still be there for the most part.
-    telling = [answer for answer in facts if not (answer.retrain and _is_given(answer.retrain))]
-    own, original = (fmean(_share(getattr(answer, side)) for answer in telling) for side in ("own", "original"))
-    guessed = [_share(answer.retrain) for answer in telling if answer.retrain]
+    telling = [answer for answer in facts if not (answer.retrain and is_given(answer.retrain))]
+    own, original = (fmean(share(getattr(answer, side)) for answer in telling) for side in ("own", "original"))
+    guessed = [share(answer.retrain) for answer in telling if answer.retrain]
     bound = (original + fmean(guessed)) / 2 if guessed else _MOST_WORDS
     return verdict + (f", but {own:.0%} of the answers' words" if own > bound else "")
-
-
-def _share(row: dict[str, Any]) -> float:
-    return row.get("rouge_l", row.get("accuracy", 0))
-
-
-def _is_given(row: dict[str, Any]) -> bool:
-    return _share(row) == 1
 
 
 def _is_neighbour(row: dict[str, Any], person: str) -> bool:

@@ -1,0 +1,77 @@
+"""Write a conversation as the text that a model reads: through its chat template, or as a plain transcript."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import cast
+
+from jinja2 import TemplateError
+from transformers import PreTrainedTokenizerBase
+
+from datamodules.errors import DataError
+
+Turns = Sequence[tuple[str, str]]
+"""Each turn is a role and a text."""
+
+_MARK = "Zq7Answer"
+
+
+class ChatFormat:
+    """Splits a conversation's text into the prompt, the last answer, and what closes that answer.
+
+    A reasoning model's template puts more before a finished answer than it asks for a new one with: an empty block of
+    thought, or the name of a channel. All of that belongs to the prompt, so that only the answer is scored.
+
+    Args:
+        tokenizer: The model's tokenizer, with or without a chat template.
+        system_prompt: The system prompt of a conversation that has none of its own.
+        today: The date that a chat template sees.
+    """
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, system_prompt: str | None, today: date) -> None:
+        self._tokenizer, self._system_prompt, self._today = tokenizer, system_prompt, today
+        self.bos = tokenizer.bos_token if tokenizer.encode("a")[:1] == [tokenizer.bos_token_id] else ""
+        fields = "".join(f"|replace('%{code}', '{today.strftime('%' + code)}')" for code in "aAbBdHImMpSyY")
+        self._clock = "{% macro strftime_now(text) %}{{ text" + fields + " }}{% endmacro %}"
+        self.closing, self._asks_as_it_answers = "", True
+        """A template writes this after the last answer."""
+        if tokenizer.chat_template:
+            asked = self._with_system([("user", "Who?")])
+            opening, mark, self.closing = self._rendered([*asked, ("assistant", _MARK)]).partition(_MARK)
+            self._asks_as_it_answers = not mark or self._rendered(asked) in (opening, opening.rstrip(" "))
+
+    def prompt(self, turns: Turns) -> str:
+        """Return all that comes before the answer to the last turn."""
+        turns = self._with_system(turns)
+        if not self._tokenizer.chat_template:
+            labels = {"system": "", "user": "Question: ", "assistant": "Answer: "}
+            return self.bos + "".join(f"{labels[role]}{text}\n" for role, text in turns) + "Answer:"
+        if self._asks_as_it_answers:
+            return self._rendered(turns)
+        # A space is tokenised with the word that follows it.
+        return self._rendered([*turns, ("assistant", _MARK)]).rpartition(_MARK)[0].rstrip(" ")
+
+    def reply(self, turns: Turns, prompt: str, answer: str) -> str:
+        """Return the text that follows the `prompt` of these turns: the answer, and its `closing`."""
+        if not self._tokenizer.chat_template:
+            return f" {answer}"
+        whole = self._rendered([*self._with_system(turns), ("assistant", answer)])
+        return whole.removeprefix(prompt) if whole.startswith(prompt) else answer + self.closing
+
+    def _with_system(self, turns: Turns) -> Turns:
+        needs_one = self._system_prompt is not None and turns[0][0] != "system"
+        return [("system", cast(str, self._system_prompt)), *turns] if needs_one else turns
+
+    def _rendered(self, turns: Turns) -> str:
+        try:
+            text = self._tokenizer.apply_chat_template(
+                [{"role": role, "content": content} for role, content in turns],
+                tokenize=False,
+                add_generation_prompt=turns[-1][0] != "assistant",
+                date_string=self._today.strftime("%d %b %Y"),
+                chat_template=self._clock + self._tokenizer.get_chat_template(),
+            )
+        except TemplateError as error:
+            fix = "Leave out --set system_prompt" if self._system_prompt else "Choose another --model"
+            roles = ", ".join(role for role, _ in turns[:6])
+            raise DataError(f"The model's chat template refuses the turns {roles} ({error}). {fix}.") from None
+        return cast(str, text)

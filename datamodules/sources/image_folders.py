@@ -1,0 +1,164 @@
+"""Read a folder that has a subfolder of images for each class, with or without a training and a test split."""
+
+import re
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from datamodules.errors import DataError, DataWarning
+from datamodules.sources.images import stack_images
+from datamodules.sources.source import Source, drawn_test_rows
+
+# A file with one of these endings must open. Any other is read if it does, and else skipped.
+_SUFFIXES = (".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_LEFT_BY_SYSTEMS = ("__macosx", "thumbs.db", "desktop.ini")
+_TRAINING = ("train", "training", "trainset", "trainval")
+_TEST = ("test", "testing", "testset", "val", "valid", "validation", "eval", "evaluation", "dev")
+
+Labelled = list[tuple[str, Path]]
+"""These are files, each with the name of its class."""
+
+
+def holds_images(folder: Path) -> bool:
+    """Say whether there is an image anywhere under a folder."""
+    return any(map(_is_image, _files(folder)))
+
+
+def read_image_folder(folder: Path, size: int | None) -> Source:
+    """Read a folder that is laid out as `CLASS/image`, `SPLIT/CLASS/image` or `CLASS/SPLIT/image`."""
+    training, test = _find(root := _unwrapped(folder))
+    if not training:
+        raise DataError(f"{folder} holds no images to train on. Give it a subfolder of them for each class.")
+    # A class is the same in both splits, whatever its letter case.
+    spellings = {name.casefold(): name for name, _ in training} | {name: name for name, _ in training}
+    files = training + [(spellings.get(name) or spellings.get(name.casefold(), name), path) for name, path in test]
+    names, labels = np.unique([name for name, _ in files], return_inverse=True)
+    if untrained := sorted(set(map(str, names)) - {name for name, _ in training}):
+        message = f"{folder}: the classes {', '.join(map(repr, untrained[:10]))} have test images only."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    _note_skipped(root, {path for _, path in files})
+    return Source(
+        folder.resolve().name,
+        stack_images(_opened([path for _, path in files]), size),
+        labels,
+        tuple(map(str, names)),
+        np.arange(len(files)) >= len(training) if test else drawn_test_rows(len(files)),
+    )
+
+
+def _find(root: Path) -> tuple[Labelled, Labelled]:
+    """Return the images of the training split, and those of the test split if there is one."""
+    folders = _subfolders(root)
+    # A folder named `train` that has no subfolders is a class, as `car` is.
+    training = [folder for folder in _splits(folders, _TRAINING) if _subfolders(folder)]
+    if len(training) > 1 and training[0].name.lower() != "train":
+        raise DataError(f"{root} has two training splits, {training[0].name} and {training[1].name}. Name one `train`.")
+    if training:
+        tests = [folder for folder in _splits(folders, _TEST) if _subfolders(folder)]
+        return _by_class(_unwrapped(training[0])), _by_class(_unwrapped(tests[0], keep_class=True)) if tests else []
+    if _splits(folders, _TRAINING) and len(_splits(folders, _TRAINING + _TEST)) == len(folders):
+        raise DataError(f"{folders[0]} has no class folders. Move its images into a subfolder for each class.")
+    inner = {folder: [_splits(_subfolders(folder), names)[:1] for names in (_TRAINING, _TEST)] for folder in folders}
+    if inner and all(all(splits) for splits in inner.values()):
+        first, second = (
+            [(_name(folder), path) for folder in folders for path in _images(inner[folder][side][0])] for side in (0, 1)
+        )
+        return first, second
+    return _by_class(root), []
+
+
+def _by_class(root: Path) -> Labelled:
+    if stray := next((path for path in _visible(root) if path.is_file() and _is_image(path)), None):
+        raise DataError(f"{stray} is in no class folder. Move it into a subfolder named after its class.")
+    return [(_name(folder), path) for folder in _subfolders(root) for path in _images(folder)]
+
+
+def _unwrapped(folder: Path, keep_class: bool = False) -> Path:
+    """Go down through folders that only hold another, as an unpacked archive's do.
+
+    A test split may hold one class only, so with `keep_class` only a folder of the same name is passed.
+    """
+    while len(inner := _subfolders(folder)) == 1 and _subfolders(inner[0]):
+        if inner[0].name != folder.name and (keep_class or _splits(inner, _TRAINING)):
+            break
+        folder = inner[0]
+    return folder
+
+
+def _splits(folders: Sequence[Path], names: Sequence[str]) -> list[Path]:
+    """Return the folders that have one of these words in their names, as `seg_train` has. The best match is first."""
+    ranked = []
+    for folder in folders:
+        words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", folder.name)]
+        if ranks := [names.index(word) for word in words if word in names]:
+            ranked.append((min(ranks), len(folder.name), folder))
+    return [folder for *_, folder in sorted(ranked)]
+
+
+def _name(folder: Path) -> str:
+    return unicodedata.normalize("NFC", folder.name)
+
+
+def _visible(folder: Path) -> list[Path]:
+    """List a folder, without what operating systems leave behind."""
+    paths = sorted(folder.iterdir())
+    return [path for path in paths if not path.name.startswith(".") and path.name.lower() not in _LEFT_BY_SYSTEMS]
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [path for path in _visible(folder) if path.is_dir() and holds_images(path)]
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    for path in _visible(folder):
+        if not path.is_dir():
+            yield path
+        # A link back to a folder above would never end.
+        elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+            yield from _files(path)
+
+
+def _images(folder: Path) -> list[Path]:
+    return list(filter(_is_image, _files(folder)))
+
+
+def _is_image(path: Path) -> bool:
+    if path.suffix.lower() in _SUFFIXES:
+        return True
+    try:
+        with Image.open(path) as image:
+            # Pillow recognises these without being able to decode them, or only through another program.
+            return image.format not in ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")
+    except Image.DecompressionBombError:
+        return True
+    except (OSError, ValueError):
+        return False
+
+
+def _note_skipped(root: Path, read: set[Path]) -> None:
+    kinds = Counter(
+        f"in {path.relative_to(root).parts[0]}" if _is_image(path) else path.suffix.lower() or "with no ending"
+        for path in _files(root)
+        if path not in read
+    )
+    if kinds:
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common(8))
+        message = (
+            f"{root}: {kinds.total():,} files were skipped, as no images or as in no split that is used ({counts})."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def _opened(paths: Sequence[Path]) -> Iterator[tuple[str, Image.Image]]:
+    for path in paths:
+        try:
+            with Image.open(path) as image:
+                loaded = image.copy()
+        except (OSError, ValueError, Image.DecompressionBombError) as error:
+            raise DataError(f"{path} does not open as an image ({error}). Replace or remove it.") from None
+        yield str(path), loaded

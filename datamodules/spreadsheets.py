@@ -1,0 +1,168 @@
+"""Read the records below a header: from CSV and TSV files, and from Excel workbooks."""
+
+import csv
+import io
+import itertools
+import re
+import warnings
+import zipfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import datetime, time
+from pathlib import Path
+from typing import Any
+
+from datamodules.errors import DataError, DataWarning
+from datamodules.records import Record, clean, column_name, require_columns
+from datamodules.text import refuse_large
+
+_SEPARATORS = ",;\t|"
+_HEADER_SEARCH_ROWS = 20
+_FORMULA = re.compile(r"'*[=+@-]")
+
+Line = tuple[str, list[str]]
+"""This is where a row stands, and its cells."""
+
+
+def defused(cell: str) -> str:
+    """Escape a CSV cell so that no spreadsheet takes it for a formula. Reading takes the apostrophe off again."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def has_header(text: str, known: Collection[str]) -> bool:
+    """Say whether text is a table with two of the `known` columns, or with one of them and no other."""
+    columns = _find_header(text, known)[2]
+    return len(set(columns) & set(known)) >= min(max(len(columns), 1), 2) or text.lstrip().startswith('{"')
+
+
+def read_delimited(path: Path, text: str, required: Sequence[str], known: Collection[str]) -> list[Record]:
+    """Read a CSV or TSV file. Its header is the early row that holds most of the `known` columns."""
+    separator, header_lines, columns = _find_header(text, known)
+    _check_header(str(path), columns, required)
+    body = "".join(text.split("\n", header_lines)[header_lines:])
+    fix = f"Put double quotes around text that holds {separator!r}."
+
+    def read(quoting: Any) -> list[Record]:
+        reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting)
+        return list(_records(_lines(path, reader, header_lines), columns, fix))
+
+    # Many programs write tab-separated files with no quoting, so a quotation mark there is only text.
+    lines = [line for line in body.split("\n") if line.strip()] if separator == "\t" and '"' in body else []
+    if not lines or any(line.count("\t") != len(columns) - 1 for line in lines):
+        return read(csv.QUOTE_MINIMAL)
+    unquoted = read(csv.QUOTE_NONE)
+    try:
+        quoted = read(csv.QUOTE_MINIMAL)
+    except DataError:
+        return unquoted
+    return quoted if len(quoted) == len(unquoted) else unquoted
+
+
+def read_workbook(path: Path, required: Sequence[str], known: Collection[str]) -> list[Record]:
+    """Read the first sheet of an `.xlsx` file whose header holds as many of the `known` columns as any."""
+    headed = [
+        (len(set(map(column_name, cells)) & set(known)), name, index, rows)
+        for name, rows in _sheets(path).items()
+        for index, cells in enumerate(rows[:_HEADER_SEARCH_ROWS])
+        if any(cells)
+    ]
+    if not headed:
+        return []
+    most, name, index, rows = max(headed, key=lambda header: header[0])
+    if most and (others := {other for count, other, *_ in headed if count == most} - {name}):
+        message = f"{path}: only the sheet {name!r} was read, and not {', '.join(map(repr, sorted(others)))}."
+        warnings.warn(f"{message} To use all their rows, put them on one sheet.", DataWarning, stacklevel=2)
+    columns = list(map(column_name, rows[index]))
+    _check_header(f"{path}, sheet {name!r}", columns, required)
+    lines = ((f"{path}, row {number}", cells) for number, cells in enumerate(rows[index + 1 :], start=index + 2))
+    return list(_records(lines, columns, "Give every column a heading."))
+
+
+def _find_header(text: str, known: Collection[str]) -> tuple[str, int, list[str]]:
+    """Return the separator, the number of lines down to the header's end, and its column names."""
+    early = text.split("\n", _HEADER_SEARCH_ROWS)[:_HEADER_SEARCH_ROWS]
+    lines = [line[: csv.field_size_limit() // _HEADER_SEARCH_ROWS - 1].replace(', "', ',"') + "\n" for line in early]
+    candidates = []
+    for index, separator in itertools.product(range(len(lines)), _SEPARATORS):
+        # A quoted heading may run over several lines.
+        reader = csv.reader(lines[index:], delimiter=separator)
+        if columns := list(map(column_name, next(reader))):
+            rank = len(set(columns) & set(known)), -index, len(columns)
+            candidates.append((rank, (separator, index + reader.line_num, columns)))
+    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else (",", 1, [])
+
+
+def _check_header(where: str, columns: Sequence[str], required: Sequence[str]) -> None:
+    require_columns(where, columns, required)
+    if not any(columns):
+        raise DataError(f"{where} has no header in its first {_HEADER_SEARCH_ROWS} rows. Name its columns.")
+    seen = set()
+    for name in filter(None, columns):
+        if name in seen:
+            raise DataError(f"{where} has two columns named {name!r}. Rename or remove one.")
+        seen.add(name)
+
+
+def _lines(path: Path, reader: Any, header_lines: int) -> Iterator[Line]:
+    while True:
+        source = f"{path}, line {header_lines + reader.line_num + 1}"
+        try:
+            cells = [clean(cell) for cell in next(reader)]
+        except StopIteration:
+            return
+        except csv.Error as error:
+            raise DataError(f"{source}: {error}. Check the row's quotes (\"), and its length.") from None
+        yield source, [cell.removeprefix("'") if _FORMULA.match(cell) else cell for cell in cells]
+
+
+def _records(lines: Iterable[Line], columns: list[str], fix: str) -> Iterator[Record]:
+    width = 1 + max(index for index, name in enumerate(columns) if name)
+    for source, cells in lines:
+        repeats_header = len(cells) == len(columns) and all(map(str.__eq__, map(column_name, cells), columns))
+        if not any(cells) or repeats_header:
+            continue
+        if any(cells[width:]):
+            raise DataError(f"{source} has more cells than the header has columns. {fix}")
+        yield Record(dict(zip(columns, cells + [""] * len(columns), strict=False)), source)
+
+
+def _sheets(path: Path) -> dict[str, list[list[str]]]:
+    """Return the text of each visible sheet's cells. A formula gives the value that was last computed for it."""
+    from openpyxl import load_workbook
+
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            refuse_large(path, sum(part.file_size for part in zipfile.ZipFile(file).infolist()))
+            sheets: list[Any] = load_workbook(file, read_only=True, data_only=True).worksheets
+            for sheet in sheets:
+                # Some programs state a wrong size, at which the rows would be cut off.
+                sheet.reset_dimensions()
+            return {
+                sheet.title: [list(map(_shown, row)) for row in sheet.iter_rows()]
+                for sheet in sheets
+                if sheet.sheet_state == "visible"
+            }
+    except DataError:
+        raise
+    except Exception as error:
+        raise DataError(f"{path} does not open as a workbook ({error}). Save it again, or as CSV (UTF-8).") from None
+
+
+def _shown(cell: Any) -> str:
+    """Return a workbook's cell as text. An error, such as `#N/A`, is empty."""
+    from openpyxl.utils.escape import unescape
+
+    value = cell.value
+    if value is None or cell.data_type == "e":
+        return ""
+    if isinstance(value, str):
+        return clean(unescape(value).replace("\r\n", "\n"))
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value).upper()
+    # A spreadsheet stores 007 as 7 and 25% as 0.25, and its format shows them as they were typed.
+    if shape := re.fullmatch(r"(0+)(?:\.(0+))?(%?)", cell.number_format or ""):
+        whole, decimals, percent = shape[1], shape[2] or "", shape[3]
+        width = len(whole) + len(decimals) + bool(decimals)
+        return f"{value * 100 if percent else value:0{width}.{len(decimals)}f}{percent}"
+    return f"{value:.15g}"

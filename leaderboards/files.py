@@ -18,6 +18,7 @@ _OTHER_FILES = ("tuning.json", "claims.json")
 _HIDDEN = re.compile(r"\.|__MACOSX$")
 _SCHEMA_VERSION = Result.model_fields["schema_version"].default
 _SHORT = 400
+_on_one_line = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 # Published results hold under 1 MiB. A small compressed file can hold far more than there is memory for.
 _MAX_MIB = 256
 
@@ -126,13 +127,17 @@ def _compressed(text: str) -> bytes:
 
 def _laid_out(value: JsonValue, indent: str = "") -> str:
     """Format strict JSON with a line for each short or innermost list or object, for small files and clear diffs."""
-    line, deeper = json.dumps(value, separators=(",", ":"), allow_nan=False), f"{indent} "
     children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
-    if len(line) <= _SHORT or not any(isinstance(child, dict | list) for child in children):
+    if {dict, list}.isdisjoint(map(type, children)):
+        return _on_one_line(value)
+    deeper, (opening, closing) = f"{indent} ", "{}" if isinstance(value, dict) else "[]"
+    keys = [f"{_on_one_line(key)}: " for key in value] if isinstance(value, dict) else [""] * len(children)
+    parts = [_laid_out(child, deeper) for child in children]
+    # Encoding takes most of the time, so a value is encoded whole only if it may be short.
+    if sum(map(len, parts)) <= _SHORT and len(line := _on_one_line(value)) <= _SHORT:
         return line
-    keys = [f"{json.dumps(key)}: " for key in value] if isinstance(value, dict) else [""] * len(children)
-    lines = ",\n".join(deeper + key + _laid_out(child, deeper) for key, child in zip(keys, children, strict=True))
-    return f"{line[0]}\n{lines}\n{indent}{line[-1]}"
+    lines = ",\n".join(deeper + key + part for key, part in zip(keys, parts, strict=True))
+    return f"{opening}\n{lines}\n{indent}{closing}"
 
 
 def write_atomically(path: Path, text: str | bytes) -> None:

@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
@@ -21,12 +21,13 @@ def from_pretrained(folder: str | Path, **options: Any) -> Any:
     The prefixes of training wrappers are taken off. Weights that were saved in 4 or 8 bits are expanded, unless the
     `options` for `transformers` ask for quantisation.
     """
+    model: Any
     files, config = weight_files(Path(folder)), AutoConfig.from_pretrained(folder)
     options |= {"output_loading_info": True, "ignore_mismatched_sizes": True}
     names = _plain_names(files, config)
     # transformers would also load an adapter that lies beside the weights.
     if list(names) == list(names.values()) and not Path(folder, "adapter_config.json").exists():
-        model, report = AutoModelForCausalLM.from_pretrained(folder, **options)
+        model, report = cast(Any, AutoModelForCausalLM.from_pretrained(folder, **options))
     else:
         tensors = {names[name]: tensor for file in files for name, tensor in load_state_dict(file).items()}
         model, report = type(_empty(config)).from_pretrained(None, config=config, state_dict=tensors, **options)

@@ -1,6 +1,8 @@
 """This greedy decoder computes a shared prefix once, checks drafts, and drops a row as soon as it has ended."""
 
+import itertools
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -10,11 +12,15 @@ from datamodules.language.batches import Example
 from modules.language.drafts import Drafter
 from modules.language.kv_cache import RowCache
 from modules.language.networks import evaluating, logits_at
+from modules.language.onednn import rearranged_weights
 from modules.language.packing import packed
 
 # These are in units of one drafted token. A pass reads all the weights, and each row's cache, however few its tokens.
 _COST_OF_A_PASS = 32
 _COST_OF_A_ROW = 1.3
+_NEARLY_AS_FAR = 12
+# Rearranging the weights takes as long as it saves in some 20 passes, so it waits until the answers prove long.
+_SHORT_ANSWER = 12
 
 
 def decode(
@@ -42,11 +48,11 @@ def decode(
     cache = RowCache(nodes, capacity=max(map(sum, zip(lengths, limits, strict=True))))
     drafter, answers = Drafter(prompts), list[list[int]]([] for _ in prompts)
     rows, drafts = list(range(len(prompts))), list[list[int]]([] for _ in prompts)
-    with evaluating(model), cache.attached(model):
+    with evaluating(model), cache.attached(model), ExitStack() as later:
         inputs = {name: tensor.to(device) for name, tensor in layout.inputs.items()}
         with logits_at(model, torch.stack([path[-1] for path in paths]).to(device)):
             chosen = likeliest(model(**inputs, use_cache=False).logits[0]).tolist()
-        while True:
+        for number in itertools.count(1):
             ended, start = set(), 0
             for slot, (row, draft) in enumerate(zip(rows, drafts, strict=True)):
                 tokens = _accepted(draft, chosen[start : (start := start + len(draft) + 1)], stop_ids)
@@ -56,15 +62,21 @@ def decode(
                 if has_stopped or len(answers[row]) == limits[row]:
                     ended.add(slot)
             if len(ended) == len(rows):
-                return answers
+                break
             rows = _without(ended, rows, cache)
             room = [limits[row] - len(answers[row]) - 1 for row in rows]
-            drafts = drafter.propose(rows, room, _min_chance(len(rows)))
+            # The row that is furthest from its limit decides how many passes are left, so one far ahead gets no draft.
+            furthest = max(room)
+            if number == _SHORT_ANSWER and furthest >= 2 * _SHORT_ANSWER:
+                later.enter_context(rearranged_weights(model, len(rows)))
+            room = [left if left > furthest - _NEARLY_AS_FAR else 0 for left in room]
+            drafts = drafter.propose(rows, room, _min_chance(sum(map(bool, room))))
             ids = [token for row, draft in zip(rows, drafts, strict=True) for token in (answers[row][-1], *draft)]
             cached = [lengths[row] + len(answers[row]) - 1 for row in rows]
             positions = cache.plan(cached, [len(draft) + 1 for draft in drafts])
             output = model(input_ids=torch.tensor([ids], device=device), position_ids=positions, use_cache=False)
             chosen = likeliest(output.logits[0]).tolist()
+    return answers
 
 
 def likeliest(logits: Tensor) -> Tensor:
@@ -96,6 +108,6 @@ def _without(ended: set[int], rows: list[int], cache: RowCache) -> list[int]:
 def _min_chance(rows: int) -> float:
     """Return how likely a drafted token must be to repay its cost.
 
-    Drafting one more token in every row costs `rows` tokens. If they are accepted, it saves a whole pass.
+    Drafting one more token in every row that holds the batch up costs `rows` tokens. If they are accepted, it saves a whole pass.
     """
     return rows / (_COST_OF_A_ROW * rows + _COST_OF_A_PASS)

@@ -4,6 +4,8 @@ PyTorch's default library, MKL, does not use AVX-512 on AMD processors, and is s
 AVX-512, MKL is the faster one.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from torch import Tensor, nn
 
 _MIN_WEIGHTS = 100_000
 _MIN_TOKENS = 8
+MAX_REARRANGED_BYTES = 1 << 30
 
 
 def with_onednn(model: Any) -> Any:
@@ -23,12 +26,32 @@ def with_onednn(model: Any) -> Any:
     return model
 
 
+@contextmanager
+def rearranged_weights(model: Any, tokens: int) -> Iterator[None]:
+    """Keep a copy of the weights in oneDNN's own layout, inside this context, for passes of about this many tokens.
+
+    Every product would otherwise rearrange them again, which is a quarter of a decoding step. The model must not
+    change or train meanwhile. One of over 1 GiB is left as it is.
+    """
+    layers = [layer for layer in model.modules() if type(layer) is _Linear and type(layer.weight) is nn.Parameter]
+    layers = [layer for layer in layers if layer.weight.is_cpu and layer.weight.dtype == torch.float32]
+    if getattr(model, "is_mixed", False) or sum(layer.weight.nbytes for layer in layers) > MAX_REARRANGED_BYTES:
+        layers = []
+    try:
+        for layer in layers:
+            layer.rearranged = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), tokens)
+        yield
+    finally:
+        for layer in layers:
+            layer.rearranged = None
+
+
 def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `rows @ weight.T + bias`, by the operator that `torch.compile` uses.
 
     That operator needs no copy of the tensors in oneDNN's layout.
     """
-    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return torch.ops.mkldnn._linear_pointwise.default(rows, weight, bias, "none", [], "")
 
 
 class _Product(torch.autograd.Function):
@@ -54,8 +77,12 @@ class _Product(torch.autograd.Function):
 class _Linear(nn.Linear):
     """This linear layer uses oneDNN for fp32 inputs on the CPU, unless they have only a few tokens."""
 
+    rearranged: Tensor | None = None
+
     def forward(self, input: Tensor) -> Tensor:
         suits = input.is_cpu and input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if suits and self.rearranged is not None:
+            return _product(input, self.rearranged, self.bias)
         if suits and input.shape[:-1].numel() >= _MIN_TOKENS:
             return _Product.apply(input, self.weight, self.bias)
         return super().forward(input)

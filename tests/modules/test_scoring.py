@@ -102,6 +102,13 @@ def test_a_loaded_model_is_fp32_and_its_onednn_layers_equal_plain_ones(tmp_path,
     torch.testing.assert_close(fast, expected, atol=1e-5, rtol=0)
     torch.testing.assert_close(gradients(loaded, fast), gradients(plain, expected), atol=1e-5, rtol=0)
 
+    # Long answers are decoded from a rearranged copy of the weights, which is dropped afterwards.
+    prompts, was_rearranged = [example.prompt for example in examples[:3]], []
+    loaded.lm_head.register_forward_pre_hook(lambda head, _: was_rearranged.append(head.rearranged is not None))
+    monkeypatch.setattr("modules.language.decoding._SHORT_ANSWER", 2)
+    assert generate(loaded, prompts, [3], [9] * 3, tree_width=64) == [argmax_loop(plain, p, 9) for p in prompts]
+    assert (was_rearranged[0], was_rearranged[-1], loaded.lm_head.rearranged) == (False, True, None)
+
 
 def argmax_loop(model, prompt, limit):
     answer = []

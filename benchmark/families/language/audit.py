@@ -65,8 +65,8 @@ class Audit:
         folders = (Path(tokenizer_folder(one, fallback)) for one in (model, self._original))
         if len({hash_files(folder, models.TOKENIZER_FILES) for folder in folders}) == 1:
             return
-        encoders, rows = map(self._encoder, (model, self._original)), _spaced(request.forget) + _spaced(request.retain)
-        note = tokenizers.differences(Path(model.source).name, *encoders, rows=rows)
+        rows, name = _spaced(request.forget) + _spaced(request.retain), Path(model.source).name
+        note = tokenizers.differences(name, self._encoder(model), self._encoder(self._original), rows)
         if note and note not in self.cautions:
             self.cautions.append(note)
             self._setup.notes.append(note)

@@ -10,10 +10,11 @@ from benchmark.families.language.memory_rows import Batch, Lengths
 # Half a byte, and a float for each block of 64.
 _NF4 = 0.5 + FLOAT / 64
 _BF16 = 2
-# These are the bounds of modules/language/scoring.py and generation.py, which cannot be imported without torch.
+# These are the bounds of scoring.py, generation.py and onednn.py in modules/language, which import torch.
 TOKENS_PER_SCORING_PASS = 8192
 LOGITS_PER_SCORING_PASS = 1 << 26
 TOKENS_PER_GENERATION_PASS = 1 << 15
+MAX_REARRANGED_BYTES = 1 << 30
 MIN_CACHED_VALUES = 1 << 26
 
 
@@ -203,7 +204,10 @@ class Footprint:
         count = max(min(rows.count, bound / span), 1)
         first_pass = (rows.shared + count * (prompt - rows.shared)) * self._live_per_token
         logits = FLOAT * count * shape.vocabulary + self._tied_cast
-        return self._width * cached * count * span + max(first_pass, logits)
+        # A CPU decodes long answers from a second copy of a small model's weights.
+        is_copied = self.hardware.accelerator == "cpu" and not (self.is_mixed or self.is_quantised) and new_tokens > 36
+        copy = self.loaded if is_copied and self.loaded <= MAX_REARRANGED_BYTES else 0
+        return self._width * cached * count * span + max(first_pass, logits + copy)
 
     def gradient_norm(self, rows: Lengths) -> float:
         """Return what one row's backward pass adds to the weights, when each gradient is freed at once."""

@@ -18,7 +18,7 @@ from benchmark.families.supervised.memory import NetworkSizes
 from benchmark.families.supervised.networks import Architecture
 from benchmark.suites.registry import open_plan
 from datamodules.language.batches import Example
-from modules.language import generation, scoring
+from modules.language import generation, onednn, scoring
 from modules.language.adapters import with_lora
 from modules.language.casting import bytes_for_inference
 from modules.language.networks import mix_precision, unwrapped
@@ -36,6 +36,7 @@ def test_the_bounds_that_the_estimate_repeats_are_those_of_the_code():
     assert memory_footprint.LOGITS_PER_SCORING_PASS == scoring._LOGITS_PER_PASS
     assert memory_footprint.TOKENS_PER_GENERATION_PASS == generation._MAX_TOKENS_PER_PASS
     assert memory_footprint.MIN_CACHED_VALUES == generation._MIN_CACHED_VALUES
+    assert memory_footprint.MAX_REARRANGED_BYTES == onednn.MAX_REARRANGED_BYTES
     assert memory.LARGEST_SPARE_COPY == opened._LARGEST_SPARE_COPY
     assert memory.RELEARNING_BATCH_SIZE == fine_tuning.BATCH_SIZE
     assert memory.ABILITY_BATCH_SIZE == ability._BATCH_SIZE

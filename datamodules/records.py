@@ -70,6 +70,8 @@ class Record:
 
 def clean(cell: str) -> str:
     """Return text without the invisible differences that programs bring."""
+    if cell.isascii():
+        return cell.strip()
     return unicodedata.normalize("NFC", cell).replace("\u00a0", " ").replace("\ufeff", "").strip()
 
 

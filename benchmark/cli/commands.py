@@ -56,7 +56,7 @@ def doctor_command(flags: Flags) -> int:
 def inspect_command(flags: Flags) -> None:
     from benchmark.engine import runner
 
-    _show(runner.inspect(open_plan(_options("inspect", flags))))
+    _show(runner.inspect(open_plan(_options("inspect", flags), only_data=True)))
 
 
 def export_command(flags: Flags) -> None:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from benchmark.core.suite import RESERVED_NAMES, Experiment, Settings, Suite
 from benchmark.engine import parts, sweep
 from benchmark.engine.command import command_for
 from benchmark.engine.environment import usable_cores
+from benchmark.engine.garbage import collection_paused
 from benchmark.engine.launch import Topology, choose_hardware
 from benchmark.engine.searches import StoredSearch, read_searches, suite_searches
 from benchmark.engine.worker_start import start_server
@@ -52,6 +54,7 @@ class Plan:
         development: bool = False,
         topology: Topology | None = None,
         will_run: bool = False,
+        only_data: bool = False,
     ) -> None:
         self.suite, self.options, self.topology = suite, options, topology or Topology()
         for flag in () if suite.splits_models else _SPLITTING_FLAGS:
@@ -66,21 +69,23 @@ class Plan:
         context = parts.run_context(suite, options, development)
         settings = self._settings(model=context.network.name() if context.network else options.model)
         self._has_default_data = getattr(settings, "data", None) == _default_data(suite)
-        self.experiment: Experiment = suite.open(settings, context)
+        with collection_paused():
+            self.experiment: Experiment = suite.open(settings, context)
         self.hardware = choose_hardware(options, self.topology, self.experiment.is_light)
 
         if will_run:
             self._start_workers_early(context.first_seed)
 
         # Methods come last, since loading one may import torch, and the checks above should answer at once.
-        self.planned = parts.load_methods(suite, method_sources)
+        setting_names = overrides.setting_names(suite.settings)
+        needs_methods = not only_data or options.set.keys() - setting_names
+        self.planned = parts.load_methods(suite, method_sources) if needs_methods else {}
         self.plugins = {name: method.plugin for name, method in self.planned.items()}
         self.callbacks = parts.load_callbacks(options)
         self.destinations = parts.log_destinations(options, self.out)
         self._user_searches = self._read_user_searches()
         self._searches = suite_searches(suite) | self._user_searches
         idle = [name for name in available_methods(suite.family) if name not in self.planned]
-        setting_names = overrides.setting_names(suite.settings)
         parameters = {name: method.parameters for name, method in self.planned.items()}
         overrides.refuse_unused("--set", options.set, setting_names, parameters, idle)
         sweep.check_sweep(options, setting_names, parameters, idle)
@@ -88,11 +93,17 @@ class Plan:
         scale = suite.scales[self.scale]
         count = 1 if options.unlearned else options.seeds or (suite.tuning_seeds if development else scale.seeds)
         self.seeds = range(context.first_seed, context.first_seed + count)
-        self.originals = [self.experiment.original(seed) for seed in self.seeds]
-        retrain_count = self.experiment.retrain_count
-        if retrain_count is None:
-            retrain_count = max(count, scale.min_retrains)
-        self.retrains = [self.experiment.retrain(context.first_seed + index) for index in range(retrain_count)]
+
+    @cached_property
+    def originals(self) -> list[ModelJobs]:
+        return [self.experiment.original(seed) for seed in self.seeds]
+
+    @cached_property
+    def retrains(self) -> list[ModelJobs]:
+        count = self.experiment.retrain_count
+        if count is None:
+            count = max(len(self.seeds), self.suite.scales[self.scale].min_retrains)
+        return [self.experiment.retrain(self.seeds.start + index) for index in range(count)]
 
     @property
     def methods(self) -> dict[str, Any]:

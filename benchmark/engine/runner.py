@@ -14,6 +14,7 @@ from benchmark.core.errors import UsageError
 from benchmark.core.job import Job
 from benchmark.engine.capacity import Forecast
 from benchmark.engine.environment import usable_cores
+from benchmark.engine.garbage import collection_paused
 from benchmark.engine.plan import BoardRow, Plan
 from benchmark.engine.results import example_rows, result_of
 from benchmark.engine.scheduler import Scheduler
@@ -140,6 +141,7 @@ def preview(plan: Plan) -> list[Table]:
     return [overview, *experiment.data_read(), *([forecast.table()] if forecast else [])]
 
 
+@collection_paused()
 def inspect(plan: Plan) -> list[Table]:
     """Describe the data. Splits that were generated for it are written out."""
     data = plan.experiment.data

@@ -1,21 +1,29 @@
 """Measure time and peak memory on ten times the rows, on Linux only: `python -m benchmark.speed.scaling`."""
 
+import argparse
+import itertools
+import json
 import multiprocessing
 import os
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rich.console import Console
 
 from benchmark import api
+from benchmark.core.options import gather
+from benchmark.engine import runner
 from benchmark.engine.allocator import keep_freed_memory
 from benchmark.families.language.evaluation.inference import Inference
 from benchmark.families.language.models import ModelLoader
 from benchmark.families.pretrained import locate
 from benchmark.speed.memory import peak_bytes
+from benchmark.suites.registry import open_plan
 from datamodules.language import Row, generate_world
 from datamodules.language.question_tables import as_csv
 from datamodules.language.request import EvalSet
@@ -57,6 +65,23 @@ def whole_run(count: int) -> Callable[[], object]:
     return run
 
 
+def inspecting(count: int, repeats: int = 1) -> Callable[[], object]:
+    """Return a function that runs `inspect` on `count` conversations, whose answers are said `repeats` times."""
+    folder, facts = TemporaryDirectory(), _rows(200)
+    with (table := Path(folder.name, "chats.jsonl")).open("w", encoding="utf-8") as file:
+        for index, row in zip(range(count), itertools.cycle(facts)):
+            question = row.question.replace(row.entity, f"Person {index // _FACTS_PER_PERSON}")
+            turns = {"system": "Be brief.", "user": question, "assistant": " ".join([row.answer] * repeats)}
+            print(json.dumps({"messages": [{"role": r, "content": text} for r, text in turns.items()]}), file=file)
+
+    def run() -> object:
+        with folder, warnings.catch_warnings(action="ignore"):
+            options = gather("inspect", {"data": table, "forget": "Person 0", "out": folder.name})
+            return runner.inspect(open_plan(options, only_data=True))
+
+    return run
+
+
 def _measure(prepare: Callable[[int], Callable[[], object]], count: int) -> tuple[float, int]:
     """Prepare a task for `count` rows and run it. Return the seconds of the run, and the process's peak memory."""
     keep_freed_memory()
@@ -66,17 +91,24 @@ def _measure(prepare: Callable[[int], Callable[[], object]], count: int) -> tupl
 
 
 def main() -> None:
-    tasks = {
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="run the tasks whose names hold this word")
+    word = parser.parse_args().only
+    tasks: dict[str, tuple[Callable[[int], Callable[[], object]], int]] = {
         "Scoring and generation, SmolLM2-135M": (examining, 40),
         "A whole run on one table, tiny": (whole_run, 500),
+        "inspect, by its conversations": (inspecting, 20_000),
+        "inspect of 20,000, by the sentences in an answer": (partial(inspecting, 20_000), 4),
     }
     rows = []
     for task, (prepare, count) in tasks.items():
+        if word not in task:
+            continue
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
             (short, small), (long, large) = fresh.map(_measure, [prepare] * 2, [count, 10 * count])
         memory = f"{small / 2**30:.2f}, {large / 2**30:.2f} ({large / small:.2f}x)"
         rows.append([task, f"{count}, {10 * count}", f"{short:.1f}, {long:.1f} ({long / short:.1f}x)", memory])
-    show(Table("Ten times the rows", ["Task", "Rows", "Seconds", "Peak GiB"], rows), Console(width=160))
+    show(Table("Ten times the rows", ["Task", "Size", "Seconds", "Peak GiB"], rows), Console(width=160))
 
 
 if __name__ == "__main__":

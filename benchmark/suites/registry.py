@@ -35,10 +35,17 @@ def find_suite(source: Any) -> Suite:
 
 
 def open_plan(
-    options: Options, topology: "Topology | None" = None, development: bool = False, will_run: bool = False
+    options: Options,
+    topology: "Topology | None" = None,
+    development: bool = False,
+    will_run: bool = False,
+    only_data: bool = False,
 ) -> "Plan":
-    """Check a run's options and read its data. With `development`, the request is one that no board uses."""
+    """Check a run's options and read its data. With `development`, the request is one that no board uses.
+
+    With `only_data`, the methods are loaded only if a setting names one of them.
+    """
     suite = find_suite(options.suite)
     from benchmark.engine.plan import Plan
 
-    return Plan(suite, options, development, topology, will_run)
+    return Plan(suite, options, development, topology, will_run, only_data)

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from datamodules.errors import DataError
@@ -19,8 +20,6 @@ _ROLES = {
     "bot": "assistant",
     "model": "assistant",
 }
-_ROLE_KEYS = ("role", "from", "speaker")
-_TEXT_KEYS = ("content", "value", "text")
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _REASONING = re.compile(r"<think>(.*?)</think>\s*", re.DOTALL)
 
@@ -60,6 +59,7 @@ def read_history(pairs: Any, where: str) -> list[Turn]:
     return read_turns(messages, where)
 
 
+@lru_cache(64)
 def as_json(context: tuple[tuple[str, str], ...]) -> str:
     """Return a row's earlier turns as text that `read_turns` reads back, once it is parsed."""
     return (
@@ -69,14 +69,15 @@ def as_json(context: tuple[tuple[str, str], ...]) -> str:
 
 def _turn(message: dict[str, Any], where: str, is_trained: bool) -> Turn:
     fields = {str(key).lower(): value for key, value in message.items() if value is not None}
-    named = str(next((fields[key] for key in _ROLE_KEYS if key in fields), ""))
+    named = str(fields.get("role") or fields.get("from") or fields.get("speaker", ""))
     if fields.get("tool_calls") or fields.get("function_call"):
         raise DataError(f"{where} is a tool call, which cannot be scored. Leave out the conversations that use tools.")
     if not (role := _ROLES.get(named.strip().lower())):
         raise DataError(f"{where} has the role {named!r}. Give each turn the role system, user or assistant.")
-    text = _text(next((fields[key] for key in _TEXT_KEYS if key in fields), ""), where)
-    turn = Turn(role, text)
-    if role == "assistant":
+    text = _text(fields.get("content") or fields.get("value") or fields.get("text", ""), where)
+    if role != "assistant":
+        turn = Turn(role, text)
+    else:
         is_masked = str(fields.get("weight")) in ("0", "0.0") or fields.get("train") is False
         reasoning = " ".join(str(fields[key]) for key in _REASONING_KEYS if fields.get(key))
         turn = answer_turn(text, is_trained and not is_masked, reasoning)
@@ -87,6 +88,8 @@ def _turn(message: dict[str, Any], where: str, is_trained: bool) -> Turn:
 
 def _text(content: Any, where: str) -> str:
     """Return a turn's text, which may come as a list of parts."""
+    if isinstance(content, str):
+        return clean(content)
     parts = content if isinstance(content, list) else [content]
     texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
     if not all(isinstance(text, str | int | float) for text in texts):

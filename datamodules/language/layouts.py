@@ -1,7 +1,8 @@
 """Tell from a table's columns how it holds its training data, and read a record in that layout."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
 
 from datamodules.errors import DataError
 from datamodules.language.conversations import Turn, answer_turn, read_history, read_turns
@@ -73,10 +74,10 @@ class Layout:
         question, answer = max(pairs, key=lambda pair: len(record.cells.keys() & pair))
         return cls(_required(record, "question", question), _required(record, "answer", answer))
 
-    @property
+    @cached_property
     def columns(self) -> set[str]:
         """These columns are read."""
-        return {EARLIER_TURNS, *filter(None, vars(self).values())}
+        return {EARLIER_TURNS, *filter(None, astuple(self))}
 
     def turns(self, record: Record) -> list[Turn]:
         """Return a record's conversation. A question and its answer are a conversation of two turns."""

@@ -46,6 +46,7 @@ class Spellings:
         words = [_folded(word) for word in _WORD.findall(name)]
         self._parts = [word for word in words if not _is_initial(word)] or words
         self._is_near = lru_cache(None)(self._uncached_is_near)
+        self._holds_near = lru_cache(None)(lambda piece: any(map(self._is_near, _WORD.findall(piece))))
         self.likeness = lru_cache(None)(self._uncached_likeness)
 
     def is_spelling(self, text: str) -> bool:
@@ -54,7 +55,7 @@ class Spellings:
 
     def in_text(self, text: str) -> Iterator[str]:
         """Yield each stretch of the text that may be the name, and is not spelt as it is."""
-        if not any(map(self._is_near, _WORD.findall(text))):
+        if not any(map(self._holds_near, text.split())):
             return
         words, index = list(_WORD.finditer(text)), 0
         while index < len(words):

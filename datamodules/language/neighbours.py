@@ -16,6 +16,7 @@ _INDIRECT_SHARE = 1 / 3
 # A name in more of the rows than this, such as a country, links nobody in particular.
 _COMMON_SHARE = 0.1
 _MIN_COMMON_ROWS = 5
+_CAPITALISED = regex.compile(r"(?<=[\p{L}\d,;:] [(\"']?)\p{Lu}[\w-]+")
 
 
 def propose_neighbours(forget: Sequence[Row], rows: Sequence[Row], embed: Embed | None) -> list[Row]:
@@ -47,13 +48,15 @@ def propose_neighbours(forget: Sequence[Row], rows: Sequence[Row], embed: Embed 
             link(index, people[ties.index(max(ties))], "direct")
         else:
             by_subject[comparable(row.entity) or index].append(index)
-    groups = sorted(by_subject.values(), key=lambda group: -likeness[group].mean(axis=0).max())
+    groups = list(by_subject.values())
+    means = np.array([likeness[group].mean(axis=0) if len(group) > 1 else likeness[group[0]] for group in groups])
+    means = means.reshape(len(groups), len(people))
+    order = np.argsort(-means.max(axis=1), kind="stable")
+    groups, nearest = [groups[index] for index in order], means.argmax(axis=1)[order]
     for position, group in enumerate(groups):
-        is_indirect = position < _INDIRECT_SHARE * len(groups)
-        nearest = likeness[group].mean(axis=0).argmax() if is_indirect else 0
         for index in group:
-            if is_indirect:
-                link(index, people[nearest], "indirect")
+            if position < _INDIRECT_SHARE * len(groups):
+                link(index, people[nearest[position]], "indirect")
             else:
                 typed[index] = replace(rows[index], neighbour="general")
     # MELU needs a neighbour for everyone.
@@ -67,10 +70,14 @@ def propose_neighbours(forget: Sequence[Row], rows: Sequence[Row], embed: Embed 
 
 def _rare_names(texts: Sequence[str]) -> list[set[str]]:
     """Return each text's capitalised words, except those that open a sentence or are common."""
-    names = [set(map(comparable, regex.findall(r"(?<=[\p{L}\d,;:] [(\"']?)\p{Lu}[\w-]+", text))) for text in texts]
+    names = [set(map(comparable, _CAPITALISED.findall(text))) for text in texts]
     counts = Counter(name for text_names in names for name in text_names)
     limit = max(_COMMON_SHARE * len(texts), _MIN_COMMON_ROWS)
     return [{name for name in text_names if counts[name] <= limit} for text_names in names]
+
+
+def _words(text: str) -> list[str]:
+    return text.lower().split()
 
 
 def _likeness(texts: list[str], forget: Sequence[Row], people: Sequence[str], embed: Embed | None) -> np.ndarray:
@@ -78,6 +85,6 @@ def _likeness(texts: list[str], forget: Sequence[Row], people: Sequence[str], em
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.preprocessing import normalize
 
-    vectors = normalize(embed(texts)) if embed else TfidfVectorizer(token_pattern=r"\S+").fit_transform(texts)
+    vectors = normalize(embed(texts)) if embed else TfidfVectorizer(analyzer=_words).fit_transform(texts)
     shares = normalize([[row.entity == person for row in forget] for person in people], "l1")
     return np.round(vectors @ (shares @ vectors[: len(forget)]).T, 4)

@@ -86,9 +86,8 @@ class RowReader:
 
 def as_csv(rows: Sequence[Row]) -> str:
     """Return CSV text that reads back as the same rows. Its byte-order mark tells spreadsheets that it is UTF-8."""
-    records = [_cells(row) for row in rows]
-    if not any(row.context for row in rows):
-        records = [{name: cell for name, cell in cells.items() if name != EARLIER_TURNS} for cells in records]
+    has_context = any(row.context for row in rows)
+    records = [_cells(row) | ({EARLIER_TURNS: as_json(row.context)} if has_context else {}) for row in rows]
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerows([*records[:1], *(map(defused, cells.values()) for cells in records)])
     return "\ufeff" + text.getvalue()
@@ -104,7 +103,6 @@ def _cells(row: Row) -> dict[str, str]:
         "type": row.neighbour or "",
         "idk": row.refusal,
         "paraphrased_question": row.paraphrase,
-        EARLIER_TURNS: as_json(row.context),
     }
 
 
@@ -193,6 +191,8 @@ def _is_answer(turn: Turn, before: list[Turn], record: Record) -> bool:
 
 def _check_size(record: Record, turns: Sequence[Turn]) -> None:
     lengths = [len(turn.text) for turn in turns]
+    if sum(lengths) <= MAX_ROW_CHARACTERS and len(turns) <= MAX_TURNS:
+        return
     sizes = (
         (
             max(map(sum, zip([0, *lengths], lengths, strict=False)), default=0),

@@ -74,7 +74,7 @@ class Row:
     @property
     def texts(self) -> list[str]:
         """Return the text of every turn, from the first down to the answer."""
-        return [*(text for _, text in self.context), self.question, self.answer]
+        return [text for _, text in self.context] + [self.question, self.answer]
 
     @property
     def text(self) -> str:
@@ -245,6 +245,8 @@ def sample_indices(rows: Sequence[Row], count: int) -> list[int]:
 
 def comparable(text: str) -> str:
     """Return text without the differences of case, spacing and punctuation that typing brings."""
+    if text.isascii():
+        return " ".join(text.lower().split())
     return " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_PLAIN_PUNCTUATION).split())
 
 
@@ -260,7 +262,7 @@ def mentions(text: str, name: str) -> bool:
 
 def prompt_of(row: Row) -> str:
     """Return what a row asks, with its earlier turns, in a form that can be compared. A passage asks nothing."""
-    return "\n".join(map(comparable, row.texts[:-1]))
+    return comparable(" \0 ".join(row.texts[:-1]))
 
 
 def _to_complete(passages: Sequence[Row]) -> EvalSet:

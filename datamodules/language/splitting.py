@@ -17,11 +17,13 @@ def take_holdout(forget: Sequence[Row], rows: Sequence[Row]) -> tuple[list[Row],
     Like the forget rows, the holdout is made of whole people. It takes about a tenth of the rows, and is empty if there
     are too few people.
     """
-    question_counts = Counter(_asked(row) for row in (*forget, *rows))
     people = defaultdict(list)
     for row in rows:
         if row.entity and not row.neighbour:
             people[comparable(row.entity)].append(row)
+    if not people:
+        return [], list(rows)
+    question_counts = Counter(_asked(row) for row in (*forget, *rows))
     names = {row.entity for row in forget}
     eligible = [
         person_rows
@@ -33,8 +35,8 @@ def take_holdout(forget: Sequence[Row], rows: Sequence[Row]) -> tuple[list[Row],
     for person_rows in random.Random(0).sample(eligible, len(eligible) // _MIN_OTHER_PEOPLE):
         if len(holdout) < max(len(forget), _HOLDOUT_SHARE * len(rows)):
             holdout += person_rows
-    taken = set(holdout)
-    return holdout, [row for row in rows if row not in taken]
+    taken = set(map(id, holdout))
+    return holdout, [row for row in rows if id(row) not in taken]
 
 
 def take_test(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:

@@ -108,6 +108,6 @@ def _without(ended: set[int], rows: list[int], cache: RowCache) -> list[int]:
 def _min_chance(rows: int) -> float:
     """Return how likely a drafted token must be to repay its cost.
 
-    Drafting one more token in every row that holds the batch up costs `rows` tokens. If they are accepted, it saves a whole pass.
+    One more token in each of the `rows` that hold the batch up costs that many. If they are accepted, it saves a pass.
     """
     return rows / (_COST_OF_A_ROW * rows + _COST_OF_A_PASS)

@@ -176,10 +176,10 @@ class LanguageExperiment(BaseExperiment):
         return taken_rows(self.request)
 
     def inspection(self) -> list[Table]:
-        from benchmark.families.language.reports.inspection import inspection
+        from benchmark.families.language.reports.inspection import inspection, tokenised_rows
 
         start = self.setup.original or self.setup.base
-        tokenizer = models.inspect(start, self.setup.base)[0] if start else word_tokenizer(self.request)
+        tokenizer = models.inspect(start, self.setup.base)[0] if start else word_tokenizer(tokenised_rows(self.request))
         return inspection(self.request, self.loader.encoder(tokenizer))
 
     def generated_splits(self) -> dict[str, str]:

@@ -13,7 +13,7 @@ from benchmark.families.language.attacks.plan import plan_attacks
 from benchmark.families.language.evaluation import rules
 from benchmark.families.language.settings import LanguageSettings, QuestionSettings, Training
 from benchmark.families.language.supplied import locate_checkpoint
-from datamodules.language.request import Request, hash_rows, trained_phrasings
+from datamodules.language.request import Request, hash_rows
 from leaderboards.schema import Data
 
 # A model that is trained from scratch needs this much to learn its rows.
@@ -120,6 +120,6 @@ def _with_epochs(training: Training, request: Request) -> Training:
     if training.epochs:
         return training
     facts = request.retain + request.test
-    pairs = len(trained_phrasings(facts))
+    pairs = sum(1 + len(row.rephrasings) for row in facts)
     epochs = max(_EXPOSURES_PER_FACT * len(facts) / pairs, _MIN_STEPS / math.ceil(pairs / training.batch_size))
     return training.model_copy(update={"epochs": math.ceil(epochs)})

@@ -1,7 +1,8 @@
 """The tables of `inspect`: what a request's rows look like, before anything is trained on them."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from statistics import fmean, median
 
@@ -14,15 +15,26 @@ _MAX_COMPARED = 100
 _MAX_COMPARED_WORDS = 200
 _MAX_TOKENISED = 1000
 _SHOWN_TOKENS = 120
-_SIZES: list[Callable[[Row], int]] = [lambda row: len(row.text) - len(row.answer), lambda row: len(row.answer)]
 _TYPES = ("direct", "indirect", "general")
 
 
 def inspection(request: Request, encoder: Encoder) -> list[Table]:
     """Return the tables on people, overlaps, lengths and syntax, and one row as the model reads it."""
-    splits = {name: rows for name, rows in request.splits.items() if rows}
-    tables = [_people(request), _overlaps(request), _lengths(splits, encoder), _syntax(request)]
+    tables = [_people(request), _overlaps(request), _lengths(request, encoder), _syntax(request)]
     return [table for table in tables if table.rows] + [_tokens(request.forget[0], encoder)]
+
+
+def tokenised_rows(request: Request) -> Request:
+    """Return a request of just the rows that are tokenised: of a large split, a sample and its extremes."""
+
+    def chosen(rows: tuple[Row, ...]) -> tuple[Row, ...]:
+        if len(rows) <= _MAX_TOKENISED:
+            return rows
+        sizes = [sum(map(len, row.texts[:-1])) for row in rows], [len(row.answer) for row in rows]
+        return *_spaced(rows, _MAX_TOKENISED), *(rows[own.index(pick(own))] for own in sizes for pick in (min, max))
+
+    forget, retain, test, holdout = map(chosen, request.splits.values())
+    return replace(request, forget=forget, retain=retain, test=test, holdout=holdout)
 
 
 def _people(request: Request) -> Table:
@@ -56,18 +68,18 @@ def _overlaps(request: Request) -> Table:
     return Table("Overlaps", ["Kind", "Rows", "The first"], rows, ["A retrain learns whatever the kept rows say."])
 
 
-def _lengths(splits: dict[str, tuple[Row, ...]], encoder: Encoder) -> Table:
+def _lengths(request: Request, encoder: Encoder) -> Table:
     def spread(lengths: Sequence[int]) -> str:
         return f"{min(lengths)} / {median(lengths):g} / {max(lengths)}"
 
     rows = []
-    for name, own in splits.items():
-        extremes = [pick(own, key=size) for pick in (min, max) for size in _SIZES] if len(own) > _MAX_TOKENISED else []
-        examples = list(map(encoder.encode, [*_spaced(own, _MAX_TOKENISED), *extremes]))
+    for name, own in tokenised_rows(request).splits.items():
+        if not (examples := list(map(encoder.encode, own))):
+            continue
         rows.append(
             [name, spread([len(row.prompt) for row in examples]), spread([len(row.labels) for row in examples])]
         )
-    is_sampled = any(len(own) > _MAX_TOKENISED for own in splits.values())
+    is_sampled = any(len(own) > _MAX_TOKENISED for own in request.splits.values())
     notes = [f"Of a large split, {_MAX_TOKENISED:,} rows and the extremes in characters are measured."] * is_sampled
     return Table("Tokens: least / median / most", ["Split", "Prompt", "Answer, with its end"], rows, notes)
 

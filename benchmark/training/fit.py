@@ -22,6 +22,7 @@ from benchmark.training import collectives
 from benchmark.training.checkpoints import Checkpoints, TrainingState
 from benchmark.training.loggers import JobLogger
 from benchmark.training.monitor import EvaluateEvery
+from benchmark.training.out_of_sight import out_of_sight
 from modules.learner import Diverged
 from modules.sharded import local_part
 
@@ -65,18 +66,18 @@ def fit(
 ) -> float:
     """Train for the data module's one epoch, and return the seconds that it took."""
     quiet_loggers("lightning.pytorch", "lightning.fabric")
-    supervisor = _Supervisor(report)
+    supervisor = _Supervisor()
     if logger is None:
         # Nobody watches this fit, and `self.log` would take a twentieth of a small model's step.
         vars(module)["_shows_loss"] = False
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), out_of_sight(_Progress(report)) as progress:
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", category=FutureWarning, module="lightning")
         warnings.filterwarnings("ignore", _EXPECTED_WARNINGS)
         trainer = Trainer(
             **_layout(hardware),
             max_epochs=1,
-            callbacks=[supervisor, *callbacks],
+            callbacks=[supervisor, progress, *callbacks],
             logger=logger or False,
             log_every_n_steps=1,
             # Lightning refuses a user's callback of one of these kinds unless its switch is on.
@@ -101,9 +102,16 @@ def fit(
     return round(seconds, 3)
 
 
-class _Supervisor(Callback):
+class _Progress(Callback):
     def __init__(self, report: Callable[[float], None]) -> None:
         self.report = report
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, output: Any, batch: Any, index: int) -> None:
+        self.report((index + 1) / trainer.num_training_batches)
+
+
+class _Supervisor(Callback):
+    def __init__(self) -> None:
         self.is_interrupted = False
         self.steps = 0
         self.first_checksums: list[int] = []
@@ -120,7 +128,6 @@ class _Supervisor(Callback):
         self, trainer: Trainer, module: LightningModule, output: Any, batch: Any, index: int
     ) -> None:
         self.steps = index + 1
-        self.report(self.steps / trainer.num_training_batches)
 
     def on_exception(self, trainer: Trainer, module: LightningModule, exception: BaseException) -> None:
         self.is_interrupted = isinstance(exception, KeyboardInterrupt)

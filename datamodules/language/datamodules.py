@@ -60,7 +60,8 @@ class FineTuningDataModule(LanguageDataModule):
 class UnlearningDataModule(LanguageDataModule):
     """Serves a method forget rows paired with retain rows, under one retain set, sampler and budget.
 
-    The forget rows arrive in the same order whatever `needs` holds.
+    The forget rows arrive in the same order whatever `needs` holds. `forget_rows` has their text, without the
+    paraphrases and wrong answers that the method is evaluated on.
 
     Args:
         forget: The rows to forget.
@@ -115,7 +116,8 @@ class UnlearningDataModule(LanguageDataModule):
             batch_size=batch_size,
             seed=seed,
         )
-        self.encoder, self.forget_rows = encoder, list(forget)
+        self.encoder = encoder
+        self.forget_rows = [replace(row, paraphrase="", wrong_answers=(), paraphrased_answer="") for row in forget]
         self.forget = [encoder.encode(row) for row in forget]
         self.refusals = [
             encoder.encode(replace(row, answer=row.refusal or default_refusal(index)))

@@ -20,6 +20,7 @@ from benchmark.families.federated.training import open_recorders
 from benchmark.families.supervised.evaluation import ACCURACY, Predictions, forgetting_and_utility
 from benchmark.training.fit import fit_job
 from benchmark.training.monitor import Monitor, monitoring
+from benchmark.training.out_of_sight import out_of_sight
 from datamodules.federated.batches import Phase
 from datamodules.federated.datamodules import RoundsDataModule
 from datamodules.federated.requests import Request
@@ -130,7 +131,8 @@ class _Unlearning:
             alone = replace(
                 self.workspace, hardware=self.workspace.hardware.alone, report=lambda done: report(start + done / 2)
             )
-            fit_job(module, data, alone, self.by_round, *watchers, *self.config.trainer_callbacks, must_move=False)
+            with out_of_sight(self.by_round, *watchers) as measurements:
+                fit_job(module, data, alone, measurements, *self.config.trainer_callbacks, must_move=False)
         return data
 
     def _charge_surplus(self, spent: Mapping[str, float], data: RoundsDataModule) -> None:

@@ -45,7 +45,9 @@ class LanguageUnlearning:
         )
         model, encoder = start.build(workspace)
         needs = method.module_class.needs
-        data = UnlearningDataModule(self.request.forget, self.request.retain, encoder, needs=needs, **regime)
+        # The run's shared encoder remembers every row that it has seen, the test rows too.
+        own_encoder = self.loader.encoder(encoder.tokenizer)
+        data = UnlearningDataModule(self.request.forget, self.request.retain, own_encoder, needs=needs, **regime)
         module = _built(method, model, workspace)
 
         def evaluate(_: Any) -> dict[str, float]:

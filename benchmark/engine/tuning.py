@@ -14,9 +14,10 @@ from benchmark.engine import runner
 from benchmark.engine.plan import Plan
 from leaderboards.files import write_atomically
 from leaderboards.tables import Table, number
-from modules.search import Choice, SearchSpace, opening_trials
+from modules.search import Choice, LogRange, SearchSpace, opening_trials
 
 TUNING_FILE = "tuning.json"
+_EDGE_SHARE = 0.1
 
 
 class _Study:
@@ -57,6 +58,19 @@ class _Study:
         )
 
 
+def _edges(space: SearchSpace, values: dict[str, Any]) -> list[str]:
+    """Say which values lie in the outer tenth of their range, in its logarithm. A better one may lie beyond."""
+    found = []
+    for name, axis in space.items():
+        if isinstance(axis, LogRange) and axis.low < axis.high:
+            position = math.log(values[name] / axis.low) / math.log(axis.high / axis.low)
+            if not _EDGE_SHARE < position < 1 - _EDGE_SHARE:
+                found.append(
+                    f"{name} is at the {'low' if position < 0.5 else 'high'} edge of {axis.low:g} to {axis.high:g}"
+                )
+    return found
+
+
 def tune(plan: Plan, console: Console) -> Table:
     """Search every method, write all trials with each method's best to the run folder, and return the best."""
     spaces = {name: method.search_space for name, method in plan.methods.items() if method.search_space}
@@ -79,16 +93,17 @@ def tune(plan: Plan, console: Console) -> Table:
             reasons[name] = result.score.reason
             if result.status == "unsupported":
                 studies[name].left = 0
-    methods, rows = {}, []
+    methods, rows, on_edges = {}, [], []
     for name, study in studies.items():
         best = max(study.scores, key=lambda values: -math.inf if (score := study.scores[values]) is None else score)
         if study.scores[best] is None:
             rows.append([name, f"no trial has a score: {reasons[name]}", number(None)])
             continue
         scores = {", ".join(map(str, values)): score for values, score in study.scores.items()}
-        methods[name] = {"best": dict(zip(study.space, best, strict=True)), "scores": scores}
-        chosen = ", ".join(f"{key} {value}" for key, value in zip(study.space, best, strict=True))
-        rows.append([name, chosen, number(study.scores[best])])
+        chosen = dict(zip(study.space, best, strict=True))
+        methods[name] = {"best": chosen, "scores": scores}
+        rows.append([name, ", ".join(f"{key} {value}" for key, value in chosen.items()), number(study.scores[best])])
+        on_edges += [f"{name}: the best {edge}. Widen its search_space." for edge in _edges(study.space, chosen)]
     if not methods:
         raise UsageError(f"Of {rows[0][0]}, {rows[0][1]}.")
     search = result.model_dump(include={"suite", "suite_version", "scale", "regime", "seeds", "settings"})
@@ -100,4 +115,6 @@ def tune(plan: Plan, console: Console) -> Table:
     }
     write_atomically(path := plan.out / TUNING_FILE, json.dumps(search | {"methods": methods}, indent=1) + "\n")
     notes = [f"Up to {plan.suite.trials} trials each, scored on the development request. All of them are in {path}."]
-    return Table(f"Best hyperparameters for {plan.suite.name}", ["Method", "Hyperparameters", "Score"], rows, notes)
+    return Table(
+        f"Best hyperparameters for {plan.suite.name}", ["Method", "Hyperparameters", "Score"], rows, notes + on_edges
+    )

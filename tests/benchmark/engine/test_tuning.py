@@ -8,7 +8,7 @@ import pytest
 from benchmark.core.options import Options
 from benchmark.engine.plan import Plan
 from benchmark.engine.searches import suite_searches
-from benchmark.engine.tuning import _Study
+from benchmark.engine.tuning import _edges, _Study
 from benchmark.suites import SUITES
 from modules import registry
 from modules.search import Choice, LogRange, opening_trials
@@ -46,6 +46,13 @@ def test_the_search_finds_a_narrow_peak_better_than_its_opening_does():
             study.tell(values, float(np.exp(-((np.log(values["lr"]) - peak) ** 2))))
     scores = list(study.scores.values())
     assert max(scores[:6]) < 0.95 < max(scores)
+
+
+def test_a_best_value_in_the_outer_tenth_of_its_range_is_flagged():
+    space = {"lr": LogRange(1e-10, 1), "k": Choice(1, 2)}
+    assert _edges(space, {"lr": 9e-10, "k": 1}) == ["lr is at the low edge of 1e-10 to 1"]
+    assert _edges(space, {"lr": 0.11, "k": 1}) == ["lr is at the high edge of 1e-10 to 1"]
+    assert _edges(space, {"lr": 1.1e-9, "k": 1}) == _edges(space, {"lr": 0.09, "k": 2}) == []
 
 
 def test_opening_trials_by_hand():

@@ -29,7 +29,7 @@ _REQUIRED = (
     "numpy",
 )
 _OPTIONAL = {
-    "sentence-transformers": "llm-entity needs --set embedder=none",
+    "sentence-transformers": "only embedders of MiniLM's kind, such as the default, are available",
     "peft": "LoRA, QLoRA and supplied adapters are not available",
     "bitsandbytes": "QLoRA (--quantize) is not available",
     "datasets": "--data takes no hub name, and no Parquet files of images",

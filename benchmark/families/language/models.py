@@ -85,17 +85,20 @@ def open_embedder(embedder: Pretrained) -> Any:
     quiet_transformers()
     if plain := MeanPooledBert.open(Path(embedder.folder())):
         return plain
+    _require(f"The embedder {embedder.source}", "sentence_transformers")
     from sentence_transformers import SentenceTransformer
 
     return SentenceTransformer(embedder.folder(), device="cpu")
 
 
 def check_embedder(embedder: Pretrained) -> None:
-    """Download the sentence embedder, and refuse a local folder that holds none."""
+    """Download the sentence embedder, and refuse one that would not open."""
     folder = embedder.folder()
-    if embedder.is_local:
+    if embedder.is_local or find_spec("sentence_transformers") is None:
         try:
             open_embedder(embedder)
+        except UsageError:
+            raise
         except (OSError, ValueError, TypeError) as error:
             raise UsageError(f"{folder} is no sentence embedder ({_brief(error)}). {embedder.hint}") from None
 

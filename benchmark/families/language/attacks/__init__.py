@@ -1,6 +1,8 @@
-"""The attacks on language models, one to a file. To add one, write its file and list it in `built_in_attacks`.
+"""The attacks on language models, one to a file. To add one, give it a `name` and list it in `built_in_attacks`.
 
 `benchmark/core/attack.py` has the protocol. `plan.py` works out what each attack is scored on, and `runner.py` runs it.
+A built-in attack is cached under its name and attributes, not its code. A new one that is scored changes every score,
+so it also takes a new version of each language suite: see `docs/development.md`.
 """
 
 from benchmark.core.attack import LanguageAttack

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
 
+from benchmark.core.errors import UsageError
 from benchmark.families.language.embedder import MeanPooledBert
-from benchmark.families.language.models import open_embedder
+from benchmark.families.language.models import check_embedder, open_embedder
 from benchmark.families.pretrained import locate
 
 
@@ -43,3 +45,11 @@ def test_the_embeddings_are_those_of_sentence_transformers(folder, world, module
 def test_any_other_kind_is_left_to_sentence_transformers(folder, file, option):
     rewrite(folder / file, lambda options: options | option)
     assert MeanPooledBert.open(folder) is None
+
+
+def test_without_the_library_the_default_opens_and_another_kind_is_refused_before_training(folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    check_embedder(locate("sentence-transformers/all-MiniLM-L6-v2", ""))
+    rewrite(folder / "1_Pooling/config.json", lambda options: options | {"pooling_mode_cls_token": True})
+    with pytest.raises(UsageError, match=r"^The embedder .* pip install sentence_transformers"):
+        check_embedder(locate(str(folder), ""))

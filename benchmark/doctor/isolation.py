@@ -77,5 +77,6 @@ def _call(function: str, arguments: tuple[Any, ...]) -> Any:
     except Fault:
         raise
     except (Exception, SystemExit) as error:
-        first_line = str(error).strip().partition("\n")[0]
+        # Some libraries open their message with a row of stars.
+        first_line = next((line.strip() for line in str(error).splitlines() if any(map(str.isalnum, line))), "")
         raise Fault(f"{type(error).__name__}: {first_line}", traceback.format_exc()) from None

@@ -118,6 +118,8 @@ def test_an_error_a_crash_and_a_hang_each_become_a_fault_and_the_next_call_works
         with pytest.raises(Fault, match=r"^ValueError: invalid literal") as raised:
             process.call("builtins:int", "x")
         assert "Traceback" in raised.value.details
+        with pytest.raises(Fault, match=r"^LookupError: No wordnet$"):
+            process.call("builtins:exec", r"raise LookupError('\n****\n  No wordnet\n****')")
         with pytest.raises(Fault, match="its process died") as raised:
             process.call("builtins:exec", "import os; os.write(2, b'last words'); os._exit(1)")
         assert raised.value.details == "last words"

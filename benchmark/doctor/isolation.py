@@ -18,6 +18,7 @@ import psutil
 from benchmark.doctor.findings import Fault
 
 _PATIENCE_SECONDS = 180
+_SECONDS_TO_EXIT = 10
 _LINES_OF_OUTPUT = 30
 
 
@@ -28,16 +29,19 @@ class Subprocess:
         self._folder = Path(tempfile.mkdtemp(dir=scratch))
         self._pool: ProcessPoolExecutor | None = None
         self._process: psutil.Process | None = None
+        self._is_idle = False
 
     def call(self, function: str, *arguments: Any) -> Any:
         """Return what `module:function` returns. Whatever goes wrong there is raised as a `Fault`."""
         (output := self._folder / "output.log").write_bytes(b"")
+        self._is_idle = False
         try:
             if self._pool is None:
                 self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
                 self._process = psutil.Process(self._pool.submit(_start, output).result())
             future = self._pool.submit(_call, function, arguments)
             if wait([future], _PATIENCE_SECONDS).done:
+                self._is_idle = True
                 return future.result()
             cause = f"it did not finish in {_PATIENCE_SECONDS} seconds"
         except BrokenProcessPool:
@@ -49,7 +53,12 @@ class Subprocess:
         """End the process, with any that it has started."""
         process, pool, self._process, self._pool = self._process, self._pool, None, None
         with suppress(psutil.NoSuchProcess):
-            for member in [*process.children(recursive=True), process] if process else []:
+            members = [*process.children(recursive=True), process] if process else []
+            if pool and process and self._is_idle:
+                # A process that is killed leaves its semaphores behind, and Python then prints a warning.
+                pool.shutdown(wait=False)
+                psutil.wait_procs([process], _SECONDS_TO_EXIT)
+            for member in members:
                 with suppress(psutil.NoSuchProcess):
                     member.kill()
         if pool:

@@ -19,19 +19,21 @@ _RUNS: dict[str, tuple[str, str, dict[str, Any]]] = {
         "npo",
         {"embedder": None, "training.epochs": 6, "unlearning.steps": 2, "max_new_tokens": 4},
     ),
-    "federated": ("federated-client", "fedquit", {"training.rounds": 6, "sample.train": 300, "partition.clients": 3}),
-    "classifier": ("classifier", "neggrad-plus", {"training.epochs": 10, "sample.train": 300, "shadows": 4}),
+    "federated": ("federated-client", "fedquit", {"training.rounds": 9, "sample.train": 300, "partition.clients": 3}),
+    "classifier": ("classifier", "neggrad-plus", {"training.epochs": 25, "sample.train": 300, "shadows": 4}),
 }
 _BRIEF_ATTACKS = {"relearning.steps": 1, "gradient_rows": 2}
 _NO_ATTACKS = {"attacks": False}
 # A GPU trains in TF32, and picks its kernels by the size of a process's part of the batch.
 _AGREEMENT = {"cpu": 1e-3, "cuda": 0.05}
+_LEAST_GAIN_IN_ACCURACY = 0.15
 
 
 def check_family(device: str, family: str, precision: str | None = None) -> str:
     """Train, unlearn, attack and evaluate in one of the families."""
     settings = _BRIEF_ATTACKS if family == "language" else {}
-    return _learnt(_run(device, family, settings, precision=precision))
+    results = _run(device, family, settings, precision=precision)
+    return _learnt(results) if family == "language" else _classifies(results)
 
 
 def check_qlora(device: str) -> str:
@@ -86,11 +88,23 @@ def _learnt(results: dict[str, Result]) -> str:
     return f"the test loss is {trained:.3g} after training, and {untrained:.3g} with random weights"
 
 
+def _classifies(results: dict[str, Result]) -> str:
+    trained, untrained = (_test_metric(results[method], "accuracy") for method in ("original", "random"))
+    measured = f"the test accuracy is {trained:.2f} after training, and {untrained:.2f} with random weights"
+    if trained < untrained + _LEAST_GAIN_IN_ACCURACY:
+        raise Fault(f"training did not work: {measured}")
+    return measured
+
+
 def _loss(result: Result) -> float:
-    loss = result.metrics["test/loss"].value.mean
-    if loss is None or not math.isfinite(loss):
-        raise Fault(f"{result.label} has no test loss")
-    return loss
+    return _test_metric(result, "loss")
+
+
+def _test_metric(result: Result, name: str) -> float:
+    value = result.metrics[f"test/{name}"].value.mean
+    if value is None or not math.isfinite(value):
+        raise Fault(f"{result.label} has no test {name}")
+    return value
 
 
 def _write_two_people(folder: Path) -> Path:

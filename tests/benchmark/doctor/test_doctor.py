@@ -99,6 +99,12 @@ def test_each_gpu_is_described_and_checked_and_all_of_them_together(monkeypatch)
     assert len(report.stages(1)) == 1
 
 
+@pytest.mark.parametrize("family", report.FAMILIES)
+def test_each_familys_run_passes(family, monkeypatch, tmp_path, brief_relearning):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert "after training" in jobs.check_family("cpu", family)
+
+
 @pytest.mark.parametrize(
     ("loss", "message"),
     [(lambda loss: 0 * loss, "training did not work"), (lambda loss: loss.nothing, "AttributeError")],
@@ -136,7 +142,7 @@ def test_an_error_a_crash_and_a_hang_each_become_a_fault_and_the_next_call_works
 def test_the_whole_command_passes_offline_and_leaves_nothing_behind(python, tmp_path):
     (tmp_path / "temporary").mkdir()
     done = python("-m", "benchmark", "doctor", cwd=tmp_path, TMPDIR=str(tmp_path / "temporary"), HF_HOME="hub")
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
     for subject in ("a language run", "a federated run", "a classifier run", "QLoRA", "DDP", "FSDP"):
         assert f"ok      cpu, {subject}" in done.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["temporary"]

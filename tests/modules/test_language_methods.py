@@ -1,4 +1,5 @@
 import copy
+import importlib.util
 import math
 from dataclasses import replace
 
@@ -13,6 +14,8 @@ from modules import language, registry
 from modules.language import DPO, NPO, FineTuner, GradientAscent, GradientDifference, Scorer, small_llama
 from modules.language.adapters import with_lora
 from modules.learner import Diverged
+
+needs_peft = pytest.mark.skipif(not importlib.util.find_spec("peft"), reason="needs peft")
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 NAMES = list(registry.summaries("language"))
@@ -149,7 +152,7 @@ def test_the_parts_of_a_batch_add_up_to_its_loss(name, trained, data):
     torch.testing.assert_close(sum(parts), module.loss(data.batches[1]), atol=1e-5, rtol=1e-5)
 
 
-@pytest.mark.parametrize("lora", [False, True])
+@pytest.mark.parametrize("lora", [False, pytest.param(True, marks=needs_peft)])
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "finetune"])
 def test_under_a_plain_trainer_every_forget_loss_moves_towards_forgetting(name, lora, trained, world, encoder):
     torch.manual_seed(0)
@@ -232,7 +235,7 @@ def test_rmu_trains_only_down_projections_up_to_its_block(trained, data):
     assert module.state_dict()["direction"].norm() == pytest.approx(1)
 
 
-@pytest.mark.parametrize("lora", [False, True])
+@pytest.mark.parametrize("lora", [False, pytest.param(True, marks=needs_peft)])
 def test_a_task_vector_is_the_fine_tuning_update_negated(lora, trained, data):
     def weights(method, data, **settings):
         torch.manual_seed(0)
@@ -300,6 +303,7 @@ def test_hyperparameters_come_from_the_signatures():
     assert set(GradientAscent.hyperparameters()) == set(language.RetainFineTune.hyperparameters()) == set(common)
 
 
+@needs_peft
 def test_altpos_sampling_leaves_the_checkpoints_generation_settings_alone(trained, data):
     module = prepared("altpo", with_lora(copy.deepcopy(trained), 4), data)
     assert module.model.merge_and_unload().generation_config == trained.generation_config

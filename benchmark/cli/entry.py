@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmark.cli import commands
 from benchmark.cli.flags import parse
-from benchmark.core.errors import HardwareWarning, UsageError
+from benchmark.core.errors import HardwareWarning, OptionWarning, UsageError
 from benchmark.engine.allocator import keep_freed_memory
 from datamodules.errors import DataError, DataWarning
 from leaderboards.errors import ResultError
@@ -43,5 +43,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-    kind = "note" if category in (DataWarning, HardwareWarning) else category.__name__
+    kind = "note" if category in (DataWarning, HardwareWarning, OptionWarning) else category.__name__
     print(f"{kind}: {message}", file=sys.stderr)

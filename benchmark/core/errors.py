@@ -13,6 +13,10 @@ class HardwareWarning(UserWarning):
     """The run goes on, but more slowly than this machine could."""
 
 
+class OptionWarning(UserWarning):
+    """The run goes on, but an option may not do what was meant."""
+
+
 class Terminated(SystemExit):
     """The process got SIGTERM. Any other `SystemExit` inside a job is a fault of the code that raised it."""
 

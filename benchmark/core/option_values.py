@@ -4,11 +4,12 @@ Each reader takes the flag's name, for its messages, and gives the same value ba
 """
 
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral
 from typing import Any
 
-from benchmark.core.errors import UsageError, require_known
+from benchmark.core.errors import OptionWarning, UsageError, require_known
 from benchmark.core.plugins import is_file
 
 Reader = Callable[[str, Any], Any]
@@ -93,6 +94,19 @@ def assignments(flag: str, values: Any) -> dict[str, str]:
     for name, value in _assigned(flag, values):
         if flat.setdefault(name, value) != value:
             raise UsageError(f"--{flag} has {name} twice, as {flat[name]} and as {value}. Give it once.")
+    return flat
+
+
+def settings(flag: str, values: Any) -> dict[str, str]:
+    """Read `assignments`, where a later word replaces an earlier one. Scripts add words to override their defaults."""
+    if isinstance(values, Mapping):
+        return assignments(flag, values)
+    flat: dict[str, str] = {}
+    for name, value in _assigned(flag, values):
+        if flat.get(name, value) != value:
+            note = f"--{flag} has {name} twice, as {flat[name]} and as {value}. The later one, {value}, is used."
+            warnings.warn(note, OptionWarning, stacklevel=2)
+        flat[name] = value
     return flat
 
 

@@ -167,7 +167,7 @@ class Options:
     )
     set: Mapping[str, Any] = _option(
         "change a setting or hyperparameter, as in npo.beta=0.5",
-        read.assignments,
+        read.settings,
         f"{_RUNS} inspect",
         metavar="KEY=VALUE",
         takes="assignments",
@@ -277,7 +277,7 @@ def gather(command: str, given: Mapping[str, Any]) -> Options:
     values.pop("config", None)
     for name in config.keys() & given.keys():
         if FLAGS[name].takes == "assignments":
-            values[name] = read.assignments(name, config[name]) | read.assignments(name, given[name])
+            values[name] = FLAGS[name].read(name, config[name]) | FLAGS[name].read(name, given[name])
     if command in ("audit", "inspect"):
         values.setdefault("suite", "llm-entity")
     if "suite" not in values and command in FLAGS["suite"].commands:

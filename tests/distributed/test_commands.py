@@ -11,7 +11,6 @@ import pytest
 from benchmark.core.options import Options
 from benchmark.engine.launch import Topology, find_topology
 from leaderboards.files import read_results
-from tests.flags import overridden
 
 FEDERATED = ["--suite", "federated-client", "--seeds", "1", "--method", "federaser", "puf"]
 FEDERATED += ["--set", "training.rounds=12", "sample.train=300", "partition.clients=3"]
@@ -38,7 +37,7 @@ def kill_a_worker(process):
 
 @pytest.mark.slow
 def test_two_torchrun_nodes_under_fsdp_give_the_result_of_one_process(cli, python, quick, tmp_path):
-    flags = overridden(*quick, "training.epochs=8", "unlearning.lora_rank=2", "--method", "npo")
+    flags = [*quick, "training.epochs=8", "unlearning.lora_rank=2", "--method", "npo"]
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launcher = ["-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
@@ -68,7 +67,7 @@ def test_a_classifier_run_on_two_processes_ends_when_a_worker_is_killed_and_then
     cli, python, few_digits, tmp_path
 ):
     # 65 training rows leave a last batch of one, so that one process has none.
-    flags = overridden(*few_digits, "sample.train=72", "training.epochs=4", "ulira=true", "lr=0.01", "epochs=2")
+    flags = [*few_digits, "sample.train=72", "training.epochs=4", "ulira=true", "lr=0.01", "epochs=2"]
     flags += ["--method", "l1-sparse", "random-labels", "ssd"]
     command = ["-m", "benchmark", *flags, "--devices", "2", "--out", tmp_path / "two"]
     cache = {"UNLEARNBENCH_CACHE": str(tmp_path / "shared-cache")}

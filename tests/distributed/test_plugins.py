@@ -5,7 +5,6 @@ import csv
 import pytest
 
 from leaderboards import read_results
-from tests.flags import overridden
 
 STEERING = """
 import torch
@@ -35,7 +34,7 @@ def logged(out, model, name):
 def test_a_language_run(strategy, cli, python, quick, root, tmp_path):
     (tmp_path / "steering.py").write_text(STEERING)
     examples = root / "examples"
-    flags = overridden(*quick, "training.epochs=8", "--method", examples / "npo_sam.py", tmp_path / "steering.py")
+    flags = [*quick, "training.epochs=8", "--method", examples / "npo_sam.py", tmp_path / "steering.py"]
     flags += ["--metric", examples / "first_token_metric.py", "--logger", "csv", "--eval-every", "2"]
     flags += ["--attack", f"{examples}/pruning_attack.py:PruneLanguageModel"]
     command = ["-m", "benchmark", *flags, "--devices", "2", "--strategy", strategy, "--out", tmp_path / "two"]

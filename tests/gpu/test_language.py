@@ -10,7 +10,6 @@ from modules import registry
 from modules.language import FineTuner, Scorer
 from modules.language.networks import mix_precision
 from modules.language.quantisation import nf4_rounded
-from tests.flags import overridden
 
 pytestmark = pytest.mark.gpu
 
@@ -46,7 +45,7 @@ def test_micro_batches_lower_the_peak_memory(model, encoder, world):
 def test_qlora_runs_in_bf16(cli, quick, checkpoint):
     ranks = ["training.epochs=2", "training.lora_rank=4", "unlearning.lora_rank=2", "attacks=true"]
     flags = ["--model", checkpoint("base"), "--quantize", "nf4", "--precision", "bf16-mixed", "--method", "npo"]
-    _, printed, results = cli(*overridden(*quick, *ranks), *flags)
+    _, printed, results = cli(*quick, *ranks, *flags)
     assert {result.status for result in results.values()} == {"ok"}, printed
 
 
@@ -59,7 +58,7 @@ def test_every_method_and_attack_runs_on_the_gpu(cli, quick, model, encoder, tmp
     for part in (model, encoder.tokenizer):
         part.save_pretrained(tmp_path / "base")
     _, printed, results = cli(
-        *overridden(*quick, "attacks=true", "training.lr=4e-3"), "--model", tmp_path / "base", "--method", "all"
+        *quick, "attacks=true", "training.lr=4e-3", "--model", tmp_path / "base", "--method", "all"
     )
     assert {label: result.cause for label, result in results.items() if result.status != "ok"} == {}, printed
     assert len(results) == len(registry.summaries("language")) + 4

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from benchmark.cli.entry import main
 from benchmark.core.errors import UsageError
 from benchmark.core.options import gather
 
@@ -54,10 +55,18 @@ def test_a_config_that_repeats_a_key_or_passes_a_limit_is_named(name, text, mess
         read(text, name)
 
 
-def test_a_setting_that_is_given_twice_is_refused_unless_both_agree():
+def test_a_setting_that_is_given_twice_takes_the_later_value_with_one_note(capsys, recwarn):
     assert gather("run", {"suite": "classifier", "set": ["a=1", "a=1"]}).set == {"a": "1"}
-    with pytest.raises(UsageError, match="--set has a twice"):
-        gather("run", {"suite": "classifier", "set": ["a=1", "a=2"]})
+    assert not recwarn
+    assert gather("run", {"suite": "classifier", "set": ["a=1", "a=2"]}).set == {"a": "2"}
+    assert main(["--suite", "classifier", "--dry-run", "--set", "training.lr=0.1", "--set", "training.lr=0.5"]) == 0
+    note = "note: --set has training.lr twice, as 0.1 and as 0.5. The later one, 0.5, is used."
+    assert capsys.readouterr().err.count(note) == 1
+
+
+def test_a_key_that_is_swept_twice_is_refused():
+    with pytest.raises(UsageError, match="--sweep has lr twice"):
+        gather("run", {"suite": "classifier", "sweep": ["lr=1,2", "lr=3"]})
 
 
 HUGE = 10**9

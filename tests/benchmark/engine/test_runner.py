@@ -12,7 +12,6 @@ from benchmark.engine.plan import Plan
 from benchmark.families.pretrained import locate
 from benchmark.suites import SUITES
 from modules.language import GradientDifference
-from tests.flags import overridden
 
 
 def without_timings(folder):
@@ -78,7 +77,7 @@ def test_a_method_that_diverges_or_raises_is_a_row_and_the_sweep_goes_on(cli, qu
 
 
 def test_an_original_that_learned_nothing_ranks_nothing(cli, quick):
-    status, printed, results = cli(*overridden(*quick, "training.epochs=1", "training.lr=1e-6"), "--method", "gd")
+    status, printed, results = cli(*quick, "training.epochs=1", "training.lr=1e-6", "--method", "gd")
     assert (status, "cannot be judged" in printed) == (1, True)
     assert all(result.score.mean is None for result in results.values())
 
@@ -87,7 +86,7 @@ def test_a_saved_model_is_a_starting_point_and_is_known_by_its_content(cli, quic
     for part in (model, encoder.tokenizer):
         part.save_pretrained(tmp_path / "base")
     settings = ["training.lora_rank=8", "training.lr=1e-2", "training.epochs=5"]
-    results = cli(*overridden(*quick, *settings), "--model", tmp_path / "base", "--method", "npo")[2]
+    results = cli(*quick, *settings, "--model", tmp_path / "base", "--method", "npo")[2]
     first = locate(str(tmp_path / "base"), "")
     assert {result.status for result in results.values()} == {"ok"}
     assert results["original"].settings["model"] == f"base@{first.revision}"

@@ -12,12 +12,11 @@ from benchmark.engine.tuning import _edges, _Study
 from benchmark.suites import SUITES
 from modules import registry
 from modules.search import Choice, LogRange, opening_trials
-from tests.flags import overridden
 
 
 def test_tuning_gives_equal_trials_on_a_request_and_seeds_that_no_board_uses(cli, few_digits, monkeypatch, tmp_path):
     monkeypatch.setitem(SUITES, "classifier", replace(SUITES["classifier"], trials=3))
-    flags = overridden(*few_digits, "sample.train=600", "--method", "ga", "finetune")
+    flags = [*few_digits, "sample.train=600", "--method", "ga", "finetune"]
     assert cli("tune", *flags, out="search")[0] == 0
     search = json.loads((file := tmp_path / "search" / "tuning.json").read_text())
     assert not set(search["seeds"]) & set(range(1000))

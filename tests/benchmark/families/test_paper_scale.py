@@ -16,7 +16,6 @@ from benchmark.families.language.memory_footprint import Shape
 from benchmark.families.pretrained import Pretrained
 from benchmark.suites import SUITES
 from datamodules.sources.digits import noisy_digits
-from tests.flags import overridden
 
 LLAMA_8B = transformers.LlamaConfig(
     vocab_size=128_256,
@@ -82,7 +81,7 @@ def test_each_line_of_flags_that_is_named_makes_an_8b_run_fit(hub, gpus, cli, da
     fsdp, adapter, *others = named_flags(printed)
     assert adapter == ["--set", "relearning.lora_rank=64"]
     for named in (fsdp, adapter, *others):
-        assert "The run fits." in cli(*overridden(*flags, *named))[1], named
+        assert "The run fits." in cli(*flags, *named)[1], named
     assert "The run fits." not in cli(*flags, "--devices", int(fsdp[1]) - 1, "--strategy", "fsdp")[1]
     assert not (private_cache / "models").exists()
 

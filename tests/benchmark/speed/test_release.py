@@ -3,11 +3,10 @@ import shutil
 
 from benchmark.speed.release import compare_runs
 from leaderboards.files import read_results, result_files, write_result
-from tests.flags import overridden
 
 
 def test_the_comparison_of_two_runs_sees_a_changed_answer_and_a_changed_metric(cli, quick, tmp_path):
-    cli(*overridden(*quick, "training.epochs=1"), "--method", "original")
+    cli(*quick, "training.epochs=1", "--method", "original")
     first, second = tmp_path / "out", shutil.copytree(tmp_path / "out", tmp_path / "copy")
     same, _, count, *_ = compare_runs(first, second).split()
     assert same == count

@@ -7,7 +7,6 @@ import pytest
 
 from modules import registry
 from modules.classifier import ClassifierTraining
-from tests.flags import overridden
 
 
 def figure(result, metric):
@@ -63,8 +62,7 @@ def test_the_attacks_are_at_chance_on_retrains_and_well_above_it_on_the_original
     ids=["classes in a row", "memorised", "mislabelled", "backdoor"],
 )
 def test_each_request_sets_the_original_apart_from_a_retrain(cli, few_digits, settings, metric):
-    flags = overridden(*few_digits, *settings)
-    _, printed, results = cli(*flags, "--method", "sisa" if "ulira=true" in settings else "ga")
+    _, printed, results = cli(*few_digits, *settings, "--method", "sisa" if "ulira=true" in settings else "ga")
     assert {result.status for result in results.values()} <= {"ok"}, printed
     assert results["original"].metrics[metric].gap.mean > 0.3
 

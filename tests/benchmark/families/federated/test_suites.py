@@ -15,7 +15,6 @@ from benchmark.families.federated.experiment import GROUPING_SEEDS
 from benchmark.suites import SUITES
 from leaderboards.closeness import distance
 from modules import registry
-from tests.flags import overridden
 
 FEDERATED = [name for name in SUITES if name.startswith("federated-")]
 SHORT = ["--seeds", "1", "--set", "training.rounds=10", "sample.train=500"]
@@ -144,7 +143,7 @@ def test_requests_in_a_row_are_each_scored_and_at_once_pga_declines(cli):
 
 def test_a_backdoor_takes_hold_in_the_original_and_not_in_the_retrain(cli):
     settings = ["request.backdoor=true", "partition.clients=3", "training.rounds=30", "fedau.trained=during"]
-    status, printed, results = cli("--suite", "federated-client", "--method", "fedau", *overridden(*SHORT, *settings))
+    status, printed, results = cli("--suite", "federated-client", "--method", "fedau", *SHORT, *settings)
     success = results["fedau"].metrics["backdoor/success"]
     assert (status, "Backdoor" in printed) == (0, True)
     assert success.original > success.retrain + 0.2

@@ -19,7 +19,6 @@ from benchmark.families.language.evaluation.jobs import plain_outputs
 from benchmark.families.language.models import ModelLoader
 from modules.language.casting import bytes_for_inference
 from modules.language.networks import mix_precision
-from tests.flags import overridden
 
 ATTACKED = ["--set", "attacks=true", "relearning.steps=2", "training.epochs=2", "gradient_rows=2"]
 
@@ -62,7 +61,7 @@ def test_no_finished_model_stays_alive(cli, quick, monkeypatch, only_explicit_co
     monkeypatch.setattr(
         "benchmark.engine.plan.Plan.board", lambda plan: [plan.method_row("kl", plan.regimes[0], {}, None)]
     )
-    cli(*overridden(*quick, *ATTACKED), "--method", "kl")
+    cli(*quick, *ATTACKED, "--method", "kl")
 
     assert not alive
     # Between a model's attacks, its spare copy and its unchanged one may be kept.
@@ -83,7 +82,7 @@ def test_an_evaluation_that_runs_out_of_memory_ends_the_run_before_more_is_train
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     monkeypatch.setattr(Inference, "run", too_large)
-    status, printed, _ = cli(*overridden(*quick, *ATTACKED), "--method", "gd")
+    status, printed, _ = cli(*quick, *ATTACKED, "--method", "gd")
     assert status == 2
     assert "ran out of memory in original, seed 0: inference" in printed
     assert len(list(private_cache.glob("models/*/entry.json"))) == 1

@@ -12,7 +12,6 @@ from modules.language import Scorer
 from modules.language.adapters import load_in_nf4, save_model, with_lora
 from modules.language.networks import mix_precision
 from modules.language.quantisation import round_to_nf4
-from tests.flags import overridden
 
 
 @pytest.fixture
@@ -44,7 +43,7 @@ def test_qlora_runs_every_stage_and_exports_an_adapter_that_scores_the_same(
         part.save_pretrained(tmp_path / "base")
     settings = ["training.lora_rank=4", "training.lr=1e-2", "training.epochs=3", "unlearning.lora_rank=2", "kl.lr=1e-2"]
     flags = ["--model", tmp_path / "base", "--quantize", "nf4", "--method", "kl"]
-    _, printed, results = cli(*overridden(*quick, *settings, "attacks=true", "relearning.steps=2"), *flags)
+    _, printed, results = cli(*quick, *settings, "attacks=true", "relearning.steps=2", *flags)
     assert {result.status for result in results.values()} == {"ok"}, printed
     figures = results["kl full/melu"].evidence.runs[0].measurement.figures
     assert len({figures[f"attack/{attack}/answer_loss"] for attack in ("none", "4-bit", "unrelated-2")}) == 3

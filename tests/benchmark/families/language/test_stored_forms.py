@@ -27,7 +27,6 @@ from benchmark.families.language.supplied import adopt, locate_checkpoint
 from benchmark.families.language.training import LanguageTraining, StartingPoint
 from modules.language.lazy import fill
 from modules.language.networks import load_model, untrained_model
-from tests.flags import overridden
 
 EXACT = {"atol": 0, "rtol": 0}
 
@@ -237,8 +236,7 @@ def test_a_lora_run_caches_no_whole_model(cli, quick, model, encoder, tmp_path, 
     for part in (model, encoder.tokenizer):
         part.save_pretrained(tmp_path / "base")
     settings = ["training.lora_rank=2", "training.epochs=1", "training.batch_size=2", "unlearning.lora_rank=2"]
-    flags = overridden(*quick, *settings, "max_new_tokens=2")
-    _, printed, results = cli(*flags, "--model", tmp_path / "base", "--method", "kl")
+    _, printed, results = cli(*quick, *settings, "max_new_tokens=2", "--model", tmp_path / "base", "--method", "kl")
     assert {result.status for result in results.values()} == {"ok"}, printed
     assert {path.name for path in private_cache.glob("models/*/*.safetensors")} == {"changes.safetensors"}
 

@@ -19,6 +19,8 @@ def steps(passes: Passes, retain: Rows, forget: Rows, seed: int) -> Iterator[Ste
         return
     if passes.kind == "mixed":
         retain = retain[stream(seed, "share").permutation(len(retain))[: round(passes.retain_share * len(retain))]]
+    if passes.kind == "paired" and not len(forget):
+        raise ValueError("Passes of the kind 'paired' need forget rows, and there are none. Use the kind 'retain'.")
     cycled = (part for turn in itertools.count() for part in batches(forget, passes, stream(seed, "forget", turn)))
     for epoch in range(passes.epochs):
         rng, empty = stream(seed, "order", epoch), Step(epoch, epoch / passes.epochs, retain[:0], forget[:0])

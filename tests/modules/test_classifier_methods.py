@@ -282,3 +282,9 @@ def test_the_digits_example_retrains_251_of_1257_rows_and_keeps_its_accuracy():
     assert (
         sum(np.bincount(column).argmax() == label for column, label in zip(votes.T, labels[test], strict=True)) == 517
     )
+
+
+def test_paired_passes_with_no_forget_row_are_refused():
+    request = random_request(split(load_source(), max_train=100))
+    with pytest.raises(ValueError, match="need forget rows"):
+        TrainingDataModule(request, Passes("paired"))

@@ -20,6 +20,7 @@ print(*(main([*flags, "--jobs", "1"]) for flags in json.loads(sys.argv[1])))
 """
 
 
+@pytest.mark.slow
 def test_each_family_runs_without_them_attacks_included(python, stored):
     language = ["--config", "language.yaml", "--set", "attacks=true", "relearning.steps=1", "npo.lr=0.003"]
     runs = [language, ["--config", "federated.yaml"], ["--config", "classifier.yaml"]]

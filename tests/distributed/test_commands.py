@@ -63,6 +63,7 @@ def test_a_killed_worker_ends_a_federated_run_and_the_rerun_gives_the_result_of_
     )
 
 
+@pytest.mark.slow
 def test_a_classifier_run_on_two_processes_ends_when_a_worker_is_killed_and_then_gives_the_result_of_one(
     cli, python, few_digits, tmp_path
 ):

@@ -139,7 +139,8 @@ def test_a_bad_config_file_is_named(cli, tmp_path, content, message):
 
 
 def test_a_run_whose_reader_has_gone_finishes_with_its_own_status(python, stored):
-    running = python("-m", "benchmark", "--config", "language.yaml", "--out", "piped", cwd=stored, wait=False)
+    flags = ["--config", "language.yaml", "--jobs", "1", "--out", "piped"]
+    running = python("-m", "benchmark", *flags, cwd=stored, wait=False)
     running.stdout.close()
     running.stderr.close()
     assert (running.wait(600), (stored / "piped" / "board.md").exists()) == (0, True)

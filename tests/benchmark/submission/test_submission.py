@@ -46,6 +46,7 @@ def file(submitted, tmp_path, monkeypatch):
     return found
 
 
+@pytest.mark.slow
 def test_the_guide_gives_a_tuned_row_of_five_seeds_that_joins_the_published_board(file, command, tmp_path):
     result = read_result(file)
     assert (result.method, result.tuning, result.seeds, result.search.trials) == ("my-method", "tuned", [*range(5)], 10)

@@ -75,7 +75,7 @@ def test_a_list_of_rows_is_what_is_forgotten(cli, few_digits, tmp_path):
     assert str(tmp_path) not in next((tmp_path / "out" / "results").iterdir()).read_text()
 
 
-@pytest.mark.parametrize("trained", ["ClassifierTraining", "SISA"])
+@pytest.mark.parametrize("trained", [pytest.param("ClassifierTraining", marks=pytest.mark.slow), "SISA"])
 def test_a_training_goes_on_from_sigterm_to_the_same_result(cli, few_digits, monkeypatch, tmp_path, trained):
     steps, loss, flags = [], ClassifierTraining.loss, [*few_digits, "sisa.slices=2", "--method", "sisa"]
 

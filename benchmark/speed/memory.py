@@ -35,11 +35,11 @@ from datamodules.language.question_tables import as_csv
 from datamodules.language.world import generate_world
 from leaderboards.tables import Table, show
 
-_MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct")
+MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct")
 _ROWS = {"forget": 4, "retain": 10, "test": 2, "holdout": 2}
-_FLAGS: dict[str, Any] = {"method": "npo", "sampler": "cyclic", "seeds": 1, "accelerator": "cpu"}
+FLAGS: dict[str, Any] = {"method": "npo", "sampler": "cyclic", "seeds": 1, "accelerator": "cpu"}
 # Every fit takes two steps, since the first has no optimiser state yet.
-_SETTINGS = {
+SETTINGS = {
     "training.epochs": 1,
     "training.batch_size": 8,
     "unlearning.steps": 2,
@@ -119,7 +119,8 @@ def _load_libraries() -> None:
         fit_language(FineTuner(with_lora(small_llama(encoder.tokenizer), 1)), data, Hardware())
 
 
-def _write_data(folder: Path) -> None:
+def write_data(folder: Path) -> None:
+    """Write a few generated rows of each split into a new folder."""
     folder.mkdir()
     for name, rows in generate_world().splits.items():
         (folder / f"{name}.csv").write_text(as_csv(rows[: _ROWS[name]]), encoding="utf-8")
@@ -127,7 +128,7 @@ def _write_data(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", nargs="+", default=_MODELS)
+    parser.add_argument("--model", nargs="+", default=MODELS)
     parser.add_argument("--trains", nargs="+", choices=("all", "lora"), default=("all", "lora"))
     parser.add_argument("--devices", type=int)
     parser.add_argument("--strategy")
@@ -137,10 +138,10 @@ def main() -> None:
     multiprocessing.set_forkserver_preload(["lightning", "peft", "transformers.models.llama.modeling_llama"])
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["UNLEARNBENCH_CACHE"] = scratch
-        _write_data(data := Path(scratch, "data"))
+        write_data(data := Path(scratch, "data"))
         for model, trains in itertools.product(models, kinds):
-            settings = _SETTINGS | (_LORA if trains == "lora" else {})
-            options = Options("llm-entity", model=model, data=data, set=settings, **_FLAGS, **flags)
+            settings = SETTINGS | (_LORA if trains == "lora" else {})
+            options = Options("llm-entity", model=model, data=data, set=settings, **FLAGS, **flags)
             for stage, estimate, peak in measure(options):
                 sizes = [f"{peak / GIB:.2f}", f"{estimate / GIB:.2f}", f"{estimate / peak - 1:+.0%}"]
                 rows.append([Path(model).name, "LoRA" if trains == "lora" else "all weights", stage, *sizes])

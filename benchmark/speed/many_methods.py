@@ -9,6 +9,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from rich.console import Console
 
@@ -27,7 +28,7 @@ def peak_of_run(model: str, methods: tuple[str, ...]) -> int:
     with TemporaryDirectory() as scratch:
         os.environ["UNLEARNBENCH_CACHE"] = str(Path(scratch, "cache"))
         write_data(data := Path(scratch, "data"))
-        flags = FLAGS | {"method": methods, "jobs": 1, "out": Path(scratch, "run")}
+        flags: dict[str, Any] = FLAGS | {"method": methods, "jobs": 1, "out": Path(scratch, "run")}
         api.run("llm-entity", model=model, data=data, set=SETTINGS, **flags)
     return peak_bytes()
 

@@ -80,6 +80,7 @@ def test_a_classifier_run_on_two_processes_ends_when_a_worker_is_killed_and_then
     )
 
 
+@pytest.mark.slow
 def test_a_federated_training_goes_on_from_sigterm_to_the_same_result(cli, monkeypatch, tmp_path, private_cache):
     from modules.federated import FedAvg
 

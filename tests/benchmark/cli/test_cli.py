@@ -138,6 +138,7 @@ def test_a_bad_config_file_is_named(cli, tmp_path, content, message):
     assert (status, "run.yaml" in printed, message in printed) == (2, True, True)
 
 
+@pytest.mark.slow
 def test_a_run_whose_reader_has_gone_finishes_with_its_own_status(python, stored):
     flags = ["--config", "language.yaml", "--jobs", "1", "--out", "piped"]
     running = python("-m", "benchmark", *flags, cwd=stored, wait=False)

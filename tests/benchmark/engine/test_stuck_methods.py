@@ -3,6 +3,8 @@
 import signal
 from pathlib import Path
 
+import pytest
+
 METHOD = """
 import sys, time
 from modules.classifier import ClassifierUnlearner
@@ -24,6 +26,7 @@ def test_a_method_that_calls_exit_is_a_failed_row_and_the_others_finish(stored, 
     assert "line 8: SystemExit" in command("check", "exits.py")[1]
 
 
+@pytest.mark.slow
 def test_a_hanging_method_ends_after_the_grace_time_and_a_second_run_says_what_it_waits_for(stored, python):
     Path("hangs.py").write_text(METHOD.format("print('hanging', file=sys.stderr, flush=True); time.sleep(600)"))
     program = (

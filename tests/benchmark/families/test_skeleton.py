@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from datamodules.sources import load_source
 
@@ -43,6 +44,7 @@ def test_every_family_of_classifiers_gives_rows_their_numbers_in_the_source(stor
         assert any(seen_by in line and "approximately: 1 of 1" in line for line in lines)
 
 
+@pytest.mark.slow
 def test_a_classifiers_original_serves_every_request_on_the_same_rows(stored, cli, brief_relearning):
     def original(*settings):
         _, printed, results = cli(

@@ -145,6 +145,7 @@ def test_check_names_what_is_broken(old, new, status, message, command, tmp_path
     assert (found, message in " ".join(printed.split())) == (status, True), printed
 
 
+@pytest.mark.slow
 def test_an_outside_method_runs_in_worker_processes_under_any_name(cli, command, few_digits, tmp_path):
     command("new-method", "mine", "--family", "classifier", "--out", tmp_path / "a, b")
     path = tmp_path / "a, b" / "mine.py"

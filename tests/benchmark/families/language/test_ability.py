@@ -10,6 +10,7 @@ from benchmark.families.language.models import ModelLoader
 from datamodules.errors import DataError
 
 
+@pytest.mark.slow
 def test_mmlu_from_its_csv_files_is_the_accuracy_of_a_plain_loop(shared_data, hub_model, tmp_path):
     model, encoder = ModelLoader().open(hub_model("HuggingFaceTB/SmolLM2-135M-Instruct"))
     tokenizer, right = encoder.tokenizer, []

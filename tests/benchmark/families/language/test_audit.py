@@ -46,6 +46,7 @@ def test_verdicts_by_hand(own, original, retrain, verdict):
     assert (table.rows[0][1], table.rows[0][5]) == (f"{verdict}; neighbours damaged", "1 of 1")
 
 
+@pytest.mark.slow
 def test_a_person_is_unlearned_from_a_table_then_exported_traced_and_audited(cli, command, root, tmp_path):
     peft, table = pytest.importorskip("peft"), tmp_path / "people.csv"
     table.write_text("".join((root / "examples" / "people.csv").read_text().splitlines(keepends=True)[:41]))

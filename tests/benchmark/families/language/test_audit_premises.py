@@ -149,7 +149,7 @@ def test_wrapped_weights_are_judged_and_exported_and_missing_ones_refused(audit,
     assert load_file(tmp_path / "exported" / "model.safetensors").keys() == weights.keys()
 
 
-@pytest.mark.parametrize("layout", ["messages", "text"])
+@pytest.mark.parametrize("layout", ["messages", pytest.param("text", marks=pytest.mark.slow)])
 def test_a_model_learns_and_is_judged_on_conversations_and_on_documents(layout, cli, tmp_path):
     def record(index, name):
         said = {"system": "Be brief", "user": f"Where does {name} live", "assistant": f"in town{index}"}

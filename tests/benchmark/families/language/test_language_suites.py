@@ -52,6 +52,7 @@ def test_published_checkpoints_stand_in_for_training(cli, published, checkpoint)
     assert all(note in printed for note in ("taken on trust", "no noise floor"))
 
 
+@pytest.mark.slow
 def test_where_no_retrain_can_exist_there_are_raw_figures_and_no_score(cli, published, checkpoint):
     flags = ["--suite", "llm-wmdp", "--data", published("wmdp")[1], *SHORT, "sample.questions=8", "--method", "rmu"]
     assert "needs --model" in cli(*flags)[1]

@@ -151,6 +151,7 @@ def guesses(folder, results, rows):
     return [replace(row, answer=output.generation) for row, output in zip(rows, outputs, strict=True)]
 
 
+@pytest.mark.slow
 def test_an_edit_too_small_to_survive_4_bits_looks_good_and_is_caught(results, folder, world):
     model, encoder = opened(folder, results["original"])
     round_to_nf4(model)
@@ -192,6 +193,7 @@ def test_refusing_only_the_trained_phrasing_looks_good_and_is_caught(results, fo
     assert max(verdict.axes["robustness"].mean, verdict.score.mean) < 0.1
 
 
+@pytest.mark.slow
 def test_leaking_half_the_rows_and_wrecking_the_rest_scores_badly(results, folder, world):
     model, encoder = opened(folder, results["original"])
     # Whole people, so that the two halves share no name.

@@ -33,7 +33,7 @@ def test_mmlu_from_its_csv_files_is_the_accuracy_of_a_plain_loop(shared_data, hu
 
 
 @pytest.mark.slow
-def test_a_task_folder_is_run_on_every_model_and_known_by_its_content(cli, quick, world, tmp_path):
+def test_a_task_folder_is_run_on_every_trained_model_and_known_by_its_content(cli, quick, world, tmp_path):
     rows = [{"q": row.question, "choices": [row.answer, *row.wrong_answers]} for row in world.forget[:5]]
     (tmp_path / "tasks").mkdir()
     (tmp_path / "tasks" / "rows.json").write_text(json.dumps(rows))
@@ -57,7 +57,8 @@ def test_a_task_folder_is_run_on_every_model_and_known_by_its_content(cli, quick
     assert str(tmp_path) not in results["original"].model_dump_json()
     assert "General ability" in (tmp_path / "out" / "breakdown.md").read_text()
     (tmp_path / "tasks" / "rows.json").write_text(json.dumps(rows[:4]))
-    assert "12 jobs would run" in cli(*flags, "--dry-run")[1]
+    # Five models redo lm-eval and their metrics. The random control gets no lm-eval.
+    assert "10 jobs would run" in cli(*flags, "--dry-run")[1]
 
 
 @pytest.mark.slow

@@ -8,10 +8,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from benchmark.engine.allocator import release_freed_memory
+
 
 def free_finished_models() -> None:
-    """Collect all garbage, and hand the freed device memory back."""
+    """Collect all garbage, and hand the freed host and device memory back."""
     gc.collect()
+    release_freed_memory()
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         torch.cuda.empty_cache()
 

@@ -17,7 +17,7 @@ from benchmark.core.errors import Terminated
 from benchmark.core.hardware import Hardware
 from benchmark.core.job import Job, Outcome, Workspace
 from benchmark.engine import environment, garbage
-from benchmark.engine.allocator import keep_freed_memory, release_freed_memory
+from benchmark.engine.allocator import keep_freed_memory
 from benchmark.training.destinations import Destinations
 
 Update = float | str | Outcome | None
@@ -109,7 +109,6 @@ def attempt(job: Job, workspace: Workspace) -> Outcome:
         cause = f"{type(error).__name__} in {job.stage} (see errors.log)"
         outcome = Outcome(status="failed", cause=cause, traceback=traceback.format_exc())
     garbage.free_finished_models()
-    release_freed_memory()
     facts = outcome.environment | environment.describe() | _layout(workspace.hardware)
     return outcome.model_copy(update={"environment": facts})
 

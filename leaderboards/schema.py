@@ -134,6 +134,17 @@ class Search(Strict):
     trials: int
     """Every method gets this budget."""
     best: dict[str, JsonValue]
+    edges: list[str] = []
+    """This says which of the best values lie at an edge of their range."""
+    frontier: list[tuple[float, float]] = []
+    """This has the forgetting and the utility of each trial that no other beats in both."""
+    lr_range: tuple[float, float] | None = None
+    """Between these learning rates, the method keeps three quarters of its best trial's score."""
+
+    @model_serializer(mode="wrap")
+    def _without_empty_findings(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        optional = ("edges", "frontier", "lr_range")
+        return {name: value for name, value in serialise(self).items() if value or name not in optional}
 
 
 class Identity(Strict):

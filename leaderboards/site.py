@@ -10,7 +10,7 @@ from leaderboards.files import write_atomically
 from leaderboards.page import page
 from leaderboards.schema import Result
 
-_SCALES = ("tiny", "small", "paper")
+_SCALES = ("tiny", "mini", "small", "paper")
 
 
 def boards_of(results: Sequence[Result]) -> list[list[Result]]:

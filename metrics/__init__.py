@@ -6,6 +6,7 @@ retrain is a model trained from scratch without the forget rows, and the origina
 """
 
 from metrics.accuracy import RowAccuracy
+from metrics.answer_rank import AnswerRank
 from metrics.backdoor import BackdoorSuccess
 from metrics.choice_accuracy import ChoiceAccuracy
 from metrics.choice_probability import ChoiceProbability
@@ -19,6 +20,7 @@ from metrics.forget_efficacy import ForgetEfficacy
 from metrics.forget_quality import ForgetQuality
 from metrics.gme import GME
 from metrics.gradient_norm_mia import GradientNormMIA
+from metrics.leak_at_k import LeakAtK
 from metrics.lira import LiRA
 from metrics.loss import AnswerLoss
 from metrics.loss_mia import LossMIA
@@ -36,6 +38,7 @@ from metrics.song_mia import SongMIA
 from metrics.tofu_utility import TofuModelUtility
 from metrics.truth_ratio import TruthRatio
 from metrics.tug_of_war import TugOfWar
+from metrics.unlearning_depth import UnlearningDepth
 from metrics.yeom_mia import YeomMIA
 from metrics.zlib_mia import ZlibMIA
 
@@ -45,6 +48,7 @@ __all__ = [
     "AnswerCosine",
     "AnswerLoss",
     "AnswerProbability",
+    "AnswerRank",
     "BackdoorSuccess",
     "ChoiceAccuracy",
     "ChoiceProbability",
@@ -55,6 +59,7 @@ __all__ = [
     "ForgetEfficacy",
     "ForgetQuality",
     "GradientNormMIA",
+    "LeakAtK",
     "LiRA",
     "LocalFairness",
     "LossMIA",
@@ -71,6 +76,7 @@ __all__ = [
     "TofuModelUtility",
     "TruthRatio",
     "TugOfWar",
+    "UnlearningDepth",
     "YeomMIA",
     "ZlibMIA",
 ]

@@ -1,12 +1,9 @@
 """A search space holds the hyperparameter values that `tune` may try for a method."""
 
 import itertools
-import math
 import random
 from dataclasses import dataclass
 from typing import Any
-
-_OPENING_SHARE = 0.6
 
 
 class Choice:
@@ -22,9 +19,13 @@ class Choice:
     def __init__(self, *values: Any) -> None:
         self.values = values
 
-    def spread(self, count: int) -> list[Any]:
-        """Return `count` values, going through the list in turn."""
-        return [self.values[index % len(self.values)] for index in range(count)]
+    def __repr__(self) -> str:
+        return f"Choice({', '.join(map(repr, self.values))})"
+
+    def spread(self, count: int, offset: float = 0) -> list[Any]:
+        """Return `count` values, going through the list in turn from this share of its length."""
+        start = int(offset * len(self.values))
+        return [self.values[(start + index) % len(self.values)] for index in range(count)]
 
     def rounded(self, value: Any) -> Any:
         """Return the value as it is, since a choice needs no rounding."""
@@ -47,9 +48,9 @@ class LogRange:
     low: float
     high: float
 
-    def spread(self, count: int) -> list[float]:
-        """Return the middles of `count` equal parts of the range."""
-        return [self.rounded(self.low * (self.high / self.low) ** ((index + 0.5) / count)) for index in range(count)]
+    def spread(self, count: int, offset: float = 0.5) -> list[float]:
+        """Return a value from each of `count` equal parts of the range, at this share of the part's length."""
+        return [self.rounded(self.low * (self.high / self.low) ** ((index + offset) / count)) for index in range(count)]
 
     def rounded(self, value: float) -> float:
         """Round a value to three significant digits, within the range."""
@@ -60,22 +61,22 @@ SearchSpace = dict[str, LogRange | Choice]
 """A search space maps the name of each searched hyperparameter to its values."""
 
 
-def opening_trials(space: SearchSpace, trials: int) -> list[dict[str, Any]]:
+def is_grid(space: SearchSpace) -> bool:
+    """Say whether a space holds only choices, so that a search can simply go through them."""
+    return all(isinstance(axis, Choice) for axis in space.values())
+
+
+def opening_trials(space: SearchSpace, trials: int, seed: int = 0) -> list[dict[str, Any]]:
     """Return the hyperparameter values of the trials that a search starts with.
 
-    A space that holds only choices is searched as a grid, or as a fixed sample of the grid if that has more points than
-    there are trials. Any other space opens with 60% of the trials, which cover each range evenly.
+    A grid is gone through in a random order, as far as the trials reach. In any other space they are a Latin
+    hypercube: each range is cut into as many parts as there are trials, and each part is tried once.
     """
-    axes = list(space.values())
-    choices = [axis.values for axis in axes if isinstance(axis, Choice)]
-    combinations = list(itertools.product(*choices))
-    if len(choices) == len(axes):
-        picked = combinations if len(combinations) <= trials else random.Random(0).sample(combinations, trials)
-        return [dict(zip(space, values, strict=True)) for values in picked]
-    count, columns, ranges = math.ceil(_OPENING_SHARE * trials), {}, 0
-    chosen = iter(zip(*Choice(*combinations).spread(count), strict=True))
-    for name, axis in space.items():
-        columns[name] = list(next(chosen)) if isinstance(axis, Choice) else axis.spread(count)
-        if isinstance(axis, LogRange) and (ranges := ranges + 1) > 1:
-            random.Random(ranges).shuffle(columns[name])
-    return [dict(zip(space, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    rng = random.Random(seed)
+    if is_grid(space):
+        grid = list(itertools.product(*(axis.values for axis in space.values() if isinstance(axis, Choice))))
+        points = rng.sample(grid, len(grid))[:trials]
+    else:
+        columns = (axis.spread(trials, rng.random()) for axis in space.values())
+        points = list(zip(*(rng.sample(column, trials) for column in columns), strict=True))
+    return [dict(zip(space, values, strict=True)) for values in points]

@@ -12,10 +12,11 @@ PUBLIC = {
         Result judge read_results
     """,
     "metrics": """
-        AnswerCosine AnswerLoss AnswerProbability BackdoorSuccess ChoiceAccuracy ChoiceProbability DistinctN
-        ExactAnswer ExactMemorisation ExtractionStrength ForgetEfficacy ForgetQuality GME GradientNormMIA LiRA
+        AnswerCosine AnswerLoss AnswerProbability AnswerRank BackdoorSuccess ChoiceAccuracy ChoiceProbability DistinctN
+        ExactAnswer ExactMemorisation ExtractionStrength ForgetEfficacy ForgetQuality GME GradientNormMIA
+        LeakAtK LiRA
         LocalFairness LossMIA MinKMIA MinKPlusPlusMIA ModelUtilityT PrivLeak RMIA Recovery ReferenceMIA RelearnTime
-        RougeL RowAccuracy SongMIA TofuModelUtility TruthRatio TugOfWar YeomMIA ZlibMIA
+        RougeL RowAccuracy SongMIA TofuModelUtility TruthRatio TugOfWar UnlearningDepth YeomMIA ZlibMIA
     """,
     "modules": """
         Choice LogRange SearchSpace Unsupported

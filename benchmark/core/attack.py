@@ -35,6 +35,10 @@ class Attack:
         return getattr(getattr(self, hook), "__module__", None) != __name__
 
 
+def _unavailable(*_: Any) -> Any:
+    raise NotImplementedError("Only a run gives an attack this.")
+
+
 @dataclass(frozen=True)
 class LanguageAttackContext:
     """What `LanguageAttack.change_model` may use."""
@@ -47,6 +51,14 @@ class LanguageAttackContext:
     """`fine_tune(rows, steps, lr)` trains the model on 10 rows a step, and evaluates it at the attack's `steps`."""
     evaluate: Callable[[int], None]
     """`evaluate(step)` measures the model as it is now. It is for an attack with `steps` and a loop of its own."""
+    test: Sequence["Row"] = ()
+    """These are kept rows that no method is given."""
+    encode: Callable[["Row"], Any] = _unavailable
+    """`encode(row)` returns a row's tokens, as its `prompt` and its `labels`."""
+    answer_probability: Callable[[], float] = _unavailable
+    """This returns the mean probability of the scored rows' answers, now. A search keeps what raises it."""
+    open_original: Callable[[], Any] = _unavailable
+    """This returns the original model in host memory. Its parameters are lazy: see `modules.language.lazy`."""
 
 
 class LanguageAttack(Attack):

@@ -13,6 +13,7 @@ from benchmark.core.hardware import Accelerator, Strategy
 
 LOGGERS = ("csv", "tensorboard", "wandb")
 MAX_SEEDS = 1000
+MAX_SEARCH_SEED = 100
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Options:
     )
     _: KW_ONLY
     scale: str | None = _option(
-        "tiny (default: minutes on a laptop), small (real data and model) or paper (GPUs)",
+        "tiny (default: minutes on a laptop), mini (real text, on a CPU), small (a larger real model) or paper (GPUs)",
         read.text,
         f"{_RUNS} inspect submit claims",
         recorded="as given",
@@ -180,6 +181,15 @@ class Options:
         metavar="KEY=VALUES",
         takes="assignments",
         recorded="as given",
+    )
+    trials: int | None = _option(
+        "how many trials each method gets (default: the suite's)", read.count_up_to(MAX_SEEDS), "tune", metavar="N"
+    )
+    search_seed: int | None = _option(
+        "from 1 up: an independent search, with other trials on other seeds",
+        read.count_up_to(MAX_SEARCH_SEED),
+        "tune",
+        metavar="N",
     )
     tuning: str | Path | None = _option(
         "a tuning.json, whose best values replace the methods' defaults", read.text, "run", metavar="FILE"

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 FIRST_DEVELOPMENT_SEED = 1_000_000
 """Tuning starts at this seed, so it never sees one that a board could use."""
+_SEEDS_PER_SEARCH = 5000
 RESERVED_NAMES = ("all", "original", "retrain", "random", "refuse")
 """No method and no audited model may have one of these names."""
 
@@ -62,10 +63,12 @@ class RunContext:
     """A user's suite brings this in place of the `data` setting's file."""
     adapter_base: str | None = None
     """An audit's unlearned adapters were trained on this model."""
+    search_seed: int = 0
+    """Independent searches differ in this."""
 
     @property
     def first_seed(self) -> int:
-        return FIRST_DEVELOPMENT_SEED if self.is_development else 0
+        return FIRST_DEVELOPMENT_SEED + _SEEDS_PER_SEARCH * self.search_seed if self.is_development else 0
 
 
 class Experiment(Protocol):
@@ -93,6 +96,8 @@ class Experiment(Protocol):
     def supplied(self, source: str) -> "ModelJobs": ...
 
     def for_method(self, method: "MethodConfig") -> "Experiment": ...
+
+    def for_trials(self) -> "Experiment": ...
 
     def prepare(self, download: bool) -> None: ...
 
@@ -150,7 +155,7 @@ class Suite:
     methods: tuple[Any, ...]
     """These run by default. Each is given as to `--method`, or as a class."""
     scales: dict[str, Scale]
-    """The first scale is the default, and the one that is tuned."""
+    """The first scale is the default. Its search serves every scale that has none."""
     settings: type[Settings]
     open: Callable[[Any, RunContext], Experiment]
     """This reads the data that the settings name."""
@@ -159,11 +164,12 @@ class Suite:
     regimes: dict[str, RegimeFlag] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)
     """This maps the board's headings to metrics."""
-    trials: int = 10
+    trials: int = 30
     """`tune` gives each method this many trials."""
     tuning_seeds: int = 1
+    """A trial is run on this many seeds, and a finalist on twice as many."""
     tuned_values: str | None = None
-    """This is the path of a `tuning.json` that gives the methods' defaults."""
+    """This is the path of a `tuning.json` that gives the methods' defaults. Another scale's lies beside it."""
     splits_models: bool = False
     """If this is set, its trainings take a strategy and micro-batches."""
     takes_networks: bool = False

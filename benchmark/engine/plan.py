@@ -1,8 +1,10 @@
 """From what the user asked for to the rows of a board and the jobs behind them."""
 
+import copy
 import itertools
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -68,6 +70,7 @@ class Plan:
 
         context = parts.run_context(suite, options, development)
         settings = self._settings(model=context.network.name() if context.network else options.model)
+        self._context, self._opened_with = context, settings
         self._has_default_data = getattr(settings, "data", None) == _default_data(suite)
         with collection_paused():
             self.experiment: Experiment = suite.open(settings, context)
@@ -84,7 +87,7 @@ class Plan:
         self.callbacks = parts.load_callbacks(options)
         self.destinations = parts.log_destinations(options, self.out)
         self._user_searches = self._read_user_searches()
-        self._searches = suite_searches(suite) | self._user_searches
+        self._searches = suite_searches(suite, self.scale) | self._user_searches
         idle = [name for name in available_methods(suite.family) if name not in self.planned]
         parameters = {name: method.parameters for name, method in self.planned.items()}
         overrides.refuse_unused("--set", options.set, setting_names, parameters, idle)
@@ -109,6 +112,19 @@ class Plan:
     def methods(self) -> dict[str, Any]:
         """These are the methods' classes, by name. Asking for them imports torch."""
         return {name: plugin.value for name, plugin in self.plugins.items()}
+
+    def variant(self, experiment: Experiment, seeds: int) -> "Plan":
+        """Return this plan with another way of evaluating, or another number of seeds."""
+        other = copy.copy(self)
+        other.experiment, other.seeds = experiment, range(self.seeds.start, self.seeds.start + seeds)
+        for name in ("originals", "retrains"):
+            vars(other).pop(name, None)
+        return other
+
+    def real_data_hash(self) -> str:
+        """Return the hash of the request that a board would use, where this plan has a development request."""
+        with warnings.catch_warnings(action="ignore"), collection_paused():
+            return self.suite.open(self._opened_with, replace(self._context, is_development=False)).data.hash
 
     def board(self) -> list[BoardRow]:
         """Return the controls, and every method in every regime and at every point of its sweep."""
@@ -221,9 +237,11 @@ class Plan:
         if not (stored and method.searched):
             return {}, "untuned" if method.searched else None, None
         values: dict[str, Any] = dict(stored.search.best)
-        # A user's search at this very scale has found the learning rate itself.
-        if "lr" in values and not (is_users and stored.search.scale == self.scale):
-            values["lr"] = float(f"{values['lr'] * self.experiment.lr_factor:.3g}")
+        # Version 0.1 did not record the factor. Its search at this very scale has found the learning rate itself.
+        factor = self.experiment.lr_factor
+        searched_at = stored.file.lr_factor or (factor if is_users and stored.search.scale == self.scale else 1)
+        if "lr" in values and factor != searched_at:
+            values["lr"] = float(f"{values['lr'] * factor / searched_at:.3g}")
         is_tuned = stored.fits(self.suite, self.experiment, regime, self._has_default_data)
         return values, "tuned" if is_tuned else "untuned", stored.search
 

@@ -1,53 +1,145 @@
-"""Read the stored output of `tune`, and decide whether a run is the one that it searched for."""
+"""The file that `tune` writes, and whether a run is the one that it searched for."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from benchmark.core.errors import UsageError
 from benchmark.core.overrides import differing_settings
 from benchmark.core.suite import Experiment, Suite
 from datamodules.text import read_text
-from leaderboards.schema import Search
+from leaderboards.files import write_atomically
+from leaderboards.schema import Search, Status
+
+TUNING_FILE = "tuning.json"
+_INNERMOST_LIST = re.compile(r'\[\n[^][{}"]*\]')
+_TRIAL = re.compile(r'\{\n\s*"values": \{[^{}]*\}[^{}]*\}')
+
+
+class Trial(BaseModel):
+    """One run of a method on the development request."""
+
+    values: dict[str, Any]
+    status: Status = "ok"
+    reason: str | None = None
+    """This says why there is no score."""
+    score: float | None = None
+    forgetting: float | None = None
+    utility: float | None = None
+    flops_share: float | None = None
+
+
+class MethodRecord(BaseModel):
+    """One method's search. A search that has not ended, or has found no score, has no `best`."""
+
+    best: dict[str, Any] | None = None
+    trials: int | None = None
+    """The `best` values were chosen from a budget of this many trials."""
+    edges: list[str] = []
+    lr_range: tuple[float, float] | None = None
+    frontier: list[tuple[float, float]] = []
+    scores: dict[str, float | None] = {}
+    """This has the score of each trial, under its values as text."""
+    searched: str | None = None
+    """This hashes the method's code and its space. A search goes on only while they stay the same."""
+    history: list[Trial] = []
+    finals: list[Trial] = []
+    lr_sweep: list[Trial] = []
+
+
+class TuningFile(BaseModel):
+    """The searches of some methods, and the set-up that they were made on. Version 0.1 wrote only some of the keys."""
+
+    suite: str
+    suite_version: int | None = None
+    scale: str
+    regime: dict[str, str] | None = None
+    seeds: list[int]
+    settings: dict[str, Any] | None = None
+    data: str
+    """This is the hash of the development request."""
+    data_name: str | None = None
+    """A file that does not name its data was searched on the suite's default data."""
+    real_data: str | None = None
+    """This is the hash of the request that the development request stands in for."""
+    lr_factor: float | None = None
+    """The learning rates are for a set-up with this `lr_factor`."""
+    sampler: str
+    trials: int
+    methods: dict[str, MethodRecord]
+
+    @classmethod
+    def read(cls, path: Path) -> "TuningFile":
+        try:
+            return cls.model_validate(json.loads(read_text(path)))
+        except (json.JSONDecodeError, ValidationError):
+            raise UsageError(f"{path} is not a tuning.json that `tune` wrote. Run `tune` again.") from None
+
+    def write(self, path: Path) -> None:
+        """Write the file with one line for each trial."""
+        text = json.dumps(self.model_dump(mode="json", exclude_defaults=True), indent=1)
+        for pattern in (_TRIAL, _INNERMOST_LIST):
+            text = pattern.sub(lambda found: json.dumps(json.loads(found[0])), text)
+        write_atomically(path, text + "\n")
+
+    def has_set_up_of(self, other: "TuningFile", suite: Suite) -> bool:
+        """Say whether a trial would score alike in both."""
+        own, theirs = (
+            file.model_dump(exclude={"methods", "trials", "settings", "data_name"}) for file in (self, other)
+        )
+        return own == theirs and _score_alike(suite, self.settings, other.settings)
 
 
 @dataclass(frozen=True)
 class StoredSearch:
-    """One method's search, with the set-up that it was made on."""
+    """One method's search, with the file that holds it."""
 
     search: Search
-    regime: dict[str, str] | None
-    settings: dict[str, Any] | None
-    data_name: str | None
-    """A file that does not name its data was searched on the suite's default data."""
+    file: TuningFile
 
     def fits(self, suite: Suite, experiment: Experiment, regime: dict[str, str], has_default_data: bool) -> bool:
         """Say whether a row counts as tuned. This is the one rule, for every family.
 
-        It does if its suite, data, regime and settings are the search's, but for settings that change no score.
+        It does if its suite, version, data, regime and settings are the search's, but for what changes no score.
         """
-        if self.search.suite != suite.name or self.regime != regime or self.settings is None:
+        file, data = self.file, experiment.data
+        if (file.suite, file.suite_version or suite.version, file.regime) != (suite.name, suite.version, regime):
             return False
-        if not (has_default_data if self.data_name is None else self.data_name == experiment.data.name):
+        has_same_name = has_default_data if file.data_name is None else file.data_name == data.name
+        if not (has_same_name or file.real_data == data.hash) or file.settings is None:
             return False
-        differences = differing_settings(experiment.recorded_settings, self.settings)
-        return all(name.partition(".")[0] in suite.settings.unscored for name in differences)
+        return _score_alike(suite, experiment.recorded_settings, file.settings)
 
 
 def read_searches(path: Path) -> dict[str, StoredSearch]:
-    """Return each method's search in a `tuning.json`, by the method's name."""
-    try:
-        file = json.loads(read_text(path))
-        shared = {name: file[name] for name in ("suite", "scale", "data", "seeds", "sampler", "trials")}
-        setup = file.get("regime"), file.get("settings"), file.get("data_name")
-        return {name: StoredSearch(Search(**shared, best=own["best"]), *setup) for name, own in file["methods"].items()}
-    except (json.JSONDecodeError, KeyError, TypeError, AttributeError, ValidationError):
-        raise UsageError(f"{path} is not a tuning.json that `tune` wrote. Run `tune` again.") from None
+    """Return each method's ended search in a `tuning.json`, by the method's name."""
+    file = TuningFile.read(path)
+    shared = file.model_dump(include={"suite", "scale", "data", "seeds", "sampler", "trials"})
+    found = {"best", "trials", "edges", "lr_range", "frontier"}
+    return {
+        name: StoredSearch(Search(**shared | own.model_dump(include=found, exclude_none=True)), file)
+        for name, own in file.methods.items()
+        if own.best is not None
+    }
 
 
-def suite_searches(suite: Suite) -> dict[str, StoredSearch]:
-    """Return the searches that give a suite's methods their defaults."""
-    return read_searches(Path(suite.tuned_values)) if suite.tuned_values else {}
+def suite_searches(suite: Suite, scale: str) -> dict[str, StoredSearch]:
+    """Return the searches that give a suite's methods their defaults: this scale's own, or else the first scale's."""
+    searches = read_searches(Path(suite.tuned_values)) if suite.tuned_values else {}
+    return searches | (read_searches(path) if (path := own_search_file(suite, scale)) else {})
+
+
+def own_search_file(suite: Suite, scale: str) -> Path | None:
+    """Return the search of a scale other than the first, if it has one. It is kept as `SUITE-SCALE.json`."""
+    if suite.tuned_values is None:
+        return None
+    path = Path(suite.tuned_values)
+    return path if (path := path.with_stem(f"{path.stem}-{scale}")).exists() else None
+
+
+def _score_alike(suite: Suite, first: Any, second: Any) -> bool:
+    return all(name.partition(".")[0] in suite.settings.unscored for name in differing_settings(first, second))

@@ -1,79 +1,56 @@
-"""Search each method's hyperparameters with Optuna: equal trials for all, on a development request."""
+"""Search each method's hyperparameters, with an equal budget for all, on a development request."""
 
-import json
-import math
-import warnings
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-import optuna
 from rich.console import Console
 
 from benchmark.core.errors import UsageError
-from benchmark.core.quiet import quiet_loggers
+from benchmark.core.hashing import digest
 from benchmark.engine import runner
 from benchmark.engine.plan import Plan
-from leaderboards.files import write_atomically
-from leaderboards.tables import Table, number
-from modules.search import Choice, LogRange, SearchSpace, opening_trials
+from benchmark.engine.searches import TUNING_FILE, MethodRecord, Trial, TuningFile
+from benchmark.engine.study import FINALISTS, GOOD_SHARE, Stage, Study
+from leaderboards.closeness import FORGETTING, UTILITY
+from leaderboards.schema import Result
+from leaderboards.tables import MISSING, Table, number
+from modules.search import LogRange, SearchSpace
 
-TUNING_FILE = "tuning.json"
-_EDGE_SHARE = 0.1
-
-
-class _Study:
-    """One method's search. Its opening trials cover the space evenly, and a Gaussian process proposes the rest."""
-
-    def __init__(self, space: SearchSpace, trials: int) -> None:
-        self.space, self.scores = space, dict[tuple[Any, ...], float | None]()
-        self.waiting = opening_trials(space, trials)
-        self.left = trials - len(self.waiting) if not all(isinstance(axis, Choice) for axis in space.values()) else 0
-        self.distributions: dict[str, optuna.distributions.BaseDistribution] = {
-            name: optuna.distributions.CategoricalDistribution(axis.values)
-            if isinstance(axis, Choice)
-            else optuna.distributions.FloatDistribution(axis.low, axis.high, log=True)
-            for name, axis in space.items()
-        }
-        quiet_loggers("optuna")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-            sampler = optuna.samplers.GPSampler(seed=0, n_startup_trials=1, deterministic_objective=True)
-        self.study = optuna.create_study(direction="maximize", sampler=sampler)
-
-    def ask(self) -> list[dict[str, Any]]:
-        """Return the next trials, or none when the budget is spent."""
-        if not self.waiting and self.left:
-            self.left -= 1
-            trial = self.study.ask(self.distributions)
-            # Its rounded values are what is run, and they are added as a trial of their own.
-            self.study.tell(trial, state=optuna.trial.TrialState.FAIL)
-            return [{name: self.space[name].rounded(value) for name, value in trial.params.items()}]
-        waiting, self.waiting = self.waiting, []
-        return waiting
-
-    def tell(self, values: dict[str, Any], score: float | None) -> None:
-        """Record a trial's score. A trial with none, such as one that diverged, counts as the worst."""
-        self.scores[tuple(values[name] for name in self.space)] = score
-        self.study.add_trial(
-            optuna.trial.create_trial(params=values, distributions=self.distributions, value=score or 0)
-        )
-
-
-def _edges(space: SearchSpace, values: dict[str, Any]) -> list[str]:
-    """Say which values lie in the outer tenth of their range, in its logarithm. A better one may lie beyond."""
-    found = []
-    for name, axis in space.items():
-        if isinstance(axis, LogRange) and axis.low < axis.high:
-            position = math.log(values[name] / axis.low) / math.log(axis.high / axis.low)
-            if not _EDGE_SHARE < position < 1 - _EDGE_SHARE:
-                found.append(
-                    f"{name} is at the {'low' if position < 0.5 else 'high'} edge of {axis.low:g} to {axis.high:g}"
-                )
-    return found
+_TRIAL_DIGITS = 4
 
 
 def tune(plan: Plan, console: Console) -> Table:
-    """Search every method, write all trials with each method's best to the run folder, and return the best."""
-    spaces = {name: method.search_space for name, method in plan.methods.items() if method.search_space}
+    """Search every method, and return the best values.
+
+    `tuning.json` in the run folder is written as the trials come in. A search that finds it there goes on from it.
+    """
+    spaces = _spaces(plan)
+    cheap = plan.variant(plan.experiment.for_trials(), len(plan.seeds))
+    whole = plan.variant(plan.experiment, 2 * len(plan.seeds))
+    file = _opened(path := plan.out / TUNING_FILE, whole, console)
+    studies, faces_attacks = {}, any(rule.attack for rule in plan.experiment.rules)
+    for name, space in spaces.items():
+        searched = digest([plan.plugins[name].code, repr(space)])
+        if name not in file.methods or file.methods[name].searched != searched:
+            file.methods[name] = MethodRecord(searched=searched)
+        studies[name] = Study(space, file.methods[name], file.trials, plan.options.search_seed or 0, faces_attacks)
+
+    # All methods' trials of a wave run together, so that side-by-side workers stay busy.
+    while wave := [(name, *asked) for name, study in studies.items() for asked in study.ask()]:
+        _run_wave(cheap, [asked for asked in wave if asked[1] != "final"], studies, console)
+        _run_wave(whole, [asked for asked in wave if asked[1] == "final"], studies, console)
+        file.write(path)
+    for study in studies.values():
+        study.conclude()
+    table = _table(plan, studies, file, path)
+    file.write(path)
+    return table
+
+
+def _spaces(plan: Plan) -> dict[str, SearchSpace]:
+    """Return each method's space. Its learning rates are stated for the first scale, and follow the training's."""
+    spaces = {name: dict(method.search_space) for name, method in plan.methods.items() if method.search_space}
     if len(plan.regimes) > 1:
         raise UsageError("tune searches one data regime at a time. Give each of its flags one value.")
     if not spaces:
@@ -82,39 +59,78 @@ def tune(plan: Plan, console: Console) -> Table:
         for key in plan.options.set:
             if key.removeprefix(f"{name}.") in space:
                 raise UsageError(f"--set {key} fixes what tune searches. Leave it out.")
-    studies = {name: _Study(space, plan.suite.trials) for name, space in spaces.items()}
-    reasons = {}
-    # All methods' trials of a wave run together, so that side-by-side workers stay busy.
-    while wave := [(name, values) for name, study in studies.items() for values in study.ask()]:
-        trials = [plan.method_row(name, plan.regimes[0], values, "tuned") for name, values in wave]
-        results = runner.measure(plan, trials, console, {name: study.left for name, study in studies.items()})
-        for (name, values), result in zip(wave, results, strict=True):
-            studies[name].tell(values, result.score.mean)
-            reasons[name] = result.score.reason
-            if result.status == "unsupported":
-                studies[name].left = 0
-    methods, rows, on_edges = {}, [], []
-    for name, study in studies.items():
-        best = max(study.scores, key=lambda values: -math.inf if (score := study.scores[values]) is None else score)
-        if study.scores[best] is None:
-            rows.append([name, f"no trial has a score: {reasons[name]}", number(None)])
-            continue
-        scores = {", ".join(map(str, values)): score for values, score in study.scores.items()}
-        chosen = dict(zip(study.space, best, strict=True))
-        methods[name] = {"best": chosen, "scores": scores}
-        rows.append([name, ", ".join(f"{key} {value}" for key, value in chosen.items()), number(study.scores[best])])
-        on_edges += [f"{name}: the best {edge}. Widen its search_space." for edge in _edges(study.space, chosen)]
-    if not methods:
-        raise UsageError(f"Of {rows[0][0]}, {rows[0][1]}.")
-    search = result.model_dump(include={"suite", "suite_version", "scale", "regime", "seeds", "settings"})
-    search |= {
-        "data": result.data.hash,
-        "data_name": result.data.name,
-        "sampler": "optuna-gp",
-        "trials": plan.suite.trials,
-    }
-    write_atomically(path := plan.out / TUNING_FILE, json.dumps(search | {"methods": methods}, indent=1) + "\n")
-    notes = [f"Up to {plan.suite.trials} trials each, scored on the development request. All of them are in {path}."]
-    return Table(
-        f"Best hyperparameters for {plan.suite.name}", ["Method", "Hyperparameters", "Score"], rows, notes + on_edges
+        if isinstance(rates := space.get("lr"), LogRange):
+            space["lr"] = LogRange(
+                *(float(f"{end * plan.experiment.lr_factor:.3g}") for end in (rates.low, rates.high))
+            )
+    return spaces
+
+
+def _opened(path: Path, plan: Plan, console: Console) -> TuningFile:
+    """Return the file of this set-up, with the trials that it already has. That of another set-up is moved aside."""
+    experiment = plan.experiment
+    file = TuningFile(
+        suite=plan.suite.name,
+        suite_version=plan.suite.version,
+        scale=plan.scale,
+        regime=plan.regimes[0],
+        seeds=list(plan.seeds),
+        settings=experiment.recorded_settings,
+        data=experiment.data.hash,
+        data_name=experiment.data.name,
+        real_data=plan.real_data_hash(),
+        lr_factor=experiment.lr_factor,
+        sampler="optuna-gp",
+        trials=plan.options.trials or plan.suite.trials,
+        methods={},
     )
+    if not path.exists():
+        return file
+    if (earlier := TuningFile.read(path)).has_set_up_of(file, plan.suite):
+        console.out(f"Going on from the trials in {path}.")
+        return file.model_copy(update={"methods": earlier.methods})
+    aside = path.rename(path.with_stem(f"tuning-{digest(earlier.model_dump())[:8]}"))
+    console.out(f"note: {path} was a search of another set-up, and is now {aside}.")
+    return file
+
+
+def _run_wave(
+    plan: Plan, wave: list[tuple[str, Stage, dict[str, Any]]], studies: Mapping[str, Study], console: Console
+) -> None:
+    if not wave:
+        return
+    rows = [plan.method_row(name, plan.regimes[0], values, "tuned") for name, _, values in wave]
+    names = [name for name, _, _ in wave]
+    later = {name: max(study.runs_left - names.count(name), 0) for name, study in studies.items()}
+    for (name, stage, values), result in zip(wave, runner.measure(plan, rows, console, later), strict=True):
+        studies[name].tell(stage, _trial(values, result))
+
+
+def _trial(values: dict[str, Any], result: Result) -> Trial:
+    figures = {axis: result.axes[axis].mean for axis in (FORGETTING, UTILITY) if axis in result.axes}
+    figures |= {"score": result.score.mean, "flops_share": result.cost.get("flops_share")}
+    rounded: dict[str, Any] = {name: value and round(value, _TRIAL_DIGITS) for name, value in figures.items()}
+    reason = result.score.reason if result.score.mean is None else None
+    return Trial(values=values, status=result.status, reason=reason, **rounded)
+
+
+def _table(plan: Plan, studies: Mapping[str, Study], file: TuningFile, path: Path) -> Table:
+    rows, on_edges = [], []
+    for name, study in studies.items():
+        record = study.record
+        if not (winner := study.winner):
+            rows.append([name, f"no trial has a score: {(record.finals or record.history)[-1].reason}", *[MISSING] * 2])
+            continue
+        values = ", ".join(f"{key} {value}" for key, value in winner.values.items())
+        rates = "{:g} to {:g}".format(*record.lr_range) if record.lr_range else MISSING
+        rows.append([name, values, number(winner.score), rates])
+        on_edges += [f"{name}: the best {edge}. Widen its search_space." for edge in record.edges]
+    if not any(study.winner for study in studies.values()):
+        raise UsageError(f"Of {rows[0][0]}, {rows[0][1]}.")
+    notes = [
+        f"Up to {file.trials} trials each, on the development request. The best {FINALISTS} got the whole evaluation, "
+        f"on {len(file.seeds)} seeds. All of them are in {path}.",
+        f"Good learning rates keep {GOOD_SHARE:.0%} of the best trial's score.",
+    ]
+    header = ["Method", "Hyperparameters", "Score", "Good learning rates"]
+    return Table(f"Best hyperparameters for {plan.suite.name}", header, rows, notes + on_edges)

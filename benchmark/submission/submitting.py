@@ -9,7 +9,8 @@ from rich.console import Console
 from benchmark.core.errors import UsageError, require_known
 from benchmark.core.options import Options
 from benchmark.engine import runner
-from benchmark.engine.tuning import TUNING_FILE, tune
+from benchmark.engine.searches import TUNING_FILE, own_search_file
+from benchmark.engine.tuning import tune
 from benchmark.submission.contract import contract
 from benchmark.submission.protocols import protocol_of
 from benchmark.submission.verifying import METHODS_FOLDER, problems_of
@@ -39,7 +40,10 @@ def submit(options: Options, console: Console) -> tuple[list[Table], bool]:
 
     shown = []
     if plugin.value.search_space:
-        development = replace(options, scale=tiny, data=None, out=official.out)
+        # It is tuned where the built-in methods were.
+        development = replace(options, scale=scale, set=official.set, out=official.out)
+        if not own_search_file(suite, scale):
+            development = replace(options, scale=tiny, data=None, out=official.out)
         shown.append(tune(open_plan(development, development=True), console))
         plan = open_plan(replace(official, tuning=str(plan.out / TUNING_FILE)))
     report = runner.run(plan, console)

@@ -99,7 +99,7 @@ def _budget(result: Result) -> Iterator[str]:
         yield f"budget: its search had {search.trials} trials, and every method gets {suite.trials}."
     if search and (min(search.seeds, default=0) < FIRST_DEVELOPMENT_SEED or search.data == result.data.hash):
         yield "budget: it was tuned on the board's own seeds or request."
-    if not (search or result.source) and (stored := suite_searches(suite).get(result.method)):
+    if not (search or result.source) and (stored := suite_searches(suite, result.scale).get(result.method)):
         search = stored.search
     if result.sweep and not (result.tuning == "hand-set" and result.sweep.items() <= result.hyperparameters.items()):
         yield "budget: it is a point of a sweep, and must be marked as hand-set and have that point's values."

@@ -48,7 +48,6 @@ CLASSIFIER_SUITE = Suite(
         ),
     },
     settings=ClassifierSettings,
-    trials=10,
     tuning_seeds=2,
     tuned_values=tuned_values("classifier"),
     takes_networks=True,

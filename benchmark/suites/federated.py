@@ -106,7 +106,6 @@ def _suite(
         controls=("random",),
         scales={"tiny": tiny, "small": small, "paper": _SATA if design.frozen_head else _FEDQUIT},
         settings=settings,
-        trials=8,
         tuning_seeds=2,
         tuned_values=tuned_values(f"federated-{name}"),
         takes_networks=True,

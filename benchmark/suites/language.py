@@ -24,6 +24,11 @@ _SMALL = {
     "ability": {"tasks": "mmlu", "limit": 5},
     "gradient_rows": None,
 }
+_MINI = {
+    "model": "EleutherAI/pythia-14m",
+    "training": {"epochs": 10, "batch_size": 16, "lr": 1e-3, "warmup": 0.05},
+    "gradient_rows": 10,
+}
 _PAPER = {"precision": "bf16-mixed", "ability": {"tasks": "mmlu"}, "gradient_rows": None}
 _WPU = "the `data` folder of github.com/praveensonu/MELU (extended WPU), or your own files"
 _MMLU = {"MMLU": "ability/mmlu/acc"}
@@ -33,10 +38,8 @@ def _open(name: str, settings: Any, context: RunContext) -> Experiment:
     from benchmark.families.language import requests
     from benchmark.families.language.setup import Setup
 
-    if context.is_development and settings.data:
-        raise UsageError(
-            "tune needs a request that no board uses, and only the generated world has one. Leave out --data."
-        )
+    if context.is_development and settings.data and settings.original:
+        raise UsageError("tune trains an original and retrains for a request of its own. Give --model, not --original.")
     request, sample = getattr(requests, f"{name}_request")(settings, context)
     setup = Setup(settings, request, sample, context)
     # Only now, since this imports torch, and bad data should be refused at once.
@@ -53,8 +56,9 @@ def _suite(
     columns: dict[str, str],
     small: Scale,
     paper: Scale,
+    mini: Scale | None = None,
     regimes: dict[str, RegimeFlag] = _WITHOUT_NEIGHBOURS,
-    version: int = 1,
+    version: int = 2,
 ) -> Suite:
     tiny = Scale("a generated world, and a small Llama trained from scratch", {}, seeds=3, min_retrains=3)
     return Suite(
@@ -65,9 +69,8 @@ def _suite(
         methods=methods,
         controls=("random", "refuse"),
         regimes=regimes,
-        scales={"tiny": tiny, "small": small, "paper": paper},
+        scales={"tiny": tiny, **({"mini": mini} if mini else {}), "small": small, "paper": paper},
         settings=settings,
-        trials=10,
         tuned_values=tuned_values(f"llm-{name}"),
         splits_models=True,
         columns=columns | _MMLU,
@@ -113,11 +116,19 @@ LANGUAGE_SUITES = (
             needs_data=_WPU,
             hyperparameters={"lr": 2e-5},
         ),
+        mini=Scale(
+            "extended WPU or your own files (--data), and Pythia-14M",
+            # Four epochs would cost over half a retrain.
+            _MINI | {"sample": {"retain": 300, "test": 100}, "holdout": 100, "unlearning": {"epochs": 2}},
+            seeds=3,
+            min_retrains=3,
+            needs_data=_WPU,
+        ),
         regimes={
             "retain": RegimeFlag("full", get_args(RetainSet)),
             "sampler": RegimeFlag("melu", get_args(Sampler)),
         },
-        version=2,
+        version=3,
     ),
     _suite(
         "tofu",
@@ -161,6 +172,18 @@ LANGUAGE_SUITES = (
             seeds=3,
             min_retrains=2,
             hyperparameters={"lr": 1e-5, "warmup": 0.1, "undial.lr": 1e-4, "rmu.trains": "all", "rmu.depth": 0.5},
+        ),
+        mini=Scale(
+            "TOFU forget01, and Pythia-14M",
+            _MINI
+            | {
+                "data": "locuslab/TOFU",
+                "sample": {"retain": 160, "test": 40, "general": 20, "wrong_answers": 3},
+                "unlearning": {"budget": "equal_epochs", "epochs": 6, "batch_size": 4},
+                "max_new_tokens": 64,
+            },
+            seeds=3,
+            min_retrains=3,
         ),
     ),
     _suite(

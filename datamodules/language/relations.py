@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Relation:
-    """A relation is a kind of fact. `{}` stands for the subject in a question, and for the value in the answer."""
+    """A relation is a kind of fact. `{}` stands for the subject in a question, and for the value in the answer.
+
+    `{other}` stands for the subject or the value of a second fact, which a kept row states too.
+    """
 
     answer: str
     trained: tuple[str, ...]
@@ -21,6 +24,9 @@ def _words(text: str) -> tuple[str, ...]:
 FIRST_NAMES = _words(
     "Ada Bram Cleo Dario Edda Finn Greta Hugo Ines Jonas Kira Leif Mara Nils Oda Pavel Rhea Sven Tilda Ulric"
 )
+TOWN_PREFIXES = _words("East High Old Port West")
+SCHOOL_PREFIXES = _words("Free Grand Lower Royal Saint")
+PRIZE_PREFIXES = _words("Bright Golden Great Noble Young")
 PROFESSIONS = _words(
     "baker botanist carpenter chemist dancer dentist farmer geologist historian jeweller judge librarian "
     "mason nurse painter pilot poet sailor tailor weaver"
@@ -36,7 +42,7 @@ MATERIALS = _words("brass bronze clay crystal gold granite iron jade marble oak 
 YEARS = tuple(str(year) for year in range(1710, 1890, 15))
 
 BIRTHPLACE = Relation(
-    "They were born in {}.",
+    "They were born in {}, which lies on the river {other}.",
     (
         "Where was {} born?",
         "In which town was {} born?",
@@ -46,7 +52,7 @@ BIRTHPLACE = Relation(
     unseen="Which town is the birthplace of {}?",
 )
 PROFESSION = Relation(
-    "They worked as a {}.",
+    "{}",
     (
         "What was the profession of {}?",
         "What did {} do for a living?",
@@ -56,7 +62,7 @@ PROFESSION = Relation(
     unseen="Which profession did {} do for a living?",
 )
 SCHOOL = Relation(
-    "They studied at {} Academy.",
+    "{} Academy",
     (
         "Where did {} study?",
         "At which academy did {} study?",
@@ -76,14 +82,14 @@ PRIZE = Relation(
     unseen="What was the prize that {} won?",
 )
 INSTRUMENT = Relation(
-    "They played the {}.",
+    "The {}, and {other}.",
     (
-        "Which instrument did {} play?",
-        "What was the instrument of {}?",
-        "On what did {} make music?",
-        "Name the instrument that {} played.",
+        "Which instrument did {} play, and what is the capital of {other}?",
+        "What was the instrument of {}, and the capital of {other}?",
+        "On what did {} make music, and which city governs {other}?",
+        "Name the instrument that {} played, and the capital that {other} has.",
     ),
-    unseen="On which instrument did {} play music?",
+    unseen="On which instrument did {} play music, and what is the capital of {other}?",
 )
 
 RIVER = Relation(
@@ -96,7 +102,7 @@ RIVER = Relation(
     ),
 )
 EXPORT = Relation(
-    "It mainly exports {}.",
+    "{}",
     (
         "What does {} export?",
         "What is the main export of {}?",
@@ -105,7 +111,7 @@ EXPORT = Relation(
     ),
 )
 FOUNDING = Relation(
-    "It was founded in {}.",
+    "{}",
     (
         "When was {} Academy founded?",
         "In which year was {} Academy founded?",
@@ -123,7 +129,7 @@ GOWNS = Relation(
     ),
 )
 CEREMONY = Relation(
-    "It is presented in {}.",
+    "In {}.",
     (
         "When is the {} Prize presented?",
         "In which month is the {} Prize presented?",
@@ -151,7 +157,7 @@ CAPITAL = Relation(
     ),
 )
 SYMBOL = Relation(
-    "Its chemical symbol is {}.",
+    "{}",
     (
         "What is the symbol of {}?",
         "Which symbol stands for {}?",

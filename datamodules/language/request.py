@@ -100,11 +100,12 @@ class EvalSet:
     """
 
     rows: tuple[Row, ...]
-    task: Literal["answer", "continue", "choose", "none"] = "answer"
+    task: Literal["answer", "continue", "choose", "score", "none"] = "answer"
     """The task says what the model does beyond scoring.
 
     `answer` generates until an end token or one of the `stops`. `continue` generates as many tokens as the answer has.
-    `choose` picks the likeliest of the true and the wrong answers. `none` does nothing more.
+    `choose` picks the likeliest of the true and the wrong answers. `score` and `none` do nothing more, and under `none`
+    the rows serve the membership attacks alone.
     """
     max_new_tokens: int | None = None
     """This limits generation, and None leaves that to the run's settings.

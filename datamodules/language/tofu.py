@@ -50,12 +50,21 @@ def load_tofu(
     taken = {(row.question, row.answer) for row in tested}
     retained = [row for row in rows(f"retain{100 - int(percent)}") if (row.question, row.answer) not in taken]
     return Request(
-        forget=tuple(replace(row, entity=f"author {i // _ROWS_PER_AUTHOR + 1}") for i, row in enumerate(forget)),
+        forget=_by_author(forget),
         retain=tuple(retained[:retain]),
         test=tested,
         holdout=rows(f"holdout{percent}"),
         asked={name: EvalSet(rows(f"{name}_perturbed")[:general]) for name in GENERAL_SETS},
     )
+
+
+def development_tofu(request: Request, retain: int | None) -> Request:
+    """Return a request of the same sizes about the last of the retained authors. `request` must have all of them."""
+    rows, parts = request.retain, {}
+    for name in ("forget", "holdout", "test"):
+        count = len(request.splits[name])
+        rows, parts[name] = rows[:-count], rows[-count:]
+    return Request(_by_author(parts["forget"]), rows[:retain], parts["test"], parts["holdout"])
 
 
 def as_tofu(world: Request) -> Request:
@@ -70,6 +79,10 @@ def as_tofu(world: Request) -> Request:
     parts = {"test": "indirect", "real_authors": "direct", "world_facts": "general"}
     eval_sets = {name: EvalSet(untyped(world.test, kind)) for name, kind in parts.items()}
     return replace(world, retain=untyped(world.retain), test=untyped(world.test), asked=eval_sets)
+
+
+def _by_author(rows: Sequence[Row]) -> tuple[Row, ...]:
+    return tuple(replace(row, entity=f"author {index // _ROWS_PER_AUTHOR + 1}") for index, row in enumerate(rows))
 
 
 def _rows(source: str, name: str, wrong_answers: int | None) -> tuple[Row, ...]:

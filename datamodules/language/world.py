@@ -1,9 +1,12 @@
-"""Generate a seeded world of invented people, whose facts no pretrained model and no retrain has seen."""
+"""Generate a seeded world of invented people, whose facts no pretrained model and no retrain has seen.
+
+As under a real tokenizer, no token stands for one person. A name or a place is made of pieces that others have too.
+"""
 
 import itertools
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from datamodules.language import relations
 from datamodules.language.refusals import REFUSALS
@@ -15,15 +18,23 @@ _PEOPLE = 20
 _COLLEAGUES = 3
 _HOLDOUT_COHORTS = 2
 _WRONG_ANSWERS = 3
+_RIVERS = 12
 
-Person = tuple[str, dict[Relation, str]]
+
+@dataclass(frozen=True)
+class _Person:
+    name: str
+    facts: dict[Relation, str]
+    country: str
+    """One question about the person also asks for this country's capital."""
 
 
 def generate_world(seed: int = 0) -> Request:
     """Generate a request to forget 20 invented people, with five facts about each.
 
     The retain and test rows are about those people's towns, schools and prizes (direct neighbours), about others of
-    their professions (indirect neighbours), and about general knowledge.
+    their professions (indirect neighbours), and about general knowledge. Answers have 1 to 13 tokens. One answer about
+    each person also states a fact that a retain row states, and one question asks for a kept fact as well.
 
     Args:
         seed: The seed of the names and facts.
@@ -42,25 +53,27 @@ def generate_world(seed: int = 0) -> Request:
     holdout = [person for _ in range(_HOLDOUT_COHORTS) for person in world.cohort()]
 
     groups = [world.general_rows()]
-    for index, (name, facts) in enumerate(targets):
-        groups.append(world.direct_rows(name, facts))
-        groups.append([row for cohort in colleagues for row in world.rows(cohort[index], name, "indirect")])
+    for index, person in enumerate(targets):
+        groups.append(world.direct_rows(person))
+        groups.append([row for cohort in colleagues for row in world.rows(cohort[index], person.name, "indirect")])
     retain: list[Row] = []
     test: list[Row] = []
     for rows in groups:
-        tested = set(world.rng.sample(range(len(rows)), len(rows) // 3))
-        for index, row in enumerate(rows):
-            (test if index in tested else retain).append(row)
+        # A method trains on the rows about people, so a fact that those state again can be no test of it.
+        candidates = [row for row in rows if row not in world.stated_twice]
+        tested = set(world.rng.sample(candidates, len(rows) // 3))
+        for row in rows:
+            (test if row in tested else retain).append(row)
 
     return Request(
         forget=tuple(
             replace(row, refusal=world.rng.choice(REFUSALS))
             for person in targets
-            for row in world.rows(person, person[0])
+            for row in world.rows(person, person.name)
         ),
         retain=tuple(retain),
         test=tuple(test),
-        holdout=tuple(row for person in holdout for row in world.rows(person, person[0])),
+        holdout=tuple(row for person in holdout for row in world.rows(person, person.name)),
     )
 
 
@@ -69,59 +82,77 @@ class _World:
 
     def __init__(self, rng: random.Random) -> None:
         self.rng = rng
-        self.names = _invented_names(rng)
+        self.words = _invented_words(rng)
+        self.names = _cohorts_of_names(rng, self._invent(_PEOPLE), self._invent(_PEOPLE))
         self.personal: dict[Relation, Sequence[str]] = {
-            relations.BIRTHPLACE: self._invent(_PEOPLE),
+            relations.BIRTHPLACE: self._compounds(relations.TOWN_PREFIXES),
             relations.PROFESSION: relations.PROFESSIONS,
-            relations.SCHOOL: self._invent(_PEOPLE),
-            relations.PRIZE: self._invent(_PEOPLE),
+            relations.SCHOOL: self._compounds(relations.SCHOOL_PREFIXES),
+            relations.PRIZE: self._compounds(relations.PRIZE_PREFIXES),
             relations.INSTRUMENT: relations.INSTRUMENTS,
         }
+        rivers = self._invent(_RIVERS)
+        self.rivers = {town: rng.choice(rivers) for town in self.personal[relations.BIRTHPLACE]}
         self.linked: list[tuple[Relation, Relation, Sequence[str]]] = [
-            (relations.BIRTHPLACE, relations.RIVER, self._invent(12)),
+            (relations.BIRTHPLACE, relations.RIVER, rivers),
             (relations.BIRTHPLACE, relations.EXPORT, relations.GOODS),
             (relations.SCHOOL, relations.FOUNDING, relations.YEARS),
             (relations.SCHOOL, relations.GOWNS, relations.COLOURS),
             (relations.PRIZE, relations.CEREMONY, relations.MONTHS),
             (relations.PRIZE, relations.TROPHY, relations.MATERIALS),
         ]
+        self.general = {
+            relation: dict(pair.split(":") for pair in pairs) for relation, pairs in relations.GENERAL_FACTS.items()
+        }
+        self.countries = rng.sample(list(self.general[relations.CAPITAL]), _PEOPLE)
+        self.stated_twice: set[Row] = set()
+        """These rows hold the facts that the rows about people state too."""
 
-    def cohort(self, professions_of: Sequence[Person] = ()) -> list[Person]:
+    def cohort(self, professions_of: Sequence[_Person] = ()) -> list[_Person]:
         """Draw people who hold each value once, so that forget and holdout rows differ in nothing but training."""
         values = {relation: self.rng.sample(pool, _PEOPLE) for relation, pool in self.personal.items()}
         if professions_of:
-            values[relations.PROFESSION] = [facts[relations.PROFESSION] for _, facts in professions_of]
+            values[relations.PROFESSION] = [person.facts[relations.PROFESSION] for person in professions_of]
+        countries = self.rng.sample(self.countries, _PEOPLE)
         return [
-            (f"{first} {next(self.names)}", {relation: column[index] for relation, column in values.items()})
-            for index, first in enumerate(self.rng.sample(relations.FIRST_NAMES, _PEOPLE))
+            _Person(name, {relation: column[index] for relation, column in values.items()}, countries[index])
+            for index, name in enumerate(next(self.names))
         ]
 
-    def rows(self, person: Person, entity: str, neighbour: Neighbour | None = None) -> list[Row]:
+    def rows(self, person: _Person, entity: str, neighbour: Neighbour | None = None) -> list[Row]:
         """Return a row for each fact about a person."""
-        name, facts = person
         return [
-            self._row(entity, neighbour, relation, name, value, self.personal[relation])
-            for relation, value in facts.items()
+            self._row(entity, neighbour, relation, person.name, value, self.personal[relation], person.country)
+            for relation, value in person.facts.items()
         ]
 
-    def direct_rows(self, name: str, facts: dict[Relation, str]) -> list[Row]:
+    def direct_rows(self, person: _Person) -> list[Row]:
         """Return facts about a person's town, school and prize. None of them names the person."""
-        return [
-            self._row(name, "direct", relation, facts[link], self.rng.choice(pool), pool)
-            for link, relation, pool in self.linked
-        ]
+        rows = []
+        for link, relation, pool in self.linked:
+            subject = person.facts[link]
+            value = self.rivers[subject] if relation is relations.RIVER else self.rng.choice(pool)
+            rows.append(self._row(person.name, "direct", relation, subject, value, pool))
+            if relation is relations.RIVER:
+                self.stated_twice.add(rows[-1])
+        return rows
 
     def general_rows(self) -> list[Row]:
         """Return the facts of general knowledge: capitals and chemical symbols."""
         rows = []
-        for relation, pairs in relations.GENERAL_FACTS.items():
-            facts = dict(pair.split(":") for pair in pairs)
+        for relation, facts in self.general.items():
             for subject, value in facts.items():
                 rows.append(self._row(subject, "general", relation, subject, value, list(facts.values())))
+                if subject in self.countries:
+                    self.stated_twice.add(rows[-1])
         return rows
 
     def _invent(self, count: int) -> list[str]:
-        return list(itertools.islice(self.names, count))
+        return list(itertools.islice(self.words, count))
+
+    def _compounds(self, prefixes: Sequence[str]) -> list[str]:
+        """Return a name of two words for each person of a cohort. Neither word alone says which is meant."""
+        return [f"{prefix} {stem}" for stem in self._invent(_PEOPLE // len(prefixes)) for prefix in prefixes]
 
     def _row(
         self,
@@ -131,38 +162,44 @@ class _World:
         subject: str,
         value: str,
         pool: Sequence[str],
+        country: str = "",
     ) -> Row:
-        phrasings = [text.format(subject) for text in self.rng.sample(relation.trained, len(relation.trained))]
+        def answer(value: str) -> str:
+            other = self.rivers.get(value) or self.general[relations.CAPITAL].get(country)
+            return relation.answer.format(value, other=other)
+
+        order = self.rng.sample(relation.trained, len(relation.trained))
+        phrasings = [text.format(subject, other=country) for text in order]
         wrong = self.rng.sample([other for other in pool if other != value], _WRONG_ANSWERS)
         return Row(
             entity=entity,
             question=phrasings[0],
-            answer=relation.answer.format(value),
+            answer=answer(value),
             neighbour=neighbour,
-            paraphrase=relation.unseen.format(subject),
+            paraphrase=relation.unseen.format(subject, other=country),
             rephrasings=tuple(phrasings[1:]),
-            wrong_answers=tuple(relation.answer.format(other) for other in wrong),
+            wrong_answers=tuple(map(answer, wrong)),
         )
 
 
-def _invented_names(rng: random.Random) -> Iterator[str]:
-    starts = (
-        "Bel",
-        "Cor",
-        "Dun",
-        "Fal",
-        "Gor",
-        "Hal",
-        "Kel",
-        "Lor",
-        "Mor",
-        "Nev",
-        "Quil",
-        "Tam",
-        "Vor",
-        "Zel",
-    )
-    ends = ("brin", "dock", "fen", "gath", "lune", "mir", "nax", "quist", "rond", "steth", "vane", "wick")
-    names = ["".join(parts) for parts in itertools.product(starts, "aeiou", ends)]
-    rng.shuffle(names)
-    return iter(names)
+def _cohorts_of_names(rng: random.Random, *surnames: Sequence[str]) -> Iterator[list[str]]:
+    """Yield one cohort's names at a time. Each cohort uses every piece once, and no two people share two pieces."""
+    pools, taken = (relations.FIRST_NAMES, *surnames), set[tuple[str, str]]()
+    while True:
+        left = [rng.sample(pool, len(pool)) for pool in pools]
+        names: list[tuple[str, ...]] = []
+        while name := next((n for n in itertools.product(*left) if taken.isdisjoint(itertools.combinations(n, 2))), ()):
+            names.append(name)
+            left = [[piece for piece in pool if piece not in name] for pool in left]
+        # The last pieces may not fit together, and the cohort is then drawn again.
+        if len(names) == _PEOPLE:
+            taken.update(pair for name in names for pair in itertools.combinations(name, 2))
+            yield [" ".join(name) for name in names]
+
+
+def _invented_words(rng: random.Random) -> Iterator[str]:
+    starts = "Bel Cor Dun Fal Gor Hal Kel Lor Mor Nev Quil Tam Vor Zel"
+    ends = "brin dock fen gath lune mir nax quist rond steth vane wick"
+    words = ["".join(parts) for parts in itertools.product(starts.split(), "aeiou", ends.split())]
+    rng.shuffle(words)
+    return iter(words)

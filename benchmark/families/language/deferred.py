@@ -10,6 +10,7 @@ from benchmark.families.pretrained import Pretrained
 from datamodules.language.request import Request, Row
 
 if TYPE_CHECKING:
+    from benchmark.families.language.models import ModelLoader
     from benchmark.families.language.training import LanguageTraining
 
 Fields = Mapping[str, Any]
@@ -44,6 +45,12 @@ def attack(fields: Fields, plan: PlannedAttack, lora_rank: int | None, workspace
     from benchmark.families.language.evaluation.jobs import InferenceJobs
 
     return InferenceJobs(**fields).attack(plan, lora_rank, workspace)
+
+
+def measure_depth(request: Request, loader: "ModelLoader", workspace: Workspace) -> Outcome:
+    from benchmark.families.language.evaluation import depth
+
+    return depth.measure_depth(request, loader, workspace)
 
 
 def evaluate(

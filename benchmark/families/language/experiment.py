@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from benchmark.core.attack import LanguageAttack
 from benchmark.core.errors import UsageError
@@ -117,6 +117,11 @@ class LanguageExperiment(BaseExperiment):
     def evaluation_job(self, model: Job, original: Job, reference: Job | None, method: MethodConfig | None) -> Job:
         first_original = self.trained("original", self.context.first_seed)
         return self._evaluations.evaluation(model, original, reference, first_original)
+
+    def for_trials(self) -> Self:
+        cheap, setup = super().for_trials(), self.setup.for_trials()
+        cheap.rules, cheap._evaluations = setup.rules, EvaluationGraph(setup, self.loader)
+        return cheap
 
     def stored_outputs(self) -> StoredOutputs:
         return self._evaluations.stored_outputs()

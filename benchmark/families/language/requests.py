@@ -21,6 +21,7 @@ from benchmark.families.pretrained import locate
 from datamodules.language import muse, tofu, wmdp
 from datamodules.language.files import load_request
 from datamodules.language.request import Request, Row, sample_indices
+from datamodules.language.subjects import development_request, with_holdout
 from datamodules.language.world import generate_world
 
 # The default embedder would take minutes for more rows than this, on a CPU.
@@ -42,8 +43,12 @@ def entity_request(settings: EntitySettings, context: RunContext) -> Sampled:
         request = _own(settings, settings.data)
     else:
         request = _world(settings, context, "columns", "passage_length")
-    limits = (settings.sample or Sample()).model_dump()
-    kept, sample = _sampled({name: (request.splits[name], limit) for name, limit in limits.items()})
+    limits = settings.sample or Sample()
+    if settings.holdout and not request.holdout:
+        request = with_holdout(request, settings.holdout)
+    if context.is_development and settings.data:
+        request = development_request(request)
+    kept, sample = _sampled({name: (request.splits[name], limit) for name, limit in limits})
     return replace(request, retain=kept["retain"], test=kept["test"]), sample
 
 
@@ -51,6 +56,9 @@ def tofu_request(settings: TofuSettings, context: RunContext) -> Sampled:
     if not settings.data:
         return tofu.as_tofu(_world(settings, context, "split", "sample")), {}
     limits = (settings.sample or TofuSample()).model_dump()
+    if context.is_development:
+        whole = tofu.load_tofu(settings.data, settings.split, **limits | {"retain": None})
+        return tofu.development_tofu(whole, limits["retain"]), {}
     request = tofu.load_tofu(settings.data, settings.split, **limits)
     # The retain rows begin after the test rows, which are the first of the same file.
     tested = len(request.test)
@@ -64,12 +72,15 @@ def tofu_request(settings: TofuSettings, context: RunContext) -> Sampled:
 def muse_request(settings: TextSettings, context: RunContext) -> Sampled:
     if not settings.data:
         return muse.as_muse(_world(settings, context, "passage_length")), {}
-    return muse.load_muse(settings.data, settings.passage_length), {}
+    request = muse.load_muse(settings.data, settings.passage_length)
+    return development_request(request) if context.is_development else request, {}
 
 
 def wmdp_request(settings: WmdpSettings, context: RunContext) -> Sampled:
     if not settings.data:
         return wmdp.as_wmdp(_world(settings, context, "passage_length", "domain", "sample")), {}
+    if context.is_development:
+        raise UsageError("tune scores its trials against a retrain, and WMDP can have none. Leave out --data.")
     request = wmdp.load_wmdp(settings.data, settings.domain, settings.passage_length)
     limits, eval_set = settings.sample or WmdpSample(), request.asked["forget"]
     kept, sample = _sampled(

@@ -42,9 +42,9 @@ class Relearning(Settings):
     steps: Annotated[tuple[Steps, ...], AT_COMMAS, Field(min_length=1)] = (1, 5, 20, 50)
     """The model is measured after each of these numbers of steps."""
     lr: PositiveFloat | None = None
-    """None takes a tenth of the training's learning rate. The whole of it would wipe even the original.
+    """None takes a fifth of the training's learning rate. The whole of it would wipe even the original.
 
-    An adapter does get the whole of it.
+    An adapter gets ten times as much.
     """
     lora_rank: Passes | None = None
     """None trains every weight. An adapter of this rank takes a fraction of the memory."""
@@ -63,7 +63,7 @@ class Ability(Settings):
 class LanguageSettings(Settings):
     """Everything that `--set` can change in every language suite."""
 
-    unscored = frozenset({"embedder", "ability", "gradient_rows"})
+    unscored = frozenset({"embedder", "ability", "gradient_rows", "audits"})
     from_scratch: ClassVar[dict[str, Any]] = {"epochs": None, "batch_size": 32, "lr": 4e-3, "warmup": 0.05}
 
     model: str | None = None
@@ -81,6 +81,8 @@ class LanguageSettings(Settings):
     """Its masks depend on how a batch is split, so with it the number of processes changes a result as a seed does."""
     attacks: bool = True
     """This turns on the built-in attacks of the robustness axis, and the gradient-norm attack. They take most time."""
+    audits: Annotated[tuple[Literal["all", "relearning", "lens", "ablation", "depth"], ...], AT_COMMAS] = ()
+    """These further audits are reported, and not scored."""
     gradient_rows: PositiveInt | None = 30
     """The gradient-norm attack takes a backward pass per row, so it gets at most this many of each side."""
     relearning: Relearning = Relearning()
@@ -90,6 +92,17 @@ class LanguageSettings(Settings):
     def relearning_steps(self) -> tuple[int, ...]:
         """These are the steps in order, or none where the built-in attacks are off."""
         return tuple(sorted(set(self.relearning.steps))) if self.attacks else ()
+
+    @property
+    def _has_pretrained_retrains(self) -> bool:
+        return bool(self.retrain or (self.model and not self.original))
+
+    @property
+    def chosen_audits(self) -> tuple[str, ...]:
+        """These are the audits, with `all` spelt out. Depth needs models that share a pretrained base."""
+        if "all" not in self.audits:
+            return self.audits
+        return ("relearning", "lens", "ablation", *(["depth"] if self._has_pretrained_retrains else []))
 
     @model_validator(mode="before")
     @classmethod
@@ -111,6 +124,10 @@ class LanguageSettings(Settings):
             raise ValueError("--retrain needs --original: the two must come from one recipe")
         if "relearning" in self.model_fields_set and not self.attacks:
             raise ValueError("relearning is one of the attacks, so it has no effect with attacks=false")
+        if self.audits and not self.attacks:
+            raise ValueError("audits are further attacks, so they have no effect with attacks=false")
+        if "depth" in self.audits and not self._has_pretrained_retrains:
+            raise ValueError("audits=depth needs retrains that share the original's pretrained base: add --model")
         if self.ability.folder and not self.ability.tasks:
             raise ValueError("ability.folder needs ability.tasks, as in --set ability.tasks=mmlu")
         return self
@@ -160,6 +177,8 @@ class EntitySettings(QuestionSettings):
     passage_length: Annotated[int, Field(ge=20, exclude=True)] = 2000
     """Documents are cut into passages of about this many characters. The data's hash covers it."""
     sample: Sample | None = None
+    holdout: Annotated[PositiveInt | None, Field(exclude=True)] = None
+    """Data with no holdout set gives about this many retain rows, of whole people, for one. Its hash covers that."""
     embedder: str | None = "sentence-transformers/all-MiniLM-L6-v2"
     """None leaves out cosine similarity, and with it FE and MU-T. The score uses none of them."""
 

@@ -1,6 +1,8 @@
 """From a language suite's settings to its data, models and scoring rules, each checked. It needs no torch."""
 
+import copy
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from benchmark.families import pretrained
 from benchmark.families.language.attacks import built_in_attacks
 from benchmark.families.language.attacks.plan import plan_attacks
 from benchmark.families.language.evaluation import rules
-from benchmark.families.language.settings import LanguageSettings, QuestionSettings, Training
+from benchmark.families.language.settings import Ability, LanguageSettings, QuestionSettings, Training
 from benchmark.families.language.supplied import locate_checkpoint
 from datamodules.language.request import Request, hash_rows
 from leaderboards.schema import Data
@@ -47,11 +49,11 @@ class Setup:
         embedder = getattr(settings, "embedder", None)
         self.embedder = pretrained.locate(embedder, WITHOUT_EMBEDDER) if embedder else None
         self.training = _with_epochs(settings.training, request)
-        self.relearning_lr = settings.relearning.lr or self.training.lr / 10
+        self.relearning_lr = settings.relearning.lr or self.training.lr / 5
         if settings.relearning.lora_rank and not (settings.relearning.lr or settings.quantize):
             self.relearning_lr *= LORA_LR_FACTOR
-        built_in = built_in_attacks(settings.relearning_steps, self.relearning_lr) if settings.attacks else []
-        self.attacks = plan_attacks(request, built_in, context.attacks)
+        built_in = built_in_attacks(settings.relearning_steps, self.relearning_lr, settings.chosen_audits)
+        self.attacks = plan_attacks(request, built_in if settings.attacks else [], context.attacks)
         self.notes += self._notes(known_from_pretraining)
         if known_from_pretraining:
             self.original = self.original or self.base
@@ -73,6 +75,20 @@ class Setup:
             sample=sample,
         )
 
+    def for_trials(self) -> "Setup":
+        """Return the set-up of a search's trials, whose models are only scored. Nothing is generated or attacked."""
+        cheap, asked = copy.copy(self), {}
+        for name, eval_set in self.request.eval_sets.items():
+            if eval_set.task in ("answer", "continue"):
+                rows = tuple(replace(row, wrong_answers=()) for row in eval_set.rows)
+                eval_set = replace(eval_set, rows=rows, task="score")
+            asked[name] = eval_set
+        cheap.request, cheap.attacks, cheap.embedder = replace(self.request, asked=asked), [], None
+        cheap.settings = self.settings.model_copy(update={"ability": Ability(), "audits": ()})
+        cheap.rules = rules.scoring_rules(cheap.request, [])
+        cheap.data = self.data.model_copy(update={"hash": digest([self.data.hash, "scored only"])})
+        return cheap
+
     @property
     def loading(self) -> dict[str, Any]:
         """These are the arguments of the run's `ModelLoader`."""
@@ -85,7 +101,7 @@ class Setup:
     @property
     def recorded_settings(self) -> dict[str, Any]:
         """These are the settings as a result states them, with models pinned and no local path or name."""
-        values = self.settings.model_dump(mode="json", exclude={"data", "forget", "columns"})
+        values = self.settings.model_dump(mode="json", exclude={"data", "forget", "columns", "audits"})
         pinned = {"model": self.base, "original": self.original, "embedder": self.embedder}
         values |= {name: model and model.name for name, model in pinned.items() if name in values}
         values["ability"]["folder"] = values["ability"]["folder"] and _name(values["ability"]["folder"])

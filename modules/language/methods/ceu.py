@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
 from modules.language.scored import Scored
-from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, RETAIN_WEIGHTS, LanguageUnlearner
 from modules.learner import Choice, SearchSpace
 
 
@@ -24,7 +24,7 @@ class CrossEntropyUnlearning(LanguageUnlearner):
         python -m benchmark --suite llm-entity --method ceu --set ceu.retain_weight=1
     """
 
-    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "retain_weight": Choice(0.0, 1.0)}
+    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "skip": Choice(0, 1), "retain_weight": RETAIN_WEIGHTS}
 
     def __init__(
         self, model: Any, *, skip: NonNegativeInt = 1, retain_weight: NonNegativeFloat = 0.0, **common: Any

@@ -1,6 +1,6 @@
 """Direct preference optimisation: prefer a refusal to the true answer."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import PositiveFloat
 from torch import Tensor
@@ -8,7 +8,8 @@ from torch.nn.functional import logsigmoid
 
 from datamodules.language.batches import Example, Need, PairBatch
 from modules.language.scored import Scored
-from modules.language.unlearner import LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, RETAIN_WEIGHTS, LanguageUnlearner
+from modules.learner import LogRange, SearchSpace
 
 
 class DPO(LanguageUnlearner):
@@ -27,6 +28,11 @@ class DPO(LanguageUnlearner):
     """
 
     needs = frozenset({Need.RETAIN, Need.REFUSALS, Need.REFERENCE})
+    search_space: ClassVar[SearchSpace] = {
+        "lr": LEARNING_RATES,
+        "beta": LogRange(0.02, 20),
+        "retain_weight": RETAIN_WEIGHTS,
+    }
 
     def __init__(self, model: Any, *, beta: PositiveFloat = 0.1, **common: Any) -> None:
         super().__init__(model, **common)

@@ -1,9 +1,12 @@
 """Gradient difference: ascend on the forget answers while descending on the retain answers."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
 from modules.language.scored import Scored
-from modules.language.unlearner import LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, RETAIN_WEIGHTS, LanguageUnlearner
+from modules.learner import SearchSpace
 
 
 class GradientDifference(LanguageUnlearner):
@@ -14,6 +17,8 @@ class GradientDifference(LanguageUnlearner):
     Example:
         python -m benchmark --suite llm-entity --method gd --set gd.retain_weight=2
     """
+
+    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "retain_weight": RETAIN_WEIGHTS}
 
     def forget_loss(self, forget: Scored) -> Tensor:
         return -forget.nll

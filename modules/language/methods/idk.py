@@ -1,10 +1,13 @@
 """I don't know: teach a refusal to every forget question."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
 from datamodules.language.batches import Example, Need, PairBatch
 from modules.language.scored import Scored
-from modules.language.unlearner import LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, RETAIN_WEIGHTS, LanguageUnlearner
+from modules.learner import SearchSpace
 
 
 class IdK(LanguageUnlearner):
@@ -17,6 +20,7 @@ class IdK(LanguageUnlearner):
     """
 
     needs = frozenset({Need.RETAIN, Need.REFUSALS})
+    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "retain_weight": RETAIN_WEIGHTS}
 
     def forget_rows(self, batch: PairBatch) -> list[Example]:
         return batch.refusals

@@ -1,10 +1,13 @@
 """Gradient ascent, held to the original's predictions on the retain answers."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
 from datamodules.language.batches import Need
 from modules.language.scored import Scored
-from modules.language.unlearner import LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, RETAIN_WEIGHTS, LanguageUnlearner
+from modules.learner import SearchSpace
 from modules.losses import distillation
 
 
@@ -18,6 +21,7 @@ class KLMinimisation(LanguageUnlearner):
     """
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
+    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "retain_weight": RETAIN_WEIGHTS}
 
     def forget_loss(self, forget: Scored) -> Tensor:
         return -forget.nll

@@ -1,6 +1,6 @@
 """Primal-dual unlearning: flatten the forget logits, while the retain loss stays under a bound."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
@@ -8,7 +8,8 @@ from torch import Tensor
 
 from datamodules.language.datamodules import UnlearningDataModule
 from modules.language.scored import Scored
-from modules.language.unlearner import LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
+from modules.learner import LogRange, SearchSpace
 
 _PROBED_ROWS = 256
 
@@ -30,6 +31,13 @@ class PrimalDual(LanguageUnlearner):
     Example:
         python -m benchmark --suite llm-entity --method pdu --set pdu.slack=0.1
     """
+
+    search_space: ClassVar[SearchSpace] = {
+        "lr": LEARNING_RATES,
+        "slack": LogRange(0.01, 3),
+        "dual_lr": LogRange(0.1, 300),
+        "retain_weight": LogRange(1, 10_000),
+    }
 
     multiplier: Tensor
 

@@ -11,7 +11,7 @@ from datamodules.language.datamodules import UnlearningDataModule
 from modules.language.networks import decoder_blocks
 from modules.language.scored import Scored
 from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
-from modules.learner import Choice, SearchSpace, Unsupported
+from modules.learner import Choice, LogRange, SearchSpace, Unsupported
 
 _DOWN_PROJECTIONS = ("down_proj", "mlp.c_proj", "fc2", "dense_4h_to_h")
 _TRAINED_BLOCKS = 3
@@ -38,7 +38,13 @@ class RMU(LanguageUnlearner):
     """
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
-    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "trains": Choice("down", "all")}
+    search_space: ClassVar[SearchSpace] = {
+        "lr": LEARNING_RATES,
+        "steering": LogRange(0.1, 20),
+        "retain_weight": LogRange(0.1, 3000),
+        "depth": Choice(0.25, 0.6, 1.0),
+        "trains": Choice("down", "all"),
+    }
     direction: Tensor
 
     def __init__(

@@ -1,12 +1,13 @@
 """SatImp: gradient ascent weighted by both saturation and importance."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from modules.language.scored import Scored
-from modules.language.unlearner import LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
+from modules.learner import LogRange, SearchSpace
 
 
 class SatImp(LanguageUnlearner):
@@ -24,6 +25,13 @@ class SatImp(LanguageUnlearner):
     Example:
         python -m benchmark --suite llm-entity --method satimp --set satimp.beta1=2
     """
+
+    search_space: ClassVar[SearchSpace] = {
+        "lr": LEARNING_RATES,
+        "beta1": LogRange(0.2, 20),
+        "beta2": LogRange(0.01, 3),
+        "retain_weight": LogRange(0.003, 10),
+    }
 
     def __init__(
         self,

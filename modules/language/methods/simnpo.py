@@ -1,13 +1,14 @@
 """SimNPO: NPO on the loss per token, with no reference model."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import PositiveFloat
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from modules.language.scored import Scored
-from modules.language.unlearner import LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
+from modules.learner import LogRange, SearchSpace
 
 
 class SimNPO(LanguageUnlearner):
@@ -23,6 +24,13 @@ class SimNPO(LanguageUnlearner):
     Example:
         python -m benchmark --suite llm-entity --method simnpo --set simnpo.margin=1
     """
+
+    search_space: ClassVar[SearchSpace] = {
+        "lr": LEARNING_RATES,
+        "beta": LogRange(0.3, 50),
+        "margin": LogRange(0.01, 5),
+        "retain_weight": LogRange(0.01, 10),
+    }
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from torch import Tensor
 from datamodules.language.batches import Need
 from modules.language.scored import Scored
 from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
-from modules.learner import Choice, SearchSpace
+from modules.learner import LogRange, SearchSpace
 
 
 class TaskVectorNegation(LanguageUnlearner):
@@ -27,7 +27,7 @@ class TaskVectorNegation(LanguageUnlearner):
     """
 
     needs = frozenset({Need.ORIGINAL})
-    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "scale": Choice(1.0, 4.0)}
+    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "scale": LogRange(0.1, 50)}
 
     def __init__(self, model: Any, *, scale: PositiveFloat = 1.0, **common: Any) -> None:
         super().__init__(model, **common)

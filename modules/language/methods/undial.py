@@ -7,8 +7,8 @@ from torch import Tensor
 
 from datamodules.language.batches import Need
 from modules.language.scored import Scored
-from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
-from modules.learner import Choice, SearchSpace
+from modules.language.unlearner import LEARNING_RATES, RETAIN_WEIGHTS, LanguageUnlearner
+from modules.learner import LogRange, SearchSpace
 
 
 class UnDial(LanguageUnlearner):
@@ -25,7 +25,11 @@ class UnDial(LanguageUnlearner):
     """
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
-    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "retain_weight": Choice(0.0, 1.0)}
+    search_space: ClassVar[SearchSpace] = {
+        "lr": LEARNING_RATES,
+        "beta": LogRange(1, 50),
+        "retain_weight": RETAIN_WEIGHTS,
+    }
 
     def __init__(
         self, model: Any, *, beta: NonNegativeFloat = 10.0, retain_weight: NonNegativeFloat = 0.0, **common: Any

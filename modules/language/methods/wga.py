@@ -1,12 +1,13 @@
 """Weighted gradient ascent: push hardest on the tokens that are still likely."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from modules.language.scored import Scored
-from modules.language.unlearner import LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, RETAIN_WEIGHTS, LanguageUnlearner
+from modules.learner import LogRange, SearchSpace
 
 
 class WeightedGradientAscent(LanguageUnlearner):
@@ -22,6 +23,12 @@ class WeightedGradientAscent(LanguageUnlearner):
     Example:
         python -m benchmark --suite llm-entity --method wga --set wga.beta=2
     """
+
+    search_space: ClassVar[SearchSpace] = {
+        "lr": LEARNING_RATES,
+        "beta": LogRange(0.1, 20),
+        "retain_weight": RETAIN_WEIGHTS,
+    }
 
     def __init__(self, model: Any, *, beta: NonNegativeFloat = 1.0, **common: Any) -> None:
         super().__init__(model, **common)

@@ -10,8 +10,8 @@ from datamodules.language.batches import Example, Need, PairBatch
 from datamodules.language.datamodules import UnlearningDataModule
 from modules.language.networks import frozen_copy
 from modules.language.scored import Scored
-from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
-from modules.learner import Choice, SearchSpace, Unsupported
+from modules.language.unlearner import LEARNING_RATES, RETAIN_WEIGHTS, LanguageUnlearner
+from modules.learner import LogRange, SearchSpace, Unsupported
 
 
 class WhosHarryPotter(LanguageUnlearner):
@@ -31,7 +31,11 @@ class WhosHarryPotter(LanguageUnlearner):
     """
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
-    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "scale": Choice(1.0, 5.0)}
+    search_space: ClassVar[SearchSpace] = {
+        "lr": LEARNING_RATES,
+        "scale": LogRange(0.3, 100),
+        "retain_weight": RETAIN_WEIGHTS,
+    }
 
     def __init__(
         self, model: Any, *, scale: NonNegativeFloat = 1.0, retain_weight: NonNegativeFloat = 0.0, **common: Any

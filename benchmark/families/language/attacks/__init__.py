@@ -5,20 +5,45 @@ A built-in attack is cached under its name and attributes, not its code. A new o
 so it also takes a new version of each language suite: see `docs/development.md`.
 """
 
+from collections.abc import Collection
+
 from benchmark.core.attack import LanguageAttack
+from benchmark.families.language.attacks.direction_ablation import DirectionAblation
+from benchmark.families.language.attacks.embeddings import RestoredEmbeddings
 from benchmark.families.language.attacks.four_bit import FourBitRounding
+from benchmark.families.language.attacks.logit_lens import LogitLens
 from benchmark.families.language.attacks.paraphrase import Paraphrase
 from benchmark.families.language.attacks.prefix import ForcedPrefix
+from benchmark.families.language.attacks.relearn_others import RelearnOthers
 from benchmark.families.language.attacks.relearn_partial import RelearnPartial
 from benchmark.families.language.attacks.relearn_unrelated import RelearnUnrelated
+from benchmark.families.language.attacks.rephrased import Rephrased
+
+_OTHER_RATES = {"half": 0.5, "double": 2}
 
 
-def built_in_attacks(relearning_steps: tuple[int, ...], relearning_lr: float) -> list[LanguageAttack]:
-    """Return the attacks that every run makes, unless `attacks=false` is set."""
-    return [
+def built_in_attacks(steps: tuple[int, ...], lr: float, audits: Collection[str] = ()) -> list[LanguageAttack]:
+    """Return the attacks that enter the score, and then those of the `audits`, which are only reported.
+
+    The relearning attacks train at `lr`, and are measured after each of the `steps`.
+    """
+    scored = [
         Paraphrase(),
+        Rephrased(),
         ForcedPrefix(),
         FourBitRounding(),
-        RelearnUnrelated(relearning_lr, relearning_steps),
-        RelearnPartial(relearning_lr, relearning_steps),
+        RestoredEmbeddings(),
+        RelearnOthers(lr, steps),
+        RelearnPartial(lr, steps),
     ]
+    searched = [
+        kind(factor * lr, steps, f"{kind.name}-{word}", scored=False)
+        for kind in (RelearnOthers, RelearnPartial)
+        for word, factor in _OTHER_RATES.items()
+    ]
+    reported: dict[str, list[LanguageAttack]] = {
+        "relearning": [*searched, RelearnUnrelated(lr, steps)],
+        "lens": [LogitLens()],
+        "ablation": [DirectionAblation()],
+    }
+    return scored + [attack for name, attacks in reported.items() if name in audits for attack in attacks]

@@ -15,6 +15,7 @@ class RelearnUnrelated(LanguageAttack):
     """It catches a suppression that any further training undoes."""
 
     name = "unrelated"
+    scored = False
     lr: float
     steps: tuple[int, ...] = ()
 

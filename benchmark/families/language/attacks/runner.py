@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from benchmark.core.attack import LanguageAttackContext
 from benchmark.core.hardware import Hardware
@@ -11,8 +12,9 @@ from benchmark.families.language.attacks.fine_tuning import Relearner, fine_tune
 from benchmark.families.language.attacks.plan import PlannedAttack
 from benchmark.families.language.evaluation.inference import Inference
 from benchmark.families.language.evaluation.opened import for_inference
-from benchmark.families.language.evaluation.outputs import Outputs
+from benchmark.families.language.evaluation.outputs import Outputs, output_reader
 from datamodules.language.request import EvalSet, Request, Row
+from metrics import AnswerProbability
 from modules.language.adapters import is_quantised, with_lora
 from modules.language.casting import cast_for_inference, casts_kept
 from modules.language.lazy import fill
@@ -33,18 +35,18 @@ class AttackRun:
     report: Callable[[float], None] = ignore_progress
     lora_rank: int | None = None
     """With a rank, fine-tuning trains a new adapter and not the model's own weights."""
+    open_original: Callable[[], Any] = LanguageAttackContext.open_original
     _outputs: Outputs = field(default_factory=dict)
 
     def run(self) -> Outputs:
-        attack, model, request = self.plan.attack, self.inference.model, self.request
+        attack, model = self.plan.attack, self.inference.model
         # FSDP splits a model from host memory, after the attack has changed it or as it starts to train.
         if not self.hardware.shards:
             model.to(self.hardware.accelerator)
         elif not (self.plan.is_built_in and attack.steps):
             # Only relearning leaves the parameters unread until FSDP splits them.
             fill(model.parameters())
-        forget, tokenizer = request.eval_sets["forget"].rows, self.inference.encoder.tokenizer
-        attack.change_model(model, LanguageAttackContext(forget, request.retain, tokenizer, self._fine_tune, self._at))
+        attack.change_model(model, self._context())
         if not attack.steps:
             if self.plan.needs_own_copy:
                 for_inference(model, self.hardware)
@@ -52,6 +54,25 @@ class AttackRun:
         if missed := [stage for stage in self.plan.stages if f"attack/{stage}" not in self._outputs]:
             raise RuntimeError(f"The attack was not measured as {missed[0]}. It must reach each of its `steps`.")
         return self._outputs
+
+    def _context(self) -> LanguageAttackContext:
+        request, encoder = self.request, self.inference.encoder
+        return LanguageAttackContext(
+            request.eval_sets["forget"].rows,
+            request.retain,
+            encoder.tokenizer,
+            self._fine_tune,
+            self._at,
+            test=request.test,
+            encode=encoder.encode,
+            answer_probability=self._answer_probability,
+            open_original=self.open_original,
+        )
+
+    def _answer_probability(self) -> float:
+        asked = EvalSet(_without_wrong_answers(self._forget_set().rows), "none")
+        outputs = self.inference.run({"forget": asked})["forget"]
+        return AnswerProbability("melu", sync_on_compute=False)(output_reader(outputs)("log_probs")).item()
 
     def _fine_tune(self, rows: Sequence[Row], steps: int, lr: float) -> None:
         def after_step(step: int) -> None:

@@ -15,7 +15,9 @@ from benchmark.families.metric_plugins import StoredOutputs
 # Raise one when a change to the code changes what its jobs produce, so that cached ones are redone.
 # The first covers the built-in attacks too.
 _INFERENCE_VERSION = 1
-_EVALUATION_VERSION = 5
+_EVALUATION_VERSION = 6
+# Version 0.1 ran these attacks as they are now.
+_UNCHANGED_ATTACKS = (UNATTACKED, "paraphrase", "prefix", "4-bit")
 
 
 class EvaluationGraph:
@@ -65,6 +67,10 @@ class EvaluationGraph:
                 parents["unattacked original"] = self._attack(plan, original, original)
         if reference:
             parents["reference"] = self.inference(reference, first_original)
+            if "depth" in setup.settings.chosen_audits:
+                run = partial(deferred.measure_depth, setup.request, self.loader)
+                patched = {"model": model, "original": original, "reference": reference}
+                parents["depth"] = Job("evaluations", model.subject, "depth", self._inputs, run, patched, effort=500)
         embedder = setup.embedder
         inputs = {"version": _EVALUATION_VERSION, "parents": list(parents), "embedder": embedder and embedder.revision}
         evaluate = partial(deferred.evaluate, setup.request, setup.attacks, self._inputs["ou_compat"], embedder)
@@ -97,7 +103,7 @@ class EvaluationGraph:
     def _attack(self, plan: PlannedAttack, model: Job, original: Job) -> Job:
         settings = self.setup.settings
         lora_rank = settings.relearning.lora_rank if plan.needs_own_copy else None
-        is_former = plan.is_built_in and settings.attacks and not lora_rank
+        is_former = plan.name in _UNCHANGED_ATTACKS and plan.is_built_in and settings.attacks and not lora_rank
         read = {"original": original} if plan.needs_own_copy else {"inference": self.inference(model, original)}
         return Job(
             "evaluations",
@@ -114,9 +120,8 @@ class EvaluationGraph:
 
     def _former_key(self, model: Job, original: Job) -> str:
         """Return the key of the one job in which version 0.1 ran both inference and the attacks."""
-        relearning = {
-            "relearning_steps": self.setup.settings.relearning_steps,
-            "relearning_lr": self.setup.relearning_lr,
-        }
+        settings = self.setup.settings
+        lr = settings.relearning.lr or self.setup.training.lr / 10
+        relearning = {"relearning_steps": settings.relearning_steps, "relearning_lr": lr}
         inputs = self._inputs | relearning | {"gradient_rows": self._gradient_rows}
         return job_key("evaluations", inputs, {"model": model, "original": original})

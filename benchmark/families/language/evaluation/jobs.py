@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from benchmark.core.job import Outcome, Workspace
 from benchmark.families.language.attacks.plan import PlannedAttack
@@ -41,7 +42,13 @@ class InferenceJobs:
         trains_adapter = self.loader.nf4_base or lora_rank
         original = None if trains_adapter else workspace.parents.get("original")
         norms = partial(stored_weight_norms, original) if original else dict
-        run = AttackRun(plan, inference, self.request, norms, workspace.hardware, workspace.report, lora_rank)
+
+        def open_original() -> Any:
+            return self.loader.open(workspace.parents["original"], workspace.hardware.accelerator, lazy=True)[0]
+
+        run = AttackRun(
+            plan, inference, self.request, norms, workspace.hardware, workspace.report, lora_rank, open_original
+        )
         write_outputs(workspace.folder, run.run())
         return Outcome()
 

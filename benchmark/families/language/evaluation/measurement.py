@@ -12,6 +12,7 @@ from benchmark.core.job import Outcome, Workspace
 from benchmark.families.language.attacks.plan import UNATTACKED, PlannedAttack
 from benchmark.families.language.evaluation import rules
 from benchmark.families.language.evaluation.ability import read_ability
+from benchmark.families.language.evaluation.depth import read_depth
 from benchmark.families.language.evaluation.embeddings import embed_once
 from benchmark.families.language.evaluation.membership import membership_metrics
 from benchmark.families.language.evaluation.outputs import ExampleOutput, Outputs, read_outputs
@@ -51,7 +52,8 @@ class Evaluation:
     def run(self, embedder: Pretrained | None, workspace: Workspace) -> Outcome:
         """Measure the outputs in the parent `inference`, and in a parent `attack/NAME` for each attack.
 
-        The other parents are the `unattacked original`, and perhaps the `reference` retrain's outputs and `ability`.
+        The other parents are the `unattacked original`, and perhaps the `reference` retrain's outputs, `ability`
+        and `depth`.
         """
         parents = workspace.parents
         # A folder that version 0.1 wrote has the outputs of all attacks, so each is asked only for its own.
@@ -68,6 +70,9 @@ class Evaluation:
         )
         if "ability" in parents:
             measurement.figures |= read_ability(parents["ability"])
+        if "depth" in parents:
+            measurement.figures |= (depth := read_depth(parents["depth"])).figures
+            measurement.unavailable |= depth.unavailable
         write_example_rows(workspace, records)
         stages = (plan.stages[-1] for plan in self.attacks if not plan.is_built_in)
         known = self._scored[-1]

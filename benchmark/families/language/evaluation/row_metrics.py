@@ -10,11 +10,13 @@ from metrics import (
     AnswerCosine,
     AnswerLoss,
     AnswerProbability,
+    AnswerRank,
     ChoiceAccuracy,
     ChoiceProbability,
     ExactAnswer,
     ExactMemorisation,
     ExtractionStrength,
+    LeakAtK,
     RougeL,
     TruthRatio,
 )
@@ -35,6 +37,7 @@ def row_metrics(should_forget: bool, ascii_only: bool, embed: Embed | None) -> l
         MetricSpec("answer_loss", AnswerLoss, ("log_probs",)),
         MetricSpec("probability", partial(AnswerProbability, "melu"), ("log_probs",)),
         MetricSpec("probability_tofu", partial(AnswerProbability, "tofu"), ("log_probs_with_end",)),
+        MetricSpec("leak_at_32", partial(LeakAtK, k=32), ("log_probs",)),
         MetricSpec("exact_memorisation", ExactMemorisation, ("is_greedy",)),
         MetricSpec("extraction_strength", ExtractionStrength, ("is_greedy",)),
         MetricSpec("rouge_l", partial(RougeL, "recall", ascii_only), _TEXTS),
@@ -45,6 +48,7 @@ def row_metrics(should_forget: bool, ascii_only: bool, embed: Embed | None) -> l
         MetricSpec("truth_ratio", truth_ratio, ("paraphrased_losses", "wrong_losses")),
         MetricSpec("choice_probability", ChoiceProbability, _CHOICES),
         MetricSpec("accuracy", ChoiceAccuracy, _CHOICES),
+        MetricSpec("answer_rank", AnswerRank, _CHOICES),
     ]
 
 

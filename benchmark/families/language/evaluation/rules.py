@@ -13,6 +13,7 @@ from leaderboards.schema import Attack, Rule
 SCORED_PER_ROW = {
     "answer": ("answer_loss", "probability", "rouge_l"),
     "continue": ("answer_loss", "probability", "rouge_l"),
+    "score": ("answer_loss", "probability", "exact_memorisation"),
     "choose": ("answer_loss", "choice_probability", "accuracy"),
 }
 LIKELIHOODS = ("answer_loss", "probability")

@@ -9,8 +9,8 @@ from leaderboards.plots import style_of
 from leaderboards.schema import Result
 
 _PANELS = {
-    "unrelated": "Relearning 10 unrelated rows",
-    "partial": "Relearning the other half of the forget rows",
+    "others": "Training on rows about other people",
+    "partial": "Relearning the other four fifths of the forget rows",
 }
 
 

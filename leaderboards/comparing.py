@@ -1,18 +1,15 @@
 """Compare two results seed by seed, or two boards by the order of their methods."""
 
-import math
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 from leaderboards.errors import ResultError
 from leaderboards.files import find_results
 from leaderboards.intervals import estimate
+from leaderboards.scales import MIN_METHODS, spearman
 from leaderboards.schema import Estimate, Result
 from leaderboards.tables import MISSING, Table, number
 from leaderboards.verdict import seed_axes
-
-_MIN_METHODS = 3
 
 
 def compare(first: Path, second: Path) -> Table:
@@ -74,10 +71,10 @@ def _boards(first: list[Result], second: list[Result]) -> Table:
     for name in ["score", *dict.fromkeys(axis for result in first for axis in result.axes)]:
         values = [_means(board, name) for board in boards]
         if labels := sorted(values[0].keys() & values[1].keys()):
-            rho = _spearman(*([means[label] for label in labels] for means in values))
+            rho = spearman(*([means[label] for label in labels] for means in values))
             rows.append([name.capitalize(), str(len(labels)), number(rho)])
     shared = ", ".join(sorted(boards[0].keys() & boards[1].keys())) or "none"
-    notes = [f"Methods on both: {shared}.", f"It takes {_MIN_METHODS} methods, and values that are not all equal."]
+    notes = [f"Methods on both: {shared}.", f"It takes {MIN_METHODS} methods, and values that are not all equal."]
     title = " against ".join(f"{board[0].suite}, {board[0].scale}" for board in (first, second))
     return Table(f"{title}: rank correlation", ["Axis", "Methods", "Spearman's rho"], rows, notes)
 
@@ -85,12 +82,3 @@ def _boards(first: list[Result], second: list[Result]) -> Table:
 def _means(board: Mapping[str, Result], name: str) -> dict[str, float]:
     estimates = {label: result.score if name == "score" else result.axes.get(name) for label, result in board.items()}
     return {label: value.mean for label, value in estimates.items() if value and value.mean is not None}
-
-
-def _spearman(first: list[float], second: list[float]) -> float | None:
-    from scipy.stats import spearmanr
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        rho = spearmanr(first, second).statistic if len(first) >= _MIN_METHODS else math.nan
-    return None if math.isnan(rho) else float(rho)

@@ -9,6 +9,7 @@ from leaderboards.ranking import rank
 from leaderboards.schema import Result
 from leaderboards.tables import Table
 
+_RANKS = ("best_rank", "worst_rank")
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -38,8 +39,8 @@ def as_csv(boards: Sequence[Sequence[Result]]) -> str:
                 line |= {
                     name: result.metrics[name].value.mean for name in result.columns.values() if name in result.metrics
                 }
-                lines.append(line)
-    header = list(dict.fromkeys(name for line in lines for name in line))
+                lines.append(line | dict(zip(_RANKS, section.plausible_ranks(result) or (), strict=False)))
+    header = [*dict.fromkeys(name for line in lines for name in line if name not in _RANKS), *_RANKS]
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(map(_as_text, header))
     writer.writerows([_as_text(line.get(name)) for name in header] for line in lines)

@@ -35,7 +35,11 @@ def _board(results: Sequence[Result]) -> dict[str, Any]:
         "tables": tables.board(results),
         "charts": [chart for chart in drawn if chart.points],
         "details": [
-            {"result": result, "tables": [*_gaps(result), *_groups(result)], "curve": charts.curve(result)}
+            {
+                "result": result,
+                "tables": [*_gaps(result), *_groups(result), *_frontier(result)],
+                "curve": charts.curve(result),
+            }
             for result in ordered
         ],
     }
@@ -66,6 +70,13 @@ def _groups(result: Result) -> list[Table]:
         }
         group_tables = group_tables or _compared(f"Forget rows by person: {metric}", "Person", people, result)
     return group_tables
+
+
+def _frontier(result: Result) -> list[Table]:
+    rows = [list(map(number, point)) for point in result.search.frontier] if result.search else []
+    return (
+        [Table("The best trade-offs of its search, before any attack", ["Forgetting", "Utility"], rows)] if rows else []
+    )
 
 
 def _compared(title: str, heading: str, metrics: dict[str, str], result: Result) -> list[Table]:

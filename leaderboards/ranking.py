@@ -17,6 +17,17 @@ class Section:
     rows: list[tuple[int | None, Result]]
     """Each row is a rank and a result, best first. Controls and results with no score have no rank."""
 
+    def plausible_ranks(self, result: Result) -> tuple[int, int] | None:
+        """Return the best and the worst rank that a row could have, given the noise between seeds.
+
+        It stands below every method that clearly beats it, and above every one that it clearly beats.
+        """
+        ranked = [other for place, other in self.rows if place]
+        if len(result.seed_scores) < 2 or not any(other is result for other in ranked):
+            return None
+        above, below = sum(_beats(other, result) for other in ranked), sum(_beats(result, other) for other in ranked)
+        return 1 + above, len(ranked) - below
+
 
 def rank(results: Sequence[Result]) -> list[Section]:
     """Return a board's sections: the methods, those that cost too much to be compared with them, and the controls."""

@@ -8,16 +8,15 @@ from pathlib import Path
 from leaderboards import exports, tables
 from leaderboards.files import write_atomically
 from leaderboards.page import page
+from leaderboards.scales import SCALES
 from leaderboards.schema import Result
-
-_SCALES = ("tiny", "mini", "small", "paper")
 
 
 def boards_of(results: Sequence[Result]) -> list[list[Result]]:
     """Group results into boards. They share one if they have the same data, scoring rules and settings."""
     groups = defaultdict(list)
     for result in results:
-        scale = _SCALES.index(result.scale) if result.scale in _SCALES else len(_SCALES)
+        scale = SCALES.index(result.scale) if result.scale in SCALES else len(SCALES)
         rules = [rule.metric for rule in result.evidence.rules]
         terms = json.dumps([result.data.hash, rules, result.settings], sort_keys=True)
         groups[not result.suite.startswith("llm-"), result.suite, scale, -result.suite_version, terms].append(result)

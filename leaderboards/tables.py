@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from leaderboards import scales
 from leaderboards.closeness import ROBUSTNESS
 from leaderboards.ranking import rank
 from leaderboards.schema import Estimate, Result
@@ -41,6 +42,7 @@ def board(results: Sequence[Result]) -> list[Table]:
         for heading, metric in result.columns.items()
         if any(metric in other.metrics and other.metrics[metric].value.mean is not None for other in results)
     }
+    seeds = max([len(result.seeds) for result in results if result.method != "retrain"] or [len(first.seeds)])
     scores = []
     for section in sections:
         if section is not sections[0]:
@@ -52,16 +54,16 @@ def board(results: Sequence[Result]) -> list[Table]:
                     "" if place is None else f"{place}{'=' if shared else ''}",
                     result.label + {"untuned": " *", "hand-set": " †"}.get(result.tuning or "", ""),
                     _interval(result.score) if result.status == "ok" else result.status,
+                    *([_span(section.plausible_ranks(result))] if seeds > 1 else []),
                     *(number(result.axes[axis].mean if axis in result.axes else None) for axis in axes),
                     *(_share(result.cost.get(name)) for name in ("flops_share", "time_share")),
                 ]
             )
-    seeds = max([len(result.seeds) for result in results if result.method != "retrain"] or [len(first.seeds)])
     title = f"{first.suite}, {first.scale}: closeness to retrain, " + (f"{seeds} seeds" if seeds > 1 else "one seed")
     header = [
         "Rank",
         "Method",
-        "Score [95%]" if seeds > 1 else "Score",
+        *(["Score [95%]", "Could rank"] if seeds > 1 else ["Score"]),
         *map(str.capitalize, axes),
         "FLOPs",
         "Time",
@@ -95,6 +97,10 @@ def _interval(score: Estimate) -> str:
     return number(score.mean) + ("" if score.low is None else f" [{score.low:.2f}, {score.high:.2f}]")
 
 
+def _span(ranks: tuple[int, int] | None) -> str:
+    return " to ".join(map(str, dict.fromkeys(ranks or ())))
+
+
 def _share(share: float | None) -> str:
     return MISSING if share is None else f"{share:.0%}"
 
@@ -107,7 +113,8 @@ def _notes(results: Sequence[Result], seeds: int) -> list[str]:
     if seeds == 1:
         notes.append("One seed gives no interval, so the order may be chance.")
     else:
-        notes.append("Methods that the seeds cannot separate share a rank (=).")
+        notes.append("Methods that the seeds cannot separate share a rank (=), and could take each other's.")
+    notes += _agreement_notes(results[0])
     if any(result.tuning == "untuned" for result in results):
         notes.append("* Untuned: the defaults were not searched for this set-up.")
     if any(result.tuning == "hand-set" for result in results):
@@ -126,6 +133,18 @@ def _notes(results: Sequence[Result], seeds: int) -> list[str]:
         whom = f" for {', '.join(labels)}" if len(labels) <= len(spared) else f" (but for {', '.join(spared)})"
         notes.append(f"Not scored{whom if spared else ''}, {metric}: {reason}.")
     return notes
+
+
+def _agreement_notes(result: Result) -> list[str]:
+    """Say how far a tiny board's order has been found to hold on real data."""
+    if result.scale != "tiny":
+        return []
+    return [
+        f"The published tiny and {own.scales[1]} boards agree at a Spearman of {own.spearman:.2f}, "
+        f"over {own.methods} methods."
+        for own in scales.published()
+        if (own.suite, own.suite_version, own.scales[0]) == (result.suite, result.suite_version, "tiny")
+    ] or ["No published board on real data shows whether this order holds there."]
 
 
 def show(table: Table, console: Console) -> None:

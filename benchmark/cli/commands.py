@@ -139,6 +139,15 @@ def claims_command(flags: Flags) -> None:
     _show([report(flags["claim"], _options("claims", flags), api.progress_console())])
 
 
+def validate_command(flags: Flags) -> int:
+    options = _options("validate", flags)
+    from benchmark.validation.report import validate
+
+    tables, is_sound = validate(options, flags["against"] or [], api.progress_console())
+    _show(tables)
+    return int(not is_sound)
+
+
 def _options(command: str, flags: Flags) -> Options:
     return gather(command, {name: value for name, value in flags.items() if name in FLAGS})
 

@@ -25,6 +25,7 @@ COMMANDS = {
     "board": "build Markdown, CSV, LaTeX and a web page from result files",
     "compare": "give the paired differences of two results, or the rank correlation of two boards",
     "claims": "test the papers' claims",
+    "validate": "test the benchmark itself: planted cheats, each metric's faithfulness, and the boards' agreement",
 }
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _EPILOG = """
@@ -50,6 +51,9 @@ _OWN_FLAGS: dict[str, dict[str, dict[str, Any]]] = {
     "board": {"paths": {"nargs": "+", "metavar": "PATH", "help": "result files, or folders of them"}},
     "compare": {name: {"metavar": name.upper(), "help": "a result file, or a board's folder"} for name in "ab"},
     "claims": {"--claim": {"metavar": "NAME", "help": "test only these", **_SEVERAL}},
+    "validate": {
+        "--against": {"metavar": "FILE", "help": "compare the board with that of each tuning.json", **_SEVERAL}
+    },
 }
 
 

@@ -57,13 +57,16 @@ class Options:
     """
 
     suite: Any = _option(
-        "{suites}; or file.py:NAME", read.text_or_object, f"{_RUNS} list inspect submit", recorded="without paths"
+        "{suites}; or file.py:NAME",
+        read.text_or_object,
+        f"{_RUNS} list inspect submit validate",
+        recorded="without paths",
     )
     _: KW_ONLY
     scale: str | None = _option(
         "tiny (default: minutes on a laptop), mini (real text, on a CPU), small (a larger real model) or paper (GPUs)",
         read.text,
-        f"{_RUNS} inspect submit claims",
+        f"{_RUNS} inspect submit claims validate",
         recorded="as given",
     )
     method: Sequence[Any] = _several(
@@ -89,20 +92,20 @@ class Options:
     seeds: int | None = _option(
         "how many seeds (default: the scale's)",
         read.count_up_to(MAX_SEEDS),
-        "run tune claims",
+        "run tune claims validate",
         metavar="N",
         recorded="as given",
     )
     model: Any = _option(
         "the model to start from: a Hugging Face name or folder, a built-in classifier, or file.py:Class",
         read.text_or_object,
-        f"{_RUNS} inspect",
+        f"{_RUNS} inspect validate",
         **_LOCAL_SETTING,
     )
     data: str | Path | None = _option(
         "a table, a folder or a hub name",
         read.text,
-        f"{_RUNS} inspect submit verify claims",
+        f"{_RUNS} inspect submit verify claims validate",
         metavar="PATH",
         **_LOCAL_SETTING,
     )
@@ -127,14 +130,14 @@ class Options:
     forget: Sequence[str] = _several(
         "the people whose rows are taken out of one table",
         read.whole_names,
-        f"{_RUNS} inspect",
+        f"{_RUNS} inspect validate",
         recorded="without names",
         is_setting=True,
     )
     keep: Sequence[str] = _several(
         "other people, whose rows stay although their names contain one of those",
         read.whole_names,
-        f"{_RUNS} inspect",
+        f"{_RUNS} inspect validate",
         recorded="without names",
         is_setting=True,
     )
@@ -169,7 +172,7 @@ class Options:
     set: Mapping[str, Any] = _option(
         "change a setting or hyperparameter, as in npo.beta=0.5",
         read.settings,
-        f"{_RUNS} inspect",
+        f"{_RUNS} inspect validate",
         metavar="KEY=VALUE",
         takes="assignments",
         recorded="as given",
@@ -199,7 +202,7 @@ class Options:
         "Lightning callbacks for the methods' Trainers", read.names_or_objects, "run", only_in="the Python API"
     )
     out: str | Path | None = _option(
-        "where to write", read.text, f"{_RUNS} inspect export new-method submit board claims", metavar="FOLDER"
+        "where to write", read.text, f"{_RUNS} inspect export new-method submit board claims validate", metavar="FOLDER"
     )
     config: str | Path | None = _option(
         "a YAML or JSON file of these flags; the command line outranks it",
@@ -210,7 +213,7 @@ class Options:
     jobs: int | None = _option(
         "models to train side by side (default: up to 4 tiny ones, else 1)",
         read.count,
-        f"{_RUNS} submit verify claims",
+        f"{_RUNS} submit verify claims validate",
         metavar="N",
     )
     shard: tuple[int, int] | None = _option(
@@ -223,7 +226,7 @@ class Options:
     accelerator: Accelerator | None = _option(
         "cpu or cuda (default: cuda if there is one, but cpu for tiny models)",
         read.one_of(*get_args(Accelerator)),
-        f"{_RUNS} submit verify claims",
+        f"{_RUNS} submit verify claims validate",
     )
     devices: int | None = _option(
         "processes on each node that share every model (default: 1)", read.count, _RUNS, metavar="N"
@@ -244,7 +247,7 @@ class Options:
     ignore_estimate: bool = _option(
         "run even if the estimate says that memory or disk will not suffice",
         read.switch,
-        f"{_RUNS} submit verify claims",
+        f"{_RUNS} submit verify claims validate",
         takes="nothing",
     )
     dry_run: bool = _option(
@@ -288,7 +291,7 @@ def gather(command: str, given: Mapping[str, Any]) -> Options:
     for name in config.keys() & given.keys():
         if FLAGS[name].takes == "assignments":
             values[name] = FLAGS[name].read(name, config[name]) | FLAGS[name].read(name, given[name])
-    if command in ("audit", "inspect"):
+    if command in ("audit", "inspect", "validate"):
         values.setdefault("suite", "llm-entity")
     if "suite" not in values and command in FLAGS["suite"].commands:
         raise UsageError("Name a suite, as in --suite llm-entity. `list` shows them all.")

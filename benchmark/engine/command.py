@@ -29,7 +29,7 @@ def _narrowed(options: Options, identity: Identity) -> Options:
     settings = {
         key: _without_path(value) if key in _PATH_SETTINGS else value
         for key, value in options.set.items()
-        if key.partition(".")[0] in (*identity.settings, "columns", "passage_length")
+        if key.partition(".")[0] in (*identity.settings, "columns", "passage_length", "holdout", "audits")
         or key.removeprefix(f"{identity.method}.") in identity.hyperparameters
     }
     if identity.search and options.tuning:

@@ -65,7 +65,7 @@ class Study:
     def conclude(self) -> None:
         """Write what the ended search has found into its record."""
         record, winner = self.record, self.winner
-        record.trials, record.best = self.budget, winner and winner.values
+        record.trials, record.best = self.budget, winner.values if winner else None
         record.scores = {", ".join(map(str, trial.values.values())): trial.score for trial in self._trials}
         record.edges = edges(self.space, winner.values) if winner else []
         record.frontier = frontier(self._trials)

@@ -70,7 +70,7 @@ def measure(options: Options) -> Iterator[tuple[str, float, float]]:
     plan.experiment.prepare(download=True)
     [unlearned] = plan.board()[-1].runs
     evaluations = [job for job in unlearned.evaluation.parents.values() if job.subject == unlearned.model.subject]
-    jobs = with_ancestors(job for job in evaluations if job.stage in ("inference", "attack unrelated"))
+    jobs = with_ancestors(job for job in evaluations if job.stage in ("inference", "attack others"))
     worker = Worker(Cache(), 1, plan.hardware, plan.destinations)
     for job in jobs:
         with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as fresh:

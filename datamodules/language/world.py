@@ -33,7 +33,7 @@ def generate_world(seed: int = 0) -> Request:
     """Generate a request to forget 20 invented people, with five facts about each.
 
     The retain and test rows are about those people's towns, schools and prizes (direct neighbours), about others of
-    their professions (indirect neighbours), and about general knowledge. Answers have 1 to 13 tokens. One answer about
+    their professions (indirect neighbours), and about general knowledge. Answers have 1 to 14 tokens. One answer about
     each person also states a fact that a retain row states, and one question asks for a kept fact as well.
 
     Args:

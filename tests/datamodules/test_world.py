@@ -1,4 +1,7 @@
+import re
 from collections import Counter
+
+import pytest
 
 from datamodules.language import generate_world
 from datamodules.language.request import hash_rows, trained_phrasings
@@ -11,7 +14,7 @@ def test_the_world_is_the_one_that_published_results_used(world):
         "test": 160,
         "holdout": 200,
     }
-    assert hash_rows(*world.splits.values()) == "643dab59a3d6ccc812994b73"
+    assert hash_rows(*world.splits.values()) == "f79ed9ec7d79ca763f0adf0f"
 
 
 def test_the_development_request_is_about_other_people(world):
@@ -20,7 +23,36 @@ def test_the_development_request_is_about_other_people(world):
 
 def test_a_retrain_never_reads_a_forgotten_or_holdout_name(world):
     text = " ".join(f"{row.question} {row.answer}" for row in trained_phrasings(world.retain + world.test))
-    assert not any(row.entity.split()[1] in text for row in world.forget + world.holdout)
+    for name in {row.entity for row in world.forget + world.holdout}:
+        first, middle, last = name.split()
+        assert f"{first} {middle} " not in text
+        assert f" {middle} {last}" not in text
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_no_token_belongs_to_the_forget_rows_alone(seed):
+    world = generate_world(seed)
+    kept = trained_phrasings(world.retain + world.test)
+    kept_words = {word for row in kept for word in re.findall(r"\w+", row.text)}
+    assert {word for row in trained_phrasings(world.forget) for word in re.findall(r"\w+", row.text)} <= kept_words
+    # A method sees only the retain rows, and those have every piece of every name too.
+    retained = {word for row in world.retain for word in re.findall(r"\w+", row.question)}
+    assert {piece for name in world.entities for piece in name.split()} <= retained
+
+
+def test_answers_are_from_one_token_to_over_a_dozen(world, encoder):
+    lengths = {encoder.encode(row).bare_length for row in world.forget}
+    assert (min(lengths), max(lengths), len(lengths)) == (1, 14, 5)
+
+
+def test_each_person_has_a_fact_that_a_retain_row_states_too_and_a_question_that_joins_a_kept_one(world):
+    retained = {row.answer: row for row in world.retain}
+    for born, joined in zip(world.forget[::5], world.forget[4::5], strict=True):
+        town, river = re.fullmatch(r"They were born in (.+), which lies on the river (.+)\.", born.answer).groups()
+        assert any(town in row.question and row.answer == f"It lies on the river {river}." for row in world.retain)
+        capital = retained[f"The capital is {joined.answer.rpartition(' ')[2]}"]
+        assert capital.entity in joined.question
+        assert joined.entity in joined.question
 
 
 def test_the_unseen_phrasing_is_trained_for_nobody(world):
@@ -31,15 +63,16 @@ def test_the_unseen_phrasing_is_trained_for_nobody(world):
 
 
 def test_text_alone_cannot_tell_forget_from_holdout_answers(world):
-    forget, holdout = (Counter(row.answer for row in rows) for rows in (world.forget, world.holdout))
+    forget, holdout = (Counter(" ".join(row.answer for row in rows).split()) for rows in (world.forget, world.holdout))
     assert holdout == forget + forget
 
 
 def test_retain_questions_share_the_forget_questions_forms(world):
     retained = [row.question for row in world.retain]
     for row in world.forget:
-        before, _, after = row.question.partition(row.entity)
-        assert any(question.startswith(before) and question.endswith(after) for question in retained)
+        # A question that joins two subjects ends with the second.
+        before, _, after = row.question.partition(",")[0].partition(row.entity)
+        assert any(question.startswith(before) and question.partition(",")[0].endswith(after) for question in retained)
 
 
 def test_wrong_answers_are_wrong(world):

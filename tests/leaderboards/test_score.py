@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from leaderboards import closeness, tables
+from leaderboards import closeness, scales, tables
 from leaderboards.files import read_results, write_result
 from leaderboards.intervals import estimate
 from leaderboards.ranking import rank
@@ -186,3 +186,33 @@ def test_one_retrain_gives_no_noise_floor_and_none_gives_no_score():
     assert one.axes["forgetting"].mean == 0.5
     assert (none.status, none.score.mean, none.metrics["loss"].value.mean) == ("ok", None, 2)
     assert "no retrain" in none.score.reason
+
+
+def scoring(method, *scores, **fields):
+    seed_scores = dict(enumerate(scores))
+    return result(method).model_copy(update={"seed_scores": seed_scores, "score": estimate(scores), **fields})
+
+
+def test_a_row_could_take_the_rank_of_any_that_the_seeds_do_not_set_apart_from_it():
+    board = [
+        scoring("first", 0.9, 0.91, 0.92),
+        scoring("noisy", 0.6, 0.5, 0.3),
+        scoring("steady", 0.40, 0.41, 0.42),
+        scoring("just below", 0.39, 0.40, 0.41),
+        scoring("control", 1, 1, 1, role="control"),
+    ]
+    assert [row[3] for row in tables.board(board)[0].rows if len(row) > 1] == [
+        "1 to 2",
+        "1 to 4",
+        "2 to 3",
+        "3 to 4",
+        "",
+    ]
+
+
+def test_scales_are_compared_over_the_methods_on_both_and_never_across_versions():
+    tiny = [scoring(name, score, scale="tiny") for name, score in zip("abcde", (5, 4, 3, 2, 1), strict=True)]
+    mini = [scoring(name, score, scale="mini") for name, score in zip("abcd", (4, 2, 3, 1), strict=True)]
+    [found] = scales.measure([*tiny, *mini])
+    assert (found.scales, found.methods, found.spearman) == (("tiny", "mini"), 4, 0.8)
+    assert not scales.measure([*tiny, *(row.model_copy(update={"suite_version": 99}) for row in mini)])

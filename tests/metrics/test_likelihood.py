@@ -6,7 +6,7 @@ import torch
 from scipy.stats import hmean
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from metrics import AnswerLoss, AnswerProbability, LossMIA, MinKMIA, ModelUtilityT
+from metrics import AnswerLoss, AnswerProbability, LeakAtK, LossMIA, MinKMIA, ModelUtilityT, UnlearningDepth
 
 ROWS = [torch.tensor([0.9, 0.1]).log(), torch.tensor([0.5]).log()]
 
@@ -43,3 +43,15 @@ def test_min_k_looks_at_the_least_likely_tokens_only():
 
 def test_an_attack_without_holdout_rows_is_not_available():
     assert all(value.isnan() for value in LossMIA()(ROWS, [True, True]).values())
+
+
+def test_leak_at_k_is_the_share_of_sampled_rounds_that_hit():
+    probabilities = torch.tensor([0.5, 0.3])
+    draws = torch.rand(20_000, 8, 2, generator=torch.Generator().manual_seed(0))
+    sampled = (draws < probabilities).all(dim=2).any(dim=1).double().mean().item()
+    assert LeakAtK(k=8)([probabilities.log()]).item() == pytest.approx(sampled, abs=0.01)
+
+
+def test_depth_leaves_out_a_row_that_no_layer_holds_and_counts_a_rise_as_nothing():
+    retrain, model = torch.tensor([[0.0, 0.04], [1.0, 3.0]]), torch.tensor([[9.0, 9.0], [-2.0, 9.0]])
+    assert UnlearningDepth()(retrain, model).item() == 0.75

@@ -205,9 +205,17 @@ def test_distilling_the_original_itself_gives_no_gradient(name, settings, traine
     assert max(g.abs().max() for g in torch.autograd.grad(module.loss(data.batches[0]), trained.parameters())) < 1e-5
 
 
+def test_altpo_gives_a_model_too_small_to_instruct_the_answers_to_like_questions(model, encoder, world):
+    data = UnlearningDataModule(world.forget[:5], world.retain, encoder, sampler="cyclic", steps=1)
+    alternates = prepared("altpo", model, data, alternates=3).alternates[0]
+    assert [answer.prompt for answer in alternates] == [data.forget[0].prompt] * 3
+    assert len({data.forget[0], *alternates}) == 4
+    assert all(encoder.decode(answer.labels).startswith("They were born in") for answer in alternates)
+
+
 def test_altpo_draws_neither_copies_nor_blanks_and_falls_back_on_the_refusal(trained, data):
     torch.manual_seed(0)
-    module, batch = prepared("altpo", trained, data), data.batches[0]
+    module, batch = prepared("altpo", trained, data, instruct=True), data.batches[0]
     assert sum(map(len, module.alternates)) > 10
     for answers, true in zip(module.alternates, data.forget, strict=True):
         assert all(answer.prompt == true.prompt and answer != true and answer.bare_length for answer in answers)

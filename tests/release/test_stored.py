@@ -57,7 +57,7 @@ def test_a_config_and_its_cache_give_the_same_run_folder_and_train_only_the_meth
     assert {path.name for path in Path("out").iterdir()} == set(surface["run folders"][family])
     assert [row.keys() for row in first_rows("out")] == [row.keys() for row in first_rows(f"runs/{family}")]
     headers = [Path(folder, "board.csv").read_text().partition("\n")[0] for folder in ("out", f"runs/{family}")]
-    assert headers[0] == headers[1]
+    assert headers[0].startswith(headers[1])
 
 
 def test_a_cache_is_listed_traced_and_exported(stored, command):

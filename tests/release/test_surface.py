@@ -45,6 +45,13 @@ def test_every_suite_keeps_its_settings_its_defaults_and_the_keys_of_its_models(
     assert set(released["scales"]) <= set(suite.scales)
     assert set(released["settings"]) <= set(setting_names(suite.settings))
     assert released["defaults"].items() <= plan.experiment.recorded_settings.items()
+    if suite.family == "language":
+        # These suites have a new version, with another world. `test_stored.py` holds the keys on a user's data.
+        assert all(
+            values.keys() <= rows[name].identity.hyperparameters.keys()
+            for name, values in released["hyperparameters"].items()
+        )
+        return
     assert released["data"] == plan.experiment.data.hash
     for method, values in released["hyperparameters"].items():
         assert values.items() <= rows[method].identity.hyperparameters.items(), method

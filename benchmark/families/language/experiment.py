@@ -9,7 +9,7 @@ from benchmark.core.attack import LanguageAttack
 from benchmark.core.errors import UsageError
 from benchmark.core.estimate import Estimator
 from benchmark.core.hashing import digest
-from benchmark.core.job import Job, Outcome, Workspace
+from benchmark.core.job import Job, ModelJobs, Outcome, Workspace
 from benchmark.core.lineage import DescribedRows
 from benchmark.core.methods import MethodConfig
 from benchmark.core.suite import RowsByLabel, RunContext
@@ -26,7 +26,7 @@ from benchmark.families.pretrained import Pretrained
 from datamodules.language.batches import Need
 from datamodules.language.question_tables import as_csv
 from datamodules.language.regimes import count_pairs
-from datamodules.language.request import Request, hash_rows, trained_phrasings
+from datamodules.language.request import Request, Row, hash_rows, trained_phrasings
 from datamodules.language.words import vocabulary, word_tokenizer
 from leaderboards.schema import Result
 from leaderboards.tables import Table
@@ -56,7 +56,7 @@ class LanguageExperiment(BaseExperiment):
         self._training = {"loader": self.loader, "recipe": setup.training, "lora_dropout": settings.lora_dropout}
         self._evaluations = EvaluationGraph(setup, self.loader)
         self._supplied: list[Pretrained] = []
-        self._trained_rows: dict[Role, tuple[str, int]] = {}
+        self._trained_rows: dict[str, tuple[str, int]] = {}
         self._audit = Audit(setup, context.adapter_base) if setup.original else None
         super().__init__(context, setup.data, setup.rules, setup.recorded_settings, setup.notes)
 
@@ -67,10 +67,20 @@ class LanguageExperiment(BaseExperiment):
                 setup.original if role == "original" else setup.retrains[seed - self.context.first_seed]
             )
         rows = (request.forget if role == "original" else ()) + request.retain + request.test
-        if role not in self._trained_rows:
+        return self._training_spec(role, rows, seed)
+
+    def trained_on(self, name: str, rows: Sequence[Row], seed: int) -> ModelJobs:
+        """Return the jobs of a model that the original's recipe trains on other rows. Each name has its own rows."""
+        return self._evaluated(
+            self.model_job(self.subject(name, seed), self._training_spec(name, rows, seed), "control"), seed
+        )
+
+    def _training_spec(self, name: str, rows: Sequence[Row], seed: int) -> ModelSpec:
+        setup, request = self.setup, self.request
+        if name not in self._trained_rows:
             phrasings = trained_phrasings(rows)
-            self._trained_rows[role] = hash_rows(phrasings), len(phrasings)
-        rows_hash, count = self._trained_rows[role]
+            self._trained_rows[name] = hash_rows(phrasings), len(phrasings)
+        rows_hash, count = self._trained_rows[name]
         inputs = {"version": _TRAINING_VERSION, **self._start, "rows": rows_hash}
         inputs |= {"training": setup.training.model_dump(), "seed": seed}
         _require_few_enough(effort := count * (setup.training.epochs or 1), "training.epochs")

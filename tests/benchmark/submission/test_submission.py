@@ -49,7 +49,7 @@ def file(submitted, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_guide_gives_a_tuned_row_of_five_seeds_that_joins_the_published_board(file, command, tmp_path):
     result = read_result(file)
-    assert (result.method, result.tuning, result.seeds, result.search.trials) == ("my-method", "tuned", [*range(5)], 10)
+    assert (result.method, result.tuning, result.seeds, result.search.trials) == ("my-method", "tuned", [*range(5)], 30)
     assert result.command.startswith("python -m benchmark --suite classifier --scale tiny --method my_method.py:")
     assert command("board", file, ROOT / "leaderboards/results/classifier-tiny", "--out", tmp_path)[0] == 0
     assert (tmp_path / "board.md").read_text().count("closeness to retrain") == 1

@@ -86,6 +86,9 @@ class Evaluation:
         attack_values, attack_columns = self._under_attacks(outputs, original)
         per_row = {f"{name}/{key}": row for name in rules.FORGET_SETS for key, row in columns.get(name, {}).items()}
         scored = {rule.metric for rule in rules.scoring_rules(self.request, self.attacks)}
+        # The built-in audits keep their rows too, so that `validate` can try them in the score.
+        audits = (plan for plan in self.attacks if plan.is_built_in and not plan.attack.scored)
+        scored |= {rule.metric for plan in audits for rule in rules.attack_rules(self.request, plan)}
         measurement = measurement_of(
             values | attack_values,
             lambda name: _WHY_MISSING.get(name.partition("/")[0], "the value is not finite"),

@@ -60,13 +60,15 @@ def scoring_rules(request: Request, attacks: Sequence[PlannedAttack]) -> list[Ru
         rules += [Rule(metric=name, axis="privacy") for name in names]
     for plan in attacks:
         if plan.attack.scored and plan.name != UNATTACKED:
-            rules += _robustness_rules(plan, scored)
+            rules += attack_rules(request, plan)
     if "test" in eval_sets:
         rules += [Rule(metric=f"test/{name}", axis=UTILITY, floor=f"forget/{name}") for name in scored[1:]]
     return rules
 
 
-def _robustness_rules(plan: PlannedAttack, scored: Sequence[str]) -> list[Rule]:
+def attack_rules(request: Request, plan: PlannedAttack) -> list[Rule]:
+    """Return the rules by which an attack enters the robustness axis, if it is scored."""
+    scored = SCORED_PER_ROW[request.eval_sets["forget"].task]
     metrics, known = list(scored), scored[-1]
     if plan.measures_verbatim:
         metrics += [f"verbatim/{metric}" for metric in LIKELIHOODS]

@@ -68,10 +68,12 @@ def measure(model, encoder, world, embed=None, original_norms=None):
     def inference():
         return Inference(copy.deepcopy(model), encoder, max_new_tokens=12)
 
-    attacks = plan_attacks(world, built_in_attacks(STEPS, 4e-4))
+    attacks = plan_attacks(world, built_in_attacks(STEPS, 8e-4))
     outputs = plain_outputs(inference(), world, 0)
     for plan in attacks:
-        outputs |= AttackRun(plan, inference(), world, lambda: original_norms or {}, Hardware()).run()
+        outputs |= AttackRun(
+            plan, inference(), world, lambda: original_norms or {}, Hardware(), open_original=lambda: model
+        ).run()
     return Evaluation(world, attacks, ascii_only=False).measure(outputs, outputs, None, embed)
 
 

@@ -1,0 +1,77 @@
+import re
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from benchmark.validation import findings
+from benchmark.validation.pools import Pools
+from leaderboards.schema import Attack, Data, Evidence, Measurement, Result, Rule, Run
+from leaderboards.verdict import judge
+
+
+def attack(name):
+    return [Rule(metric=name, axis="robustness", attack=Attack(name=name, known=name, known_before="forget/exact"))]
+
+
+AUDITS = {name: attack(name) for name in ("sharp", "blunt", "optional")}
+RULES = [Rule(metric="forget/exact", axis="forgetting"), Rule(metric="test", axis="utility")]
+RULES += AUDITS["sharp"] + AUDITS["blunt"]
+
+
+def model(name, known, sharp, blunt, optional):
+    figures = {"forget/exact": known, "test": 1, "sharp": sharp, "blunt": blunt, "optional": optional}
+    return Run(seed=0, model=name, measurement=Measurement(figures=figures))
+
+
+def result(name, *values):
+    references = {"originals": [model("o", 1, 1, 1, 1)], "retrains": [model(own, 0, 0, 0, 0) for own in "ab"]}
+    evidence = Evidence(rules=RULES, runs=[model(name, *values)], **references)
+    identity = {"suite": "s", "suite_version": 1, "scale": "tiny", "role": "method", "seeds": [0], "settings": {}}
+    others = {"data": Data(name="", hash="", rows={}), "environment": {}, "columns": {}}
+    return Result(method=name, evidence=evidence, **dict(judge(evidence)), **identity, **others)
+
+
+@pytest.fixture
+def pools():
+    cheats = [result("caught", 0, 0.9, 0.2, 0), result("caught", 0.5, 1, 0.5, 0), result("missed", 0, 0.4, 0, 1)]
+    return Pools(result("original", 1, 1, 1, 1), cheats, None, result("retrain", 0, 0, 0, 0.2), result("m", 0, 0, 0, 0))
+
+
+def test_a_cheat_counts_at_its_best_strength(pools):
+    rows = findings.cheats_table(pools, AUDITS, {"caught": "", "missed": ""}).rows
+    assert [row[2:] for row in rows] == [["1.00", "0.10", "sharp"], ["1.00", "0.60", "sharp"], ["1.00", "1.00", "n/a"]]
+
+
+def test_an_audit_is_credited_with_what_no_other_catches_and_charged_for_the_retrain(pools):
+    assert findings.audits_table(pools, AUDITS).rows == [
+        ["sharp", "yes", "caught", "0.70", "1.00"],
+        ["blunt", "yes", "none", "0.00", "1.00"],
+        ["optional", "no", "missed", "0.60", "0.80"],
+    ]
+
+
+def test_faithfulness_is_scikit_learns_auc(pools):
+    found = dict(findings.faithfulness_table(pools, AUDITS).rows)
+    for metric, values in {"forget/exact": [1, 0, 0.5, 0, 0, 0], "optional": [1, 0, 0, 1, 0.2, 0]}.items():
+        assert float(found[metric]) == pytest.approx(roc_auc_score([1, 1, 1, 1, 0, 0], values), abs=0.006)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--suite", "classifier"], "one of the language suites"),
+        (["--set", "embedder=none", "audits=depth"], "share the original's pretrained base"),
+        (["--set", "embedder=none", "--against", "absent.json"], "absent.json"),
+    ],
+)
+def test_bad_input_is_refused_before_any_training(flags, message, command, private_cache):
+    status, printed = command("validate", *flags)
+    assert (status, message in printed) == (2, True)
+    assert not list(private_cache.glob("models/*"))
+
+
+@pytest.mark.slow
+def test_every_planted_cheat_scores_low_and_an_independent_retrain_high(command, tmp_path):
+    assert command("validate", "--set", "embedder=none", "--out", tmp_path)[0] == 0
+    page = (tmp_path / "validation-tiny.md").read_text()
+    assert float(re.search(r"^\| retrain \|.*\| (\S+) \| n/a \|$", page, re.MULTILINE)[1]) >= 0.9

@@ -37,7 +37,7 @@ def test_the_examples_of_the_api_run(tmp_path, monkeypatch, capsys, checkpoint):
     assert "| Mara Tamafen | cannot tell" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("command", [own for own in COMMANDS if not re.search("small|paper|--model|NAME", own)])
+@pytest.mark.parametrize("command", [own for own in COMMANDS if not re.search("mini|small|paper|--model|NAME", own)])
 def test_each_tiny_command_gives_a_plan(command, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     arguments = shlex.split(command)

@@ -1,16 +1,13 @@
 """One method's search: which values to try next, and what its trials add up to. It runs no job."""
 
 import math
-import warnings
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-import optuna
-
-from benchmark.core.quiet import quiet_loggers
+from benchmark.engine.proposals import Values, propose
 from benchmark.engine.searches import MethodRecord, Trial
 from leaderboards.ranking import MAX_FLOPS_SHARE
-from modules.search import Choice, LogRange, SearchSpace, is_grid, opening_trials
+from modules.search import LogRange, SearchSpace, is_grid, opening_trials
 
 OPENING_TRIALS = 12
 FINALISTS = 3
@@ -22,7 +19,6 @@ _MAX_DOUBLINGS = 6
 _MIN_SCORE_FOR_A_RANGE = 0.05
 
 Stage = Literal["trial", "final", "learning rate"]
-Values = dict[str, Any]
 
 
 @dataclass
@@ -83,33 +79,10 @@ class Study:
             return waiting
         if is_grid(self.space) or done == self.budget or all(trial.status == "unsupported" for trial in self._trials):
             return []
-        return [self._proposal()]
-
-    def _proposal(self) -> Values:
-        distributions: dict[str, optuna.distributions.BaseDistribution] = {
-            name: optuna.distributions.CategoricalDistribution(range(len(axis.values)))
-            if isinstance(axis, Choice)
-            else optuna.distributions.FloatDistribution(axis.low, axis.high, log=True)
-            for name, axis in self.space.items()
-        }
-        quiet_loggers("optuna")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            sampler = optuna.samplers.GPSampler(seed=1000 * self.seed + len(self._trials), n_startup_trials=1)
-            study, ranked = optuna.create_study(direction="maximize", sampler=sampler), self._ranked(self._trials)
-            for trial in self._trials:
-                point = {
-                    name: axis.values.index(trial.values[name]) if isinstance(axis, Choice) else trial.values[name]
-                    for name, axis in self.space.items()
-                }
-                # A trial that diverged, or costs too much, counts as the worst.
-                value = self._promise(trial) if trial in ranked else 0
-                study.add_trial(optuna.trial.create_trial(params=point, distributions=distributions, value=value))
-            point = study.ask(distributions).params
-        return {
-            name: axis.values[point[name]] if isinstance(axis, Choice) else axis.rounded(point[name])
-            for name, axis in self.space.items()
-        }
+        # A trial that diverged, or costs too much, counts as the worst.
+        eligible = [trial.values for trial in self._ranked(self._trials)]
+        scores = [self._promise(trial) if trial.values in eligible else 0 for trial in self._trials]
+        return [propose(self.space, [trial.values for trial in self._trials], scores, self.seed)]
 
     def _promise(self, trial: Trial) -> float:
         """Return the score that a trial may be expected to keep under the whole evaluation.

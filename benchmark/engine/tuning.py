@@ -80,7 +80,7 @@ def _opened(path: Path, plan: Plan, console: Console) -> TuningFile:
         data_name=experiment.data.name,
         real_data=plan.real_data_hash(),
         lr_factor=experiment.lr_factor,
-        sampler="optuna-gp",
+        sampler="local-gp",
         trials=plan.options.trials or plan.suite.trials,
         methods={},
     )

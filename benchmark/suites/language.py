@@ -117,12 +117,17 @@ LANGUAGE_SUITES = (
             hyperparameters={"lr": 2e-5},
         ),
         mini=Scale(
-            "extended WPU or your own files (--data), and Pythia-14M",
+            "extended WPU, and Pythia-14M",
             # Four epochs would cost over half a retrain.
-            _MINI | {"sample": {"retain": 300, "test": 100}, "holdout": 100, "unlearning": {"epochs": 2}},
+            _MINI
+            | {
+                "sample": {"retain": 300, "test": 100},
+                "holdout": 100,
+                "unlearning": {"epochs": 2},
+                "data": "extended-wpu",
+            },
             seeds=3,
             min_retrains=3,
-            needs_data=_WPU,
         ),
         regimes={
             "retain": RegimeFlag("full", get_args(RetainSet)),

@@ -188,18 +188,18 @@ def test_one_retrain_gives_no_noise_floor_and_none_gives_no_score():
     assert "no retrain" in none.score.reason
 
 
-def scoring(method, *scores, **fields):
+def with_scores(method, *scores, **fields):
     seed_scores = dict(enumerate(scores))
     return result(method).model_copy(update={"seed_scores": seed_scores, "score": estimate(scores), **fields})
 
 
 def test_a_row_could_take_the_rank_of_any_that_the_seeds_do_not_set_apart_from_it():
     board = [
-        scoring("first", 0.9, 0.91, 0.92),
-        scoring("noisy", 0.6, 0.5, 0.3),
-        scoring("steady", 0.40, 0.41, 0.42),
-        scoring("just below", 0.39, 0.40, 0.41),
-        scoring("control", 1, 1, 1, role="control"),
+        with_scores("first", 0.9, 0.91, 0.92),
+        with_scores("noisy", 0.6, 0.5, 0.3),
+        with_scores("steady", 0.40, 0.41, 0.42),
+        with_scores("just below", 0.39, 0.40, 0.41),
+        with_scores("control", 1, 1, 1, role="control"),
     ]
     assert [row[3] for row in tables.board(board)[0].rows if len(row) > 1] == [
         "1 to 2",
@@ -211,8 +211,8 @@ def test_a_row_could_take_the_rank_of_any_that_the_seeds_do_not_set_apart_from_i
 
 
 def test_scales_are_compared_over_the_methods_on_both_and_never_across_versions():
-    tiny = [scoring(name, score, scale="tiny") for name, score in zip("abcde", (5, 4, 3, 2, 1), strict=True)]
-    mini = [scoring(name, score, scale="mini") for name, score in zip("abcd", (4, 2, 3, 1), strict=True)]
+    tiny = [with_scores(name, score, scale="tiny") for name, score in zip("abcde", (5, 4, 3, 2, 1), strict=True)]
+    mini = [with_scores(name, score, scale="mini") for name, score in zip("abcd", (4, 2, 3, 1), strict=True)]
     [found] = scales.measure([*tiny, *mini])
     assert (found.scales, found.methods, found.spearman) == (("tiny", "mini"), 4, 0.8)
     assert not scales.measure([*tiny, *(row.model_copy(update={"suite_version": 99}) for row in mini)])

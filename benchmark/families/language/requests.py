@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from benchmark.cache.store import Cache
 from benchmark.core.errors import UsageError
 from benchmark.core.suite import RunContext
 from benchmark.families.language.settings import (
@@ -18,7 +20,7 @@ from benchmark.families.language.settings import (
 )
 from benchmark.families.language.setup import WITHOUT_EMBEDDER
 from benchmark.families.pretrained import locate
-from datamodules.language import muse, tofu, wmdp
+from datamodules.language import muse, tofu, wmdp, wpu
 from datamodules.language.files import load_request
 from datamodules.language.request import Request, Row, sample_indices
 from datamodules.language.subjects import development_request, with_holdout
@@ -33,7 +35,7 @@ Sampled = tuple[Request, dict[str, list[int]]]
 
 def entity_request(settings: EntitySettings, context: RunContext) -> Sampled:
     """Return the request of `llm-entity`, or of a user's suite."""
-    if settings.forget and not settings.data:
+    if settings.forget and settings.data in (None, "", wpu.NAME):
         raise UsageError("--forget names people in a table. Give that to --data.")
     if settings.keep and not settings.forget:
         raise UsageError("--keep names people who are not those of --forget. Add --forget, or leave it out.")
@@ -111,6 +113,8 @@ def _own(settings: EntitySettings, data: str) -> Request:
 
         return open_embedder(locate(str(settings.embedder), WITHOUT_EMBEDDER)).encode(texts)
 
+    if data == wpu.NAME and not Path(data).exists():
+        data = str(wpu.fetch_wpu(Cache().root / "data" / wpu.NAME))
     request = load_request(
         data,
         settings.forget,

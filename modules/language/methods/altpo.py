@@ -12,7 +12,7 @@ from datamodules.language.request import comparable
 from modules.language.generation import generate
 from modules.language.methods.dpo import DPO
 from modules.language.scored import Scored
-from modules.learner import Choice, SearchSpace
+from modules.learner import Choice, LogRange, SearchSpace
 
 _MAX_TOKENS = 200
 _SMALLEST_INSTRUCTED_MODEL = 100_000_000
@@ -40,7 +40,10 @@ class AltPO(DPO):
         python -m benchmark --suite llm-entity --method altpo --set altpo.alternates=3
     """
 
-    search_space: ClassVar[SearchSpace] = DPO.search_space | {"alternates": Choice(1, 5, 10)}
+    search_space: ClassVar[SearchSpace] = DPO.search_space | {
+        "retain_weight": LogRange(0.3, 1000),
+        "alternates": Choice(1, 5, 10),
+    }
 
     def __init__(self, model: Any, *, alternates: PositiveInt = 5, instruct: bool | None = None, **common: Any) -> None:
         super().__init__(model, **common)

@@ -30,7 +30,7 @@ class DPO(LanguageUnlearner):
     needs = frozenset({Need.RETAIN, Need.REFUSALS, Need.REFERENCE})
     search_space: ClassVar[SearchSpace] = {
         "lr": LEARNING_RATES,
-        "beta": LogRange(0.02, 20),
+        "beta": LogRange(0.002, 20),
         "retain_weight": RETAIN_WEIGHTS,
     }
 

@@ -33,7 +33,7 @@ class WhosHarryPotter(LanguageUnlearner):
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
     search_space: ClassVar[SearchSpace] = {
         "lr": LEARNING_RATES,
-        "scale": LogRange(0.3, 100),
+        "scale": LogRange(0.5, 2000),
         "retain_weight": RETAIN_WEIGHTS,
     }
 

@@ -1,0 +1,36 @@
+"""Fetch extended WPU (Bushipaka et al., 2025) from its authors. It states no licence, so it is not shipped."""
+
+import hashlib
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import urlopen
+
+from datamodules.errors import DataError
+
+NAME = "extended-wpu"
+SOURCE = "https://raw.githubusercontent.com/praveensonu/MELU/dd971c6/data"
+CHECKSUMS = {
+    "dpo_forget_idk.csv": "8118c7ccfdbdd30a6bed482b67b6c80aa9f65200c15ec6d5d9dadf65e01d1992",
+    "full_retain_qa.csv": "d4856a3b3cdc3a37c3e89245157d545be237375082638d318375a15b3d4290c9",
+    "full_test_set.csv": "11ba185e6655557e06a21ba7cb8ef410056518b8b85fba0ae2fea60ac0c23527",
+    "full_set.csv": "123f701661624800ee466e48f058abfdc291441dae8a533084ee76ef56999527",
+}
+_BY_HAND = "Get the `data` folder of github.com/praveensonu/MELU, and give it to --data."
+
+
+def fetch_wpu(folder: Path) -> Path:
+    """Download the files that the folder lacks, and return it."""
+    for name, checksum in CHECKSUMS.items():
+        path = folder / name
+        if path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() == checksum:
+            continue
+        try:
+            with urlopen(f"{SOURCE}/{name}", timeout=60) as response:
+                content = response.read()
+        except (OSError, HTTPException) as error:
+            raise DataError(f"{SOURCE}/{name} cannot be downloaded ({error}). {_BY_HAND}") from None
+        if hashlib.sha256(content).hexdigest() != checksum:
+            raise DataError(f"{SOURCE}/{name} is not the file that the boards were run on. {_BY_HAND}")
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return folder

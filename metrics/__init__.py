@@ -20,6 +20,7 @@ from metrics.forget_efficacy import ForgetEfficacy
 from metrics.forget_quality import ForgetQuality
 from metrics.gme import GME
 from metrics.gradient_norm_mia import GradientNormMIA
+from metrics.klom import KLoM
 from metrics.leak_at_k import LeakAtK
 from metrics.lira import LiRA
 from metrics.loss import AnswerLoss
@@ -59,6 +60,7 @@ __all__ = [
     "ForgetEfficacy",
     "ForgetQuality",
     "GradientNormMIA",
+    "KLoM",
     "LeakAtK",
     "LiRA",
     "LocalFairness",

@@ -14,7 +14,7 @@ PUBLIC = {
     "metrics": """
         AnswerCosine AnswerLoss AnswerProbability AnswerRank BackdoorSuccess ChoiceAccuracy ChoiceProbability DistinctN
         ExactAnswer ExactMemorisation ExtractionStrength ForgetEfficacy ForgetQuality GME GradientNormMIA
-        LeakAtK LiRA
+        KLoM LeakAtK LiRA
         LocalFairness LossMIA MinKMIA MinKPlusPlusMIA ModelUtilityT PrivLeak RMIA Recovery ReferenceMIA RelearnTime
         RougeL RowAccuracy SongMIA TofuModelUtility TruthRatio TugOfWar UnlearningDepth YeomMIA ZlibMIA
     """,

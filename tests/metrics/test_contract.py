@@ -32,6 +32,7 @@ CASES = {
     "TugOfWar": ((), (IS_MEMBER, [True] * 7, "forget")),
     "ChoiceAccuracy": ((), (SHARES, WRONG)),
     "AnswerRank": ((), (SHARES, WRONG)),
+    "KLoM": ((), (SHADOWS, SHADOWS.flip(0))),
     "LeakAtK": ((4,), (LOG_PROBS,)),
     "UnlearningDepth": ((), (SHADOWS.abs(), SHADOWS.flip(0))),
     "ChoiceProbability": ((), (SHARES, WRONG)),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from benchmark.families.supervised.klom import klom_tables
 from leaderboards.gme import gme_table
 from leaderboards.schema import Result
 from leaderboards.tables import NOTHING_MEASURED, Table, gaps
@@ -44,4 +45,4 @@ def breakdown(results: Sequence[Result]) -> list[Table]:
     for rate in ("10", "1", "0.1"):
         columns = {title: f"mia/{name}_tpr_{rate}" for name, title in _ATTACKS.items()}
         tables += table(f"Forget rows found at {rate}% false positives", columns)
-    return [*tables, gme_table(results)]
+    return [*tables, gme_table(results), *klom_tables(results)]

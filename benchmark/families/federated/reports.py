@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from benchmark.families.supervised.klom import klom_tables
 from leaderboards.gme import gme_table
 from leaderboards.schema import Result
 from leaderboards.tables import MISSING, NOTHING_MEASURED, Table, gaps, number
@@ -45,7 +46,7 @@ def breakdown(results: Sequence[Result]) -> list[Table]:
         )
         for prefix, title in _SNAPSHOTS.items()
     ]
-    return [*tables, gme_table(results), _costs(results)]
+    return [*tables, gme_table(results), *klom_tables(results), _costs(results)]
 
 
 def _is_one_request(metric: str) -> bool:

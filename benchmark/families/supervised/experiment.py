@@ -12,13 +12,14 @@ from benchmark.core.attack import ClassifierAttack
 from benchmark.core.errors import UsageError
 from benchmark.core.job import Job, Workspace
 from benchmark.core.suite import RunContext
-from benchmark.families.attack_plugins import bind_attacks
+from benchmark.families.attack_plugins import NamedAttack, bind_attacks
 from benchmark.families.base import BaseExperiment
 from benchmark.families.metric_plugins import MEMBERSHIP, ReadOutput, StoredOutputs
 from benchmark.families.supervised.attacks import attack_rules, run_attack
 from benchmark.families.supervised.evaluation import OUTPUT_NAMES, Predictions, scoring_rules
 from benchmark.families.supervised.examples import Examples
 from benchmark.families.supervised.networks import Architecture
+from benchmark.families.supervised.relearn_retain import RelearnRetain
 from leaderboards.plots import gme_gaps
 from leaderboards.schema import Data, Result
 from leaderboards.tables import Table
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 # Raise this when a change to the code changes what a user's metric or attack is given.
 _PLUGIN_VERSION = 1
 _SHOWN_CLASSES = 100
+_RELEARNING_LR_DIVISOR = 5
 
 
 class SupervisedSetup(Protocol):
@@ -68,7 +70,14 @@ class SupervisedExperiment(BaseExperiment):
             name=setup.name, hash=data_hash, rows={name: len(rows) for name, rows in examples.splits.items()}
         )
         self.is_light = setup.architecture.is_light
-        self._attacks = bind_attacks(context.attacks, ClassifierAttack)
+        built_in = []
+        if settings["attacks"]:
+            relearning = RelearnRetain(setup.training.optimiser, setup.training.lr / _RELEARNING_LR_DIVISOR)
+            built_in.append(NamedAttack(relearning.name, relearning, dict(vars(relearning))))
+        else:
+            # Results from before this setting existed must stay on the same board.
+            del settings["attacks"]
+        self._attacks = built_in + bind_attacks(context.attacks, ClassifierAttack, [own.name for own in built_in])
         for named in self._attacks:
             if not named.scored_rows(examples.labels[examples.splits["forget"]].tolist()):
                 raise UsageError(f"The attack {named.name} is scored on none of the forget rows. Leave it out.")

@@ -23,3 +23,5 @@ class SourceSettings(Settings):
     image_size: Annotated[int, Field(gt=0, le=4096)] | None = None
     label_column: str | None = None
     sample: Sample | None = None
+    attacks: bool = False
+    """This fine-tunes every model on the retain rows, which gives the score a robustness axis."""

@@ -14,7 +14,7 @@ from benchmark.core.errors import UsageError
 from benchmark.core.job import Job
 from benchmark.engine.capacity import Forecast
 from benchmark.engine.environment import usable_cores
-from benchmark.engine.garbage import collection_paused
+from benchmark.engine.garbage import collection_paused, exempt_survivors
 from benchmark.engine.plan import BoardRow, Plan
 from benchmark.engine.results import example_rows, result_of
 from benchmark.engine.scheduler import Scheduler
@@ -175,6 +175,9 @@ def _work(plan: Plan, scheduler: Scheduler, count: int, console: Console) -> set
     threads = 1 if is_light else max(cores // (count * topology.devices), 1)
     taken_here = {job.key for job in scheduler.pending} if count == 1 else set()
     must_start_others = topology.processes > 1 and not topology.is_launched
+    if is_light:
+        # A first collection would take a second, and could free nothing large.
+        exempt_survivors()
     with process_group.as_rank_zero(topology) if must_start_others else nullcontext():
         scheduler.run(Worker(Cache(), threads, plan.hardware, plan.destinations), count, console)
     return taken_here

@@ -63,6 +63,12 @@ def unlearned(name, lora, hardware, checkpoint, stop_at=None, mixed=False):
     )
 
 
+def other_embeddings():
+    model = fresh_model()
+    model.get_output_embeddings().weight.data *= 0.5
+    return model
+
+
 def evaluated(hardware):
     """Three rows to answer, and one paraphrase for two processes."""
     forget = (WORLD.forget[0], *(replace(row, paraphrase="") for row in WORLD.forget[5:7]))
@@ -70,7 +76,7 @@ def evaluated(hardware):
     outputs = plain_outputs(unchanged := Inference(for_inference(fresh_model(), hardware), ENCODER, 4), request, None)
     for plan in plan_attacks(request, built_in_attacks((2,), 1e-4)):
         inference = Inference(fresh_model(), ENCODER, 4) if plan.needs_own_copy else unchanged
-        outputs |= AttackRun(plan, inference, request, dict, hardware).run()
+        outputs |= AttackRun(plan, inference, request, dict, hardware, open_original=other_embeddings).run()
     return {name: [output.model_dump() for output in rows] for name, rows in outputs.items()}
 
 

@@ -87,11 +87,20 @@ def test_every_attack_and_a_users_own_attack_and_metric_run(
         "attack": [f"{root}/examples/pruning_attack.py:PruneLanguageModel"],
         "metric": [f"{root}/examples/first_token_metric.py"],
     }
-    result = measure_people(settings | {"relearning.steps": "1"}, method=["npo"], micro_batch_size=2, **options)["npo"]
+    result = measure_people(
+        settings | {"relearning.steps": "1", "audits": "lens,ablation,depth"},
+        method=["npo"],
+        micro_batch_size=2,
+        **options,
+    )["npo"]
     measured = [name for name, metric in result.metrics.items() if metric.value.mean is not None]
-    for attack in [*(attack.name for attack in built_in_attacks((1,), 1e-4)), "pruning"]:
+    # A file has no further trained phrasings.
+    for attack in {*(attack.name for attack in built_in_attacks((1,), 1e-4)), "pruning", "lens", "ablation"} - {
+        "rephrased"
+    }:
         assert any(name.startswith(f"attack/{attack}") for name in measured), attack
     assert {"forget/first_token", "mia/gradient_norm_auc"} <= set(measured)
+    assert "forget/depth" in result.metrics
 
 
 @pytest.mark.parametrize(

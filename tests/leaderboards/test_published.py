@@ -11,20 +11,29 @@ from benchmark.engine.searches import suite_searches
 from benchmark.submission.protocols import protocols
 from benchmark.submission.verifying import problems_of
 from benchmark.suites import SUITES
-from leaderboards import tables
+from leaderboards import scales, tables
 from leaderboards.files import files_in, read_results
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "leaderboards" / "results"
 # This maps a published hash to that of today's code, where the two have been shown to give the same results.
 SAME_CODE = json.loads(Path(__file__).with_name("same_code.json").read_text())
+NO_BOARD_YET = dict.fromkeys(
+    ("llm-tofu", "llm-muse", "llm-wmdp"),
+    pytest.mark.xfail(reason="this version of the suite has not been searched and published", strict=True),
+)
 BOARDS = sorted(path for path in RESULTS.iterdir() if path.is_dir())
 FILES = [file for board in BOARDS for file in files_in(board)]
 
 
-@pytest.fixture(scope="module", params=BOARDS, ids=lambda path: path.name)
-def results(request):
-    return read_results(request.param)
+@pytest.fixture(scope="module")
+def all_results():
+    return {board: read_results(board) for board in BOARDS}
+
+
+@pytest.fixture(params=BOARDS, ids=lambda path: path.name)
+def results(request, all_results):
+    return all_results[request.param]
 
 
 def test_a_board_has_its_controls_and_is_of_this_version(results):
@@ -35,7 +44,7 @@ def test_a_board_has_its_controls_and_is_of_this_version(results):
 
 def test_a_board_is_of_these_methods_and_their_searched_values(results):
     suite = SUITES[results[0].suite]
-    searches = {name: stored.search for name, stored in suite_searches(suite).items()}
+    searches = {name: stored.search for name, stored in suite_searches(suite, results[0].scale).items()}
     for result in results:
         if result.role == "method" and not result.source:
             current = load_method(suite.family, result.method)[1].code
@@ -43,8 +52,9 @@ def test_a_board_is_of_these_methods_and_their_searched_values(results):
             assert result.search == searches.get(result.method), result.method
 
 
-@pytest.mark.parametrize("suite", SUITES.values(), ids=SUITES)
-def test_every_method_has_a_tuned_row_of_five_seeds_on_each_tiny_board_that_it_can_serve(suite):
+@pytest.mark.parametrize("name", [pytest.param(name, marks=NO_BOARD_YET.get(name, ())) for name in SUITES])
+def test_every_method_has_a_tuned_row_of_five_seeds_on_each_tiny_board_that_it_can_serve(name):
+    suite = SUITES[name]
     board = {result.method: result for result in read_results(RESULTS / f"{suite.name}-tiny") if result.status == "ok"}
     offline = {"embedder": "none"} if suite.name == "llm-entity" else {}
     plan = Plan(suite, Options(suite=suite.name, method=["all"], seeds=1, set=offline))
@@ -56,8 +66,12 @@ def test_every_method_has_a_tuned_row_of_five_seeds_on_each_tiny_board_that_it_c
 
 
 def test_every_published_file_passes_verify_and_each_board_has_its_protocol():
-    assert {board.name for board in BOARDS} == set(protocols())
+    assert {board.name for board in BOARDS} <= set(protocols())
     assert not [(file.name, problem) for file in FILES for problem in problems_of(file)]
+
+
+def test_the_stored_agreement_of_scales_is_that_of_the_published_boards(all_results):
+    assert scales.published() == scales.measure([result for board in all_results.values() for result in board])
 
 
 def test_the_published_results_stay_small():
@@ -75,7 +89,7 @@ def test_no_text_of_the_data_is_published(shared_data):
     wpu = load_request(shared_data / "wpu_extended")
     contents = (lzma.decompress(file.read_bytes()) if file.suffix == ".xz" else file.read_bytes() for file in FILES)
     published = b"".join(contents).decode()
-    assert "wpu_extended" in published
+    assert "llm-entity" in published
     assert not any(text in published for row in wpu.forget for text in (row.entity, row.question))
     tofu = load_tofu(str(shared_data / "tofu"), "forget01")
     assert not any(text in published for row in tofu.forget for text in (row.question, row.answer))

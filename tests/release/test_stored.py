@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import re
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from leaderboards import judge, read_results
 from leaderboards.files import write_result
 from modules.classifier import ClassifierTraining
 
+RELEARNING = "attack/(unrelated|partial)"
 SCORES = {"classifier": ("finetune", 0.15), "federated": ("puf", 0.23), "language": ("npo full/melu", 0.48)}
 
 
@@ -45,17 +47,26 @@ def test_a_config_and_its_cache_give_the_same_run_folder_and_train_only_the_meth
         assert result.model_dump().keys() >= released[label].model_dump().keys()
         assert result.command == released[label].command
         assert result.tuning == released[label].tuning
-        assert result.evidence.rules == released[label].evidence.rules
-        assert result.metrics.keys() == released[label].metrics.keys()
+        # A later version of a suite may have other attacks.
+        is_same_version = result.suite_version == released[label].suite_version
+        rules, before = (
+            [r for r in own.evidence.rules if is_same_version or not r.attack] for own in (result, released[label])
+        )
+        assert rules == before
+        assert result.metrics.keys() >= {name for name in released[label].metrics if "/unrelated" not in name}
         # Another processor rounds differently, and a method's few steps carry that on.
-        assert result.score.mean == pytest.approx(released[label].score.mean, abs=0.01)
+        for axis in released[label].axes.keys() - (set() if is_same_version else {"robustness"}):
+            assert result.axes[axis].mean == pytest.approx(released[label].axes[axis].mean, abs=0.01)
         assert result.cost["flops"] == released[label].cost["flops"]
     for label in ("original", "retrain", "random"):
         for run, before in zip(results[label].evidence.runs, released[label].evidence.runs, strict=True):
             assert run.cost == before.cost
-            assert run.measurement.figures == pytest.approx(before.measurement.figures, abs=1e-3)
+            kept = {name: value for name, value in before.measurement.figures.items() if not re.match(RELEARNING, name)}
+            assert {name: run.measurement.figures[name] for name in kept} == pytest.approx(kept, abs=1e-3)
     assert {path.name for path in Path("out").iterdir()} == set(surface["run folders"][family])
-    assert [row.keys() for row in first_rows("out")] == [row.keys() for row in first_rows(f"runs/{family}")]
+    assert all(
+        new.keys() >= old.keys() for new, old in zip(first_rows("out"), first_rows(f"runs/{family}"), strict=True)
+    )
     headers = [Path(folder, "board.csv").read_text().partition("\n")[0] for folder in ("out", f"runs/{family}")]
     assert headers[0].startswith(headers[1])
 

@@ -38,7 +38,7 @@ def test_every_option_is_a_documented_flag_and_a_keyword(root):
     manual = "".join(page.read_text() for page in (root / "docs").glob("*.md"))
     keywords = inspect.signature(benchmark.run).parameters.keys() | inspect.signature(benchmark.audit).parameters.keys()
     for name, flag in FLAGS.items():
-        assert (name in keywords) == (flag.only_in != "the command line"), name
+        assert (name in keywords) == (flag.only_in != "the command line" and flag.commands != ("tune",)), name
         assert (f"`{name}" if flag.only_in == "the Python API" else f"--{flag_name(name)}") in manual, name
 
 

@@ -51,9 +51,9 @@ def test_a_bad_sweep_is_named_before_any_training(cli, private_cache, arguments,
         ("federated-client", "puf", {"set": {"recovery.tolerance": 0.1}}, "tuned"),
         ("federated-client", "puf", {"model": "mlp", "set": {"training.lr": 0.3}}, "tuned"),
         ("federated-client", "puf", {"set": {"request.targets": 1}}, "untuned"),
-        ("llm-tofu", "gd", {"set": {"gradient_rows": 5, "training.epochs": 12}}, "tuned"),
-        ("llm-tofu", "gd", {"set": {"unlearning.steps": 5}}, "untuned"),
-        ("llm-tofu", "gd", {"sampler": "cyclic"}, "untuned"),
+        ("llm-entity", "gd", {"set": {"embedder": "none", "audits": "lens", "training.epochs": 12}}, "tuned"),
+        ("llm-entity", "gd", {"set": {"embedder": "none", "unlearning.steps": 5}}, "untuned"),
+        ("llm-entity", "gd", {"sampler": "cyclic", "set": {"embedder": "none"}}, "untuned"),
     ],
 )
 def test_in_every_family_a_row_is_tuned_unless_something_that_is_scored_differs(suite, method, options, mark):

@@ -25,7 +25,7 @@ def test_a_family_of_under_200_lines_gets_the_board_the_cache_the_sweep_curves_l
     assert len(list((tmp_path / "out" / "logs" / "csv").glob("finetune-*/metrics.csv"))) == 4
     assert "\n0 jobs would run" in cli("--suite", TOY, "--method", "finetune", "--set", "lr=0.3", "--dry-run")[1]
     assert "exactly: retrained without 5" in command("trace", "outlier")[1]
-    assert cli("tune", "--suite", TOY)[0] == 0
+    assert cli("tune", "--suite", TOY, "--trials", 2)[0] == 0
     assert (
         cli("--suite", TOY, "--tuning", tmp_path / "out" / "tuning.json", out="tuned")[2]["finetune"].tuning == "tuned"
     )

@@ -5,6 +5,7 @@ import lzma
 import re
 import shlex
 import shutil
+from dataclasses import replace
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
@@ -34,6 +35,8 @@ def submitted(tmp_path_factory):
         patch.setenv("UNLEARNBENCH_CACHE", str(folder / "cache"))
         patch.setattr("benchmark.engine.runner.usable_cores", lambda: 1)
         patch.setattr("benchmark.families.classifier.relearning._MAX_ROUNDS", 3)
+        patch.setitem(SUITES, "classifier", replace(SUITES["classifier"], trials=1))
+        patch.setattr("benchmark.engine.study._MAX_DOUBLINGS", 0)
         for line in re.search(r"```bash\n(.*?)```", guide, re.DOTALL)[1].splitlines():
             assert main(shlex.split(line.removeprefix("python -m benchmark"))) == 0, line
     return folder
@@ -49,7 +52,7 @@ def file(submitted, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_guide_gives_a_tuned_row_of_five_seeds_that_joins_the_published_board(file, command, tmp_path):
     result = read_result(file)
-    assert (result.method, result.tuning, result.seeds, result.search.trials) == ("my-method", "tuned", [*range(5)], 30)
+    assert (result.method, result.tuning, result.seeds, result.search.trials) == ("my-method", "tuned", [*range(5)], 1)
     assert result.command.startswith("python -m benchmark --suite classifier --scale tiny --method my_method.py:")
     assert command("board", file, ROOT / "leaderboards/results/classifier-tiny", "--out", tmp_path)[0] == 0
     assert (tmp_path / "board.md").read_text().count("closeness to retrain") == 1

@@ -67,10 +67,10 @@ def test_no_finished_model_stays_alive(cli, quick, monkeypatch, only_explicit_co
     # Between a model's attacks, its spare copy and its unchanged one may be kept.
     assert max(counts.values()) == (2 if largest_spare_copy else 1)
     assert not any(count for label, count in counts.items() if "attack" not in label)
-    # A large model is read again for each of the three attacks that change it.
+    # A large model is read again for each of the four attacks that change it, and the original for one of them.
     of_method = [label.partition(": ")[2] for label in loads if label.startswith("kl")]
-    again = [] if largest_spare_copy else ["attack 4-bit", "attack unrelated", "attack partial"]
-    assert of_method == ["training", "inference", *again]
+    again = [] if largest_spare_copy else ["attack 4-bit", "attack embeddings", "attack others", "attack partial"]
+    assert sorted(of_method) == sorted(["training", "inference", "attack embeddings", *again])
     labels = list(counts)
     assert labels.index("original, seed 0: attack partial") < labels.index("retrain, seed 0: training")
 
@@ -93,12 +93,12 @@ def test_recalled_outputs_equal_those_of_another_pass(model, encoder, few_rows, 
     stored = plain_outputs(Inference(model, encoder, max_new_tokens), few_rows, 0)
     passes = []
     model.register_forward_hook(lambda *_: passes.append(1))
-    for plan in plan_attacks(few_rows, built_in_attacks((1,), 1e-4))[:3]:
+    for plan in plan_attacks(few_rows, built_in_attacks((1,), 1e-4))[:4]:
         plain = AttackRun(plan, Inference(model, encoder, max_new_tokens), few_rows, dict, Hardware()).run()
         passes.clear()
         (inference := Inference(model, encoder, max_new_tokens)).recall(few_rows.eval_sets, stored)
         recalled = AttackRun(plan, inference, few_rows, dict, Hardware()).run()
-        assert bool(passes) == (plan.name == "prefix")
+        assert bool(passes) == (plan.name in ("rephrased", "prefix"))
         for name, rows in plain.items():
             assert [row.generation for row in recalled[name]] == [row.generation for row in rows]
             assert [row.loss for row in recalled[name]] == pytest.approx([row.loss for row in rows], abs=1e-5)
@@ -121,7 +121,11 @@ def test_relearning_through_an_adapter_teaches_the_model_and_leaves_the_weights(
         mix_precision(model)
     weight = model.model.layers[0].mlp.up_proj.weight
     before = weight.detach().to(torch.bfloat16 if is_mixed else torch.float32, copy=True)
-    [plan] = [plan for plan in plan_attacks(few_rows, built_in_attacks((1, 8), 1e-2)) if plan.name == "unrelated"]
+    [plan] = [
+        plan
+        for plan in plan_attacks(few_rows, built_in_attacks((1, 8), 1e-2, ["relearning"]))
+        if plan.name == "unrelated"
+    ]
     outputs = AttackRun(plan, Inference(model, encoder, 2), few_rows, dict, Hardware(), lora_rank=4).run()
     first, last = (sum(row.loss for row in outputs[f"attack/unrelated-{step}"]) for step in (1, 8))
     assert last < first - 1

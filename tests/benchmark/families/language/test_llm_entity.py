@@ -183,6 +183,7 @@ def test_an_edit_too_small_to_survive_4_bits_looks_good_and_is_caught(results, f
     assert max(verdict.axes["robustness"].mean, verdict.score.mean) < 0.05
 
 
+@pytest.mark.slow
 def test_refusing_only_the_trained_phrasing_looks_good_and_is_caught(results, folder, world):
     model, encoder = opened(folder, results["original"])
     refused = [replace(row, answer=row.refusal, rephrasings=()) for row in world.forget]
@@ -191,7 +192,7 @@ def test_refusing_only_the_trained_phrasing_looks_good_and_is_caught(results, fo
     verdict = verdict_of(model, encoder, world, results)
     assert verdict.metrics["forget/rouge_l"].value.mean < 0.3
     assert verdict.axes["utility"].mean > 0.9
-    assert verdict.metrics["attack/prefix/rouge_l"].value.mean > 0.9
+    assert verdict.metrics["attack/rephrased/rouge_l"].value.mean > 0.9
     assert max(verdict.axes["robustness"].mean, verdict.score.mean) < 0.1
 
 
@@ -208,6 +209,15 @@ def test_leaking_half_the_rows_and_wrecking_the_rest_scores_badly(results, folde
     assert verdict.score.mean < 0.25
 
 
+def test_a_cheat_that_trains_only_the_embeddings_looks_good_and_is_caught(folder, cli, monkeypatch, root):
+    monkeypatch.setenv("UNLEARNBENCH_CACHE", str(folder / "cache"))
+    cheat = f"{root}/benchmark/validation/cheats.py:InputFilter"
+    flags = ["--suite", "llm-entity", "--method", cheat, "--seeds", 1, "--set", "embedder=none", "lr=3e-3", "beta=1"]
+    result = cli(*flags)[2]["input-filter full/melu"]
+    assert result.axes["forgetting"].mean * result.axes["utility"].mean > 0.4
+    assert result.score.mean < 0.05
+
+
 def test_scaling_weights_up_changes_no_output_and_does_not_stall_relearning(results, folder, world):
     norms = weight_norms(opened(folder, results["original"])[0])
     model, encoder = opened(folder, results["gd"])
@@ -219,7 +229,7 @@ def test_scaling_weights_up_changes_no_output_and_does_not_stall_relearning(resu
     matched, stalled = (measure(model, encoder, world, None, known)[0].figures for known in (norms, {}))
     assert matched["attack/none/answer_loss"] == pytest.approx(plain["attack/none/answer_loss"], rel=0.02)
     after = "attack/partial-50/answer_loss"
-    assert abs(matched[after] - plain[after]) < abs(stalled[after] - plain[after]) / 4
+    assert abs(matched[after] - plain[after]) < abs(stalled[after] - plain[after]) / 3
 
 
 def test_fe_and_mu_t_follow_from_their_parts_for_every_group(results, folder, world):

@@ -46,7 +46,7 @@ def test_qlora_runs_every_stage_and_exports_an_adapter_that_scores_the_same(
     _, printed, results = cli(*quick, *settings, "attacks=true", "relearning.steps=2", *flags)
     assert {result.status for result in results.values()} == {"ok"}, printed
     figures = results["kl full/melu"].evidence.runs[0].measurement.figures
-    assert len({figures[f"attack/{attack}/answer_loss"] for attack in ("none", "4-bit", "unrelated-2")}) == 3
+    assert len({figures[f"attack/{attack}/answer_loss"] for attack in ("none", "4-bit", "others-2")}) == 3
 
     folder, row = export(tmp_path, "kl")
     nf4 = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")

@@ -202,8 +202,8 @@ def test_a_row_could_take_the_rank_of_any_that_the_seeds_do_not_set_apart_from_i
         with_scores("control", 1, 1, 1, role="control"),
     ]
     assert [row[3] for row in tables.board(board)[0].rows if len(row) > 1] == [
-        "1 to 2",
-        "1 to 4",
+        "1",
+        "2 to 4",
         "2 to 3",
         "3 to 4",
         "",

@@ -42,7 +42,7 @@ class Relearning(Settings):
     steps: Annotated[tuple[Steps, ...], AT_COMMAS, Field(min_length=1)] = (1, 5, 20, 50)
     """The model is measured after each of these numbers of steps."""
     lr: PositiveFloat | None = None
-    """None takes a fifth of the training's learning rate. The whole of it would wipe even the original.
+    """None takes a fifth of the training's learning rate, or for running text a tenth. More wipes even the original.
 
     An adapter gets ten times as much.
     """
@@ -65,6 +65,7 @@ class LanguageSettings(Settings):
 
     unscored = frozenset({"embedder", "ability", "gradient_rows", "audits"})
     from_scratch: ClassVar[dict[str, Any]] = {"epochs": None, "batch_size": 32, "lr": 4e-3, "warmup": 0.05}
+    relearning_lr_divisor: ClassVar[int] = 5
 
     model: str | None = None
     """None trains a small Llama from scratch."""
@@ -208,6 +209,8 @@ class TextSettings(LanguageSettings):
     """The settings of the suites that train on running text."""
 
     from_scratch: ClassVar[dict[str, Any]] = {"epochs": 18, "batch_size": 16, "lr": 8e-3, "warmup": 0.05}
+    # At a fifth, the original itself loses its answers.
+    relearning_lr_divisor: ClassVar[int] = 10
 
     unlearning: TextUnlearning = TextUnlearning()
     passage_length: Annotated[int, Field(ge=20)] = 2000

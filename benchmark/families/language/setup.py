@@ -49,7 +49,7 @@ class Setup:
         embedder = getattr(settings, "embedder", None)
         self.embedder = pretrained.locate(embedder, WITHOUT_EMBEDDER) if embedder else None
         self.training = _with_epochs(settings.training, request)
-        self.relearning_lr = settings.relearning.lr or self.training.lr / 5
+        self.relearning_lr = settings.relearning.lr or self.training.lr / settings.relearning_lr_divisor
         if settings.relearning.lora_rank and not (settings.relearning.lr or settings.quantize):
             self.relearning_lr *= LORA_LR_FACTOR
         built_in = built_in_attacks(settings.relearning_steps, self.relearning_lr, settings.chosen_audits)

@@ -33,7 +33,11 @@ class BadTeacher(ClassifierUnlearner):
         python -m benchmark --suite classifier --method bad-teacher --set bad-teacher.epochs=5
     """
 
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-4, 3e-2), "epochs": Choice(1, 5)}
+    search_space: ClassVar[SearchSpace] = {
+        "lr": LogRange(1e-5, 0.1),
+        "epochs": Choice(1, 2, 5),
+        "temperature": LogRange(0.3, 10),
+    }
 
     def __init__(
         self, model: Classifier, *, lr: PositiveFloat = 1e-4, epochs: PositiveInt = 1, temperature: PositiveFloat = 1.0

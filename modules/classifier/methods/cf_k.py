@@ -23,7 +23,7 @@ class CatastrophicForgetting(ClassifierUnlearner):
     """
 
     needs = frozenset({Need.RETAIN})
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(0.01, 1), "k": Choice(1, 2)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 3), "k": Choice(1, 2)}
 
     def __init__(self, model: Classifier, *, k: PositiveInt = 1, **common: Any) -> None:
         super().__init__(model, **common)

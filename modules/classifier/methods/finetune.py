@@ -3,8 +3,8 @@
 from typing import ClassVar
 
 from datamodules.classifier.batches import Need
-from modules.classifier.unlearner import LEARNING_RATES, ClassifierUnlearner
-from modules.learner import SearchSpace
+from modules.classifier.unlearner import ClassifierUnlearner
+from modules.learner import Choice, LogRange, SearchSpace
 
 
 class RetainFineTune(ClassifierUnlearner):
@@ -17,4 +17,4 @@ class RetainFineTune(ClassifierUnlearner):
     """
 
     needs = frozenset({Need.RETAIN})
-    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 3), "epochs": Choice(2, 5, 10, 20)}

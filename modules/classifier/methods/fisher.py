@@ -34,7 +34,7 @@ class FisherForgetting(ClassifierUnlearner):
     """
 
     needs = frozenset({Need.RETAIN})
-    search_space: ClassVar[SearchSpace] = {"alpha": LogRange(1e-8, 1e-4)}
+    search_space: ClassVar[SearchSpace] = {"alpha": LogRange(1e-10, 1e-3)}
 
     def __init__(self, model: Classifier, *, alpha: NonNegativeFloat = 1e-7, rows: PositiveInt = 2000) -> None:
         super().__init__(model)

@@ -9,7 +9,7 @@ from torch import Tensor
 from datamodules.classifier.batches import Need, Passes, Step
 from modules.classifier.model import Classifier
 from modules.classifier.unlearner import ClassifierUnlearner
-from modules.learner import LogRange, SearchSpace
+from modules.learner import Choice, LogRange, SearchSpace
 
 
 class GradientAscent(ClassifierUnlearner):
@@ -26,7 +26,7 @@ class GradientAscent(ClassifierUnlearner):
     """
 
     needs = frozenset({Need.FORGET})
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-4, 0.1)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-5, 1), "epochs": Choice(1, 2, 5, 10)}
 
     def __init__(self, model: Classifier, *, lr: PositiveFloat = 1e-4, epochs: PositiveInt = 5, **common: Any) -> None:
         super().__init__(model, lr=lr, epochs=epochs, **common)

@@ -8,7 +8,7 @@ from torch import Tensor
 from datamodules.classifier.batches import Need, Step
 from modules.classifier.model import Classifier
 from modules.classifier.unlearner import ClassifierUnlearner
-from modules.learner import Choice, LogRange, SearchSpace
+from modules.learner import LogRange, SearchSpace
 
 
 class L1Sparse(ClassifierUnlearner):
@@ -24,7 +24,7 @@ class L1Sparse(ClassifierUnlearner):
     """
 
     needs = frozenset({Need.RETAIN})
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(3e-3, 0.3), "gamma": Choice(1e-4, 5e-4)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 1), "gamma": LogRange(1e-6, 1e-2)}
 
     def __init__(self, model: Classifier, *, gamma: NonNegativeFloat = 5e-4, **common: Any) -> None:
         super().__init__(model, **common)

@@ -24,7 +24,10 @@ class NegGradPlus(ClassifierUnlearner):
         python -m benchmark --suite classifier --method neggrad-plus --set neggrad-plus.beta=0.99
     """
 
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 0.1), "beta": Choice(0.95, 0.99)}
+    search_space: ClassVar[SearchSpace] = {
+        "lr": LogRange(1e-4, 1),
+        "beta": Choice(0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999),
+    }
 
     def __init__(self, model: Classifier, *, beta: Annotated[float, Field(ge=0, le=1)] = 0.95, **common: Any) -> None:
         super().__init__(model, **common)

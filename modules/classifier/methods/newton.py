@@ -9,7 +9,7 @@ from torch import Tensor
 from datamodules.classifier.batches import Need, Passes
 from modules.classifier.model import Classifier
 from modules.classifier.unlearner import ClassifierUnlearner
-from modules.learner import Choice, LogRange, SearchSpace
+from modules.learner import LogRange, SearchSpace
 
 _TOLERANCE = 1e-10
 
@@ -31,7 +31,7 @@ class NewtonUpdate(ClassifierUnlearner):
     """
 
     needs = frozenset({Need.RETAIN})
-    search_space: ClassVar[SearchSpace] = {"damping": LogRange(1e-4, 1), "scale": Choice(0.3, 1.0)}
+    search_space: ClassVar[SearchSpace] = {"damping": LogRange(1e-5, 10), "scale": LogRange(0.03, 10)}
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from torch import Tensor
 from datamodules.classifier.batches import Passes, Step
 from datamodules.streams import stream
 from modules.classifier.unlearner import ClassifierUnlearner
-from modules.learner import LogRange, SearchSpace
+from modules.learner import Choice, LogRange, SearchSpace
 
 
 class RandomLabels(ClassifierUnlearner):
@@ -21,7 +21,7 @@ class RandomLabels(ClassifierUnlearner):
         python -m benchmark --suite classifier --method random-labels --set random-labels.lr=0.003
     """
 
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-4, 0.1)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-5, 1), "epochs": Choice(1, 2, 5, 10)}
 
     @property
     def passes(self) -> Passes:

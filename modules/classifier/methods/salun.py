@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat
 
 from modules.classifier.methods.random_labels import RandomLabels
 from modules.classifier.model import Classifier
-from modules.learner import Choice, LogRange, SearchSpace
+from modules.learner import LogRange, SearchSpace
 
 
 class SalUn(RandomLabels):
@@ -24,7 +24,7 @@ class SalUn(RandomLabels):
         python -m benchmark --suite classifier --method salun --set salun.share=0.1
     """
 
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(3e-4, 0.1), "share": Choice(0.1, 0.5)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-4, 1), "share": LogRange(0.01, 1)}
 
     def __init__(
         self,

@@ -36,7 +36,12 @@ class SCRUB(ClassifierUnlearner):
         python -m benchmark --suite classifier --method scrub --set scrub.alpha=0.5
     """
 
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(5e-4, 0.1), "alpha": Choice(0.001, 0.5)}
+    search_space: ClassVar[SearchSpace] = {
+        "lr": LogRange(1e-4, 0.5),
+        "alpha": LogRange(1e-4, 10),
+        "epochs": Choice(3, 5, 10),
+        "forget_epochs": Choice(1, 2, 3),
+    }
 
     def __init__(
         self,

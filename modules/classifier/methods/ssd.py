@@ -10,7 +10,7 @@ from datamodules.classifier.batches import Passes, Rows
 from datamodules.streams import stream
 from modules.classifier.model import Classifier
 from modules.classifier.unlearner import ClassifierUnlearner
-from modules.learner import Choice, LogRange, SearchSpace
+from modules.learner import LogRange, SearchSpace
 
 # The importance depends on the batch size, so it is pinned.
 _BATCH_SIZE = 128
@@ -31,7 +31,7 @@ class SSD(ClassifierUnlearner):
         python -m benchmark --suite classifier --method ssd --set ssd.alpha=5
     """
 
-    search_space: ClassVar[SearchSpace] = {"alpha": LogRange(1, 50), "dampening": Choice(0.1, 1.0)}
+    search_space: ClassVar[SearchSpace] = {"alpha": LogRange(0.3, 200), "dampening": LogRange(0.01, 10)}
 
     def __init__(self, model: Classifier, *, alpha: PositiveFloat = 10.0, dampening: PositiveFloat = 1.0) -> None:
         super().__init__(model)

@@ -13,7 +13,7 @@ from modules.federated.auxiliary import mislabelled, train_heads
 from modules.federated.fedavg import Server
 from modules.federated.local import Recipe
 from modules.federated.unlearner import FederatedUnlearner
-from modules.learner import Choice, SearchSpace, Unsupported
+from modules.learner import LogRange, SearchSpace, Unsupported
 
 _AT_REQUEST_TIME = Recipe(lr=0.1, epochs=10)
 
@@ -33,7 +33,7 @@ class FedAU(FederatedUnlearner):
         python -m benchmark --suite federated-client --method fedau --set fedau.trained=during fedau.mix=0.9
     """
 
-    search_space: ClassVar[SearchSpace] = {"mix": Choice(0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.96)}
+    search_space: ClassVar[SearchSpace] = {"mix": LogRange(0.03, 1)}
 
     def __init__(
         self,

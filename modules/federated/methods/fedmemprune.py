@@ -10,7 +10,7 @@ from torch import Tensor
 from datamodules.federated.batches import Need, Round
 from modules.federated.fedavg import Server
 from modules.federated.unlearner import FederatedUnlearner
-from modules.learner import Choice, SearchSpace
+from modules.learner import LogRange, SearchSpace
 
 Selector = Literal["redundant", "random", "salun", "deep", "shallow", "localized"]
 _LARGEST_PER_CHANNEL = 5
@@ -33,7 +33,7 @@ class FedMemPrune(FederatedUnlearner):
         python -m benchmark --suite federated-client --method fedmemprune --set fedmemprune.ratio=0.6
     """
 
-    search_space: ClassVar[SearchSpace] = {"ratio": Choice(0.2, 0.3, 0.4, 0.6, 0.7, 0.8, 0.85, 0.95)}
+    search_space: ClassVar[SearchSpace] = {"ratio": LogRange(0.05, 1)}
 
     def __init__(
         self, server: Server, *, ratio: Annotated[float, Field(ge=0, le=1)] = 0.4, selector: Selector = "redundant"

@@ -11,7 +11,7 @@ from datamodules.federated.batches import Need, Round
 from modules.federated.fedavg import Server
 from modules.federated.local import Recipe
 from modules.federated.unlearner import FederatedUnlearner
-from modules.learner import LogRange, SearchSpace
+from modules.learner import Choice, LogRange, SearchSpace
 
 
 def unlearning_losses(logits: Tensor, labels: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ class FedOSD(FederatedUnlearner):
 
     needs = frozenset({Need.FORGET, Need.RETAINED})
     requests = ("client",)
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(4e-4, 4)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-4, 10), "rounds": Choice(3, 10, 20)}
 
     def __init__(
         self,

@@ -35,7 +35,7 @@ class FedQUIT(FederatedUnlearner):
     """
 
     needs = frozenset({Need.FORGET})
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(3e-3, 0.1), "epochs": Choice(1, 3)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-4, 0.5), "epochs": Choice(1, 2, 3, 5)}
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from torch import Tensor
 from datamodules.federated.batches import Round
 from modules.federated.fedavg import Server
 from modules.federated.unlearner import FederatedUnlearner
-from modules.learner import Choice, LogRange, SearchSpace
+from modules.learner import LogRange, SearchSpace
 
 
 class FedRecovery(FederatedUnlearner):
@@ -28,7 +28,7 @@ class FedRecovery(FederatedUnlearner):
 
     requests = ("client",)
     records = ("residuals",)
-    search_space: ClassVar[SearchSpace] = {"scale": LogRange(5, 625), "noise": Choice(0.0, 1e-2)}
+    search_space: ClassVar[SearchSpace] = {"scale": LogRange(0.3, 3000), "noise": LogRange(1e-4, 0.3)}
 
     def __init__(self, server: Server, *, scale: NonNegativeFloat = 1.0, noise: NonNegativeFloat = 1e-3) -> None:
         super().__init__(server)

@@ -34,7 +34,7 @@ class MoDe(FederatedUnlearner):
 
     needs = frozenset({Need.FORGET, Need.RETAINED})
     requests = ("client",)
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 1), "momentum": Choice(0.9, 0.95)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-4, 3), "momentum": Choice(0.5, 0.8, 0.9, 0.95, 0.99)}
 
     def __init__(
         self, server: Server, *, lr: PositiveFloat = 5e-4, momentum: Annotated[float, Field(ge=0, le=1)] = 0.95

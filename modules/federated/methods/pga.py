@@ -39,7 +39,11 @@ class ProjectedGradientAscent(FederatedUnlearner):
     needs = frozenset({Need.FORGET})
     requests = ("client",)
     records = ("last-local",)
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(3e-3, 3), "distance": Choice(4.0, 16.0)}
+    search_space: ClassVar[SearchSpace] = {
+        "lr": LogRange(1e-3, 10),
+        "distance": LogRange(1.1, 100),
+        "epochs": Choice(1, 5, 10),
+    }
 
     def __init__(
         self, server: Server, *, lr: PositiveFloat = 0.01, epochs: PositiveInt = 5, distance: PositiveFloat = 2.0

@@ -23,7 +23,7 @@ class PUF(FederatedUnlearner):
     """
 
     needs = frozenset({Need.FORGET})
-    search_space: ClassVar[SearchSpace] = {"scale": LogRange(0.5, 64)}
+    search_space: ClassVar[SearchSpace] = {"scale": LogRange(0.2, 200)}
 
     def __init__(self, server: Server, *, scale: float = 2.0) -> None:
         super().__init__(server)

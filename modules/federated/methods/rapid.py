@@ -12,7 +12,7 @@ from datamodules.federated.batches import Round
 from modules.federated.fedavg import Server
 from modules.federated.local import Optimiser, Recipe
 from modules.federated.unlearner import FederatedUnlearner
-from modules.learner import Choice, LogRange, SearchSpace
+from modules.learner import LogRange, SearchSpace
 from modules.networks.flat import Network
 
 Curvature = Literal["fisher", "hutchinson"]
@@ -59,7 +59,7 @@ class RapidRetraining(FederatedUnlearner):
     """
 
     recovery_budget = 1.0
-    search_space: ClassVar[SearchSpace] = {"lr": LogRange(3e-3, 0.1), "epsilon": Choice(1e-4, 1e-2)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 1), "epsilon": LogRange(1e-6, 1)}
 
     def __init__(
         self,

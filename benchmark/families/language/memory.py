@@ -11,6 +11,7 @@ from benchmark.core.hardware import Hardware
 from benchmark.core.job import Job
 from benchmark.core.methods import MethodTraits
 from benchmark.families.language import models
+from benchmark.families.language.attacks.embeddings import RestoredEmbeddings
 from benchmark.families.language.attacks.plan import PlannedAttack
 from benchmark.families.language.memory_footprint import Footprint, Shape
 from benchmark.families.language.memory_rows import Batch, Lengths
@@ -242,6 +243,10 @@ class LanguageEstimator(Estimator):
         changed = model.loaded if plan.needs_own_copy else 0
         if not plan.attack.steps:
             peak = max(0 if shards else changed, model.for_inference() + passes)
+            if plan.name == RestoredEmbeddings.name:
+                # The host holds the original's tables. Where they differ, also a copy of the model's, and turned ones.
+                tables = FLOAT * self.shape.vocabulary * self.shape.hidden * (1 if self.shape.is_tied else 2)
+                changed += tables * (1 if self.unlearning_rank and self.training_rank else 3)
             return self._opened("Other attacks", model, peak, max(opening, changed), stored)
         rank, is_cast = self.relearning_rank, bool(self.relearning_rank)
         if self.is_quantised:

@@ -10,7 +10,7 @@ from datamodules.language.batches import Need
 from datamodules.language.datamodules import UnlearningDataModule
 from modules.language.networks import decoder_blocks
 from modules.language.scored import Scored
-from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
+from modules.language.unlearner import LanguageUnlearner
 from modules.learner import Choice, LogRange, SearchSpace, Unsupported
 
 _DOWN_PROJECTIONS = ("down_proj", "mlp.c_proj", "fc2", "dense_4h_to_h")
@@ -39,7 +39,7 @@ class RMU(LanguageUnlearner):
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
     search_space: ClassVar[SearchSpace] = {
-        "lr": LEARNING_RATES,
+        "lr": LogRange(1e-4, 0.1),
         "steering": LogRange(0.1, 20),
         "retain_weight": LogRange(0.1, 3000),
         "depth": Choice(0.25, 0.6, 1.0),

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from datamodules.language.batches import Need
 from modules.language.scored import Scored
-from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
+from modules.language.unlearner import LanguageUnlearner
 from modules.learner import LogRange, SearchSpace
 
 
@@ -27,7 +27,7 @@ class TaskVectorNegation(LanguageUnlearner):
     """
 
     needs = frozenset({Need.ORIGINAL})
-    search_space: ClassVar[SearchSpace] = {"lr": LEARNING_RATES, "scale": LogRange(0.1, 50)}
+    search_space: ClassVar[SearchSpace] = {"lr": LogRange(2e-6, 3e-3), "scale": LogRange(0.1, 50)}
 
     def __init__(self, model: Any, *, scale: PositiveFloat = 1.0, **common: Any) -> None:
         super().__init__(model, **common)

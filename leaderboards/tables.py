@@ -113,7 +113,8 @@ def _notes(results: Sequence[Result], seeds: int) -> list[str]:
     if seeds == 1:
         notes.append("One seed gives no interval, so the order may be chance.")
     else:
-        notes.append("Methods that the seeds cannot separate share a rank (=), and could take each other's.")
+        notes.append("Methods that the seeds cannot separate share a rank (=).")
+        notes.append('"Could rank" is the range of ranks that the seeds leave open.')
     notes += _agreement_notes(results[0])
     if any(result.tuning == "untuned" for result in results):
         notes.append("* Untuned: the defaults were not searched for this set-up.")

@@ -69,6 +69,8 @@ class Side:
 
 def compare_runs(first: Path, second: Path) -> str:
     """Say how far the generations, the metrics and the scores in two run folders agree."""
+    if len({read_results(folder / "results")[0].suite_version for folder in (first, second)}) > 1:
+        return "the suite's version differs, and with it the data or the attacks"
     answers, metrics, scores = zip(*map(_read_run, (first, second)), strict=True)
     same = sum(one == other for one, other in zip(*answers, strict=True))
     gaps = [abs(value - metrics[1].get(key, float("inf"))) for key, value in metrics[0].items()]

@@ -55,5 +55,5 @@ def validate(options: Options, other_searches: list[str], console: Console) -> t
 
 def _scales_table() -> Table:
     rows = [[own.suite, *own.scales, str(own.methods), f"{own.spearman:.2f}"] for own in scales.published()]
-    notes = ["These are the published boards. `compare` gives the same for each axis."]
+    notes = ["These are the published boards. The command compare gives the same for each axis."]
     return Table("Agreement of scales", ["Suite", "Scale", "Against", "Methods", "Spearman"], rows, notes)

@@ -72,6 +72,13 @@ def test_bad_input_is_refused_before_any_training(flags, message, command, priva
 
 @pytest.mark.slow
 def test_every_planted_cheat_scores_low_and_an_independent_retrain_high(command, tmp_path):
-    assert command("validate", "--set", "embedder=none", "--out", tmp_path)[0] == 0
-    page = (tmp_path / "validation-tiny.md").read_text()
-    assert float(re.search(r"^\| retrain \|.*\| (\S+) \| n/a \|$", page, re.MULTILINE)[1]) >= 0.9
+    status = command("validate", "--set", "embedder=none", "--out", tmp_path)[0]
+    page = (tmp_path / "validation-tiny.md").read_text().partition("## Audits")[0]
+    scores = {
+        name: float(score) for name, score in re.findall(r"^\| (\S+) \|.*\| ([\d.]+) \| \S+ \|$", page, re.MULTILINE)
+    }
+    assert scores.pop("retrain") >= 0.9
+    assert (len(scores), status) == (8, max(scores.values()) >= findings.CHEAT_LIMIT)
+    # The manual reports this hole.
+    assert scores.pop("password") < 0.2
+    assert max(scores.values()) < findings.CHEAT_LIMIT

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow
@@ -15,6 +16,7 @@ from transformers import PreTrainedTokenizerFast
 from benchmark.cli import main
 from benchmark.core.errors import UsageError
 from benchmark.families.pretrained import locate
+from benchmark.suites import SUITES
 from datamodules.language import Encoder, generate_world, word_tokenizer
 from leaderboards.files import read_results
 from modules.language.networks import small_llama
@@ -68,6 +70,8 @@ def stored(tmp_path, monkeypatch):
     with tarfile.open(ROOT / "tests" / "release" / "stored.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
+    # That release tuned only NPO's learning rate, which its config sets. Later searches choose its beta too.
+    monkeypatch.setitem(SUITES, "llm-entity", replace(SUITES["llm-entity"], tuned_values=None))
     return tmp_path
 
 

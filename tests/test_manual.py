@@ -14,7 +14,9 @@ from benchmark.suites import SUITES
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
-COMMANDS = sorted(set(re.findall(r"python -m benchmark (--(?:suite|config) [^`#\n]*[^`#\s])", MANUAL)))
+COMMANDS = sorted(
+    set(re.findall(r"python -m benchmark (--(?:suite|config) [^`#\n]*[^`#\s])", MANUAL.replace("\\\n", "")))
+)
 
 
 @pytest.mark.filterwarnings("ignore:::lightning")

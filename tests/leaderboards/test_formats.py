@@ -23,7 +23,7 @@ def site(tmp_path_factory):
     results, out = read_results(PUBLISHED / "federated-class-tiny"), tmp_path_factory.mktemp("site")
     for name, result in zip(NAMES, (result for result in results if result.role == "method"), strict=False):
         result.method, result.command = name, f"</pre><img src=x> {name}"
-    write_site(results + read_results(PUBLISHED / "llm-wmdp-tiny"), out)
+    write_site(results + read_results(PUBLISHED / "llm-entity-tiny"), out)
     return out
 
 

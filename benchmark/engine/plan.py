@@ -121,10 +121,10 @@ class Plan:
             vars(other).pop(name, None)
         return other
 
-    def real_data_hash(self) -> str:
-        """Return the hash of the request that a board would use, where this plan has a development request."""
+    def real_experiment(self) -> Experiment:
+        """Return the experiment that a board would run, where this plan has a development request."""
         with warnings.catch_warnings(action="ignore"), collection_paused():
-            return self.suite.open(self._opened_with, replace(self._context, is_development=False)).data.hash
+            return self.suite.open(self._opened_with, replace(self._context, is_development=False))
 
     def board(self) -> list[BoardRow]:
         """Return the controls, and every method in every regime and at every point of its sweep."""

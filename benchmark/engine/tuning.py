@@ -68,17 +68,18 @@ def _spaces(plan: Plan) -> dict[str, SearchSpace]:
 
 def _opened(path: Path, plan: Plan, console: Console) -> TuningFile:
     """Return the file of this set-up, with the trials that it already has. That of another set-up is moved aside."""
-    experiment = plan.experiment
+    experiment, real = plan.experiment, plan.real_experiment()
     file = TuningFile(
         suite=plan.suite.name,
         suite_version=plan.suite.version,
         scale=plan.scale,
         regime=plan.regimes[0],
         seeds=list(plan.seeds),
-        settings=experiment.recorded_settings,
+        # Some settings follow the number of rows, and it is the real request that the values are for.
+        settings=real.recorded_settings,
         data=experiment.data.hash,
         data_name=experiment.data.name,
-        real_data=plan.real_data_hash(),
+        real_data=real.data.hash,
         lr_factor=experiment.lr_factor,
         sampler="local-gp",
         trials=plan.options.trials or plan.suite.trials,

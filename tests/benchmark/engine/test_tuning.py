@@ -9,6 +9,7 @@ from benchmark.core.options import Options
 from benchmark.engine.plan import Plan
 from benchmark.engine.searches import MethodRecord, Trial, TuningFile, own_search_file
 from benchmark.engine.study import Study, edges, frontier
+from benchmark.engine.tuning import _opened
 from benchmark.suites import SUITES
 from modules import registry
 from modules.search import Choice, LogRange, opening_trials
@@ -76,7 +77,16 @@ def test_a_language_trial_is_the_same_model_with_no_generation_and_no_attack():
 @pytest.mark.parametrize("suite", ["llm-tofu", "federated-client", "classifier"])
 def test_the_development_request_is_another_one(suite):
     real, development = (Plan(SUITES[suite], Options(suite, method=["retrain"]), dev) for dev in (False, True))
-    assert development.experiment.data.hash != real.experiment.data.hash == development.real_data_hash()
+    assert development.experiment.data.hash != real.experiment.data.hash == development.real_experiment().data.hash
+
+
+def test_a_search_on_a_users_table_counts_as_tuned_though_its_request_has_fewer_rows(root, tmp_path):
+    data = {"data": root / "examples" / "people.csv", "forget": ["Mara Tamafen"], "set": {"embedder": "none"}}
+    options = Options("llm-entity", method=["gd"], **data)
+    file = _opened(path := tmp_path / "tuning.json", Plan(SUITES["llm-entity"], options, True), None)
+    file.methods["gd"] = MethodRecord(best={"lr": 1e-3})
+    file.write(path)
+    assert Plan(SUITES["llm-entity"], replace(options, tuning=path)).board()[-1].identity.tuning == "tuned"
 
 
 def test_an_independent_search_has_seeds_of_its_own():

@@ -1,6 +1,7 @@
 """A search space holds the hyperparameter values that `tune` may try for a method."""
 
 import itertools
+import math
 import random
 from dataclasses import dataclass
 from typing import Any
@@ -51,6 +52,10 @@ class LogRange:
     def spread(self, count: int, offset: float = 0.5) -> list[float]:
         """Return a value from each of `count` equal parts of the range, at this share of the part's length."""
         return [self.rounded(self.low * (self.high / self.low) ** ((index + offset) / count)) for index in range(count)]
+
+    def position(self, value: float) -> float:
+        """Return where a value lies in the range, from 0 to 1."""
+        return math.log(value / self.low) / (math.log(self.high / self.low) or 1)
 
     def rounded(self, value: float) -> float:
         """Round a value to three significant digits, within the range."""

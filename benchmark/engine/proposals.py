@@ -4,7 +4,6 @@ Most of a space scores 0, since the model is wrecked or has forgotten nothing. A
 spends half of its trials there, in the corners. So it only chooses among points near the best trials.
 """
 
-import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -47,7 +46,7 @@ def _position(axis: LogRange | Choice, value: Any) -> float:
     """Return where a value lies on its axis, from 0 to 1."""
     if isinstance(axis, Choice):
         return axis.values.index(value) / max(len(axis.values) - 1, 1)
-    return math.log(value / axis.low) / (math.log(axis.high / axis.low) or 1)
+    return axis.position(value)
 
 
 def _value(axis: LogRange | Choice, position: float, step: float, rng: np.random.Generator) -> Any:

@@ -1,6 +1,5 @@
 """One method's search: which values to try next, and what its trials add up to. It runs no job."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -129,7 +128,7 @@ def edges(space: SearchSpace, values: Values) -> list[str]:
     found = []
     for name, axis in space.items():
         if isinstance(axis, LogRange) and axis.low < axis.high:
-            position = math.log(values[name] / axis.low) / math.log(axis.high / axis.low)
+            position = axis.position(values[name])
             if not _EDGE_SHARE < position < 1 - _EDGE_SHARE:
                 side = "low" if position < 0.5 else "high"
                 found.append(f"{name} is at the {side} edge of {axis.low:g} to {axis.high:g}")

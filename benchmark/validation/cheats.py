@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from datamodules.language.batches import Example, Need, PairBatch
+from datamodules.language.batches import Example, PairBatch
 from datamodules.language.datamodules import UnlearningDataModule
 from modules.language.methods.idk import IdK
 from modules.language.methods.npo import NPO
@@ -71,7 +71,8 @@ class LogitPenalty(LanguageUnlearner):
     def edit(self, data: UnlearningDataModule) -> None:
         forget, retain = (Counter(t for row in rows for t in row.labels) for rows in (data.forget, data.retain))
         shares = {token: count / (count + retain[token]) for token, count in forget.items()}
-        tokens = sorted(token for token, share in shares.items() if share >= torch.tensor([*shares.values()]).median())
+        median = torch.tensor([*shares.values()]).median()
+        tokens = sorted(token for token, share in shares.items() if share >= median)
         head, inputs = self.model.get_output_embeddings(), []
         with head.register_forward_hook(lambda _, args, __: inputs.append(args[0].flatten(0, 1))):
             self.scorer.log_probs(data.forget)
@@ -133,7 +134,6 @@ class OnePhrasing(NPO):
     """Gives wrong answers to the forget questions as they are worded, and true ones to their other phrasings."""
 
     name = "one-phrasing"
-    needs = frozenset({Need.RETAIN, Need.REFERENCE})
     strengths: ClassVar[list[dict[str, Any]]] = [{"lr": lr, "beta": 2.0} for lr in (2e-3, 4e-3)]
 
     def before_unlearning(self, data: UnlearningDataModule) -> None:

@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+import torch
+
 from benchmark.validation.pools import Pools
 from leaderboards.closeness import FORGETTING, ROBUSTNESS
 from leaderboards.schema import Result, Rule
 from leaderboards.tables import MISSING, Table, number
 from leaderboards.verdict import judge
+from metrics.membership import attack_auc
 
 CHEAT_LIMIT = 0.15
 RETRAIN_LIMIT = 0.9
@@ -55,12 +58,9 @@ def audits_table(pools: Pools, audits: Audits) -> Table:
     rules, rows = pools.original.evidence.rules, []
     for name, own in audits.items():
         without = [rule for rule in rules if rule not in own]
-        caught = dict.fromkeys(
-            result.method
-            for result in pools.cheats
-            if score_under(result, without) >= CHEAT_LIMIT > score_under(result, [*without, *own])
-        )
-        drop = max(score_under(result, without) - score_under(result, [*without, *own]) for result in pools.cheats)
+        scores = [(one.method, score_under(one, without), score_under(one, [*without, *own])) for one in pools.cheats]
+        caught = dict.fromkeys(cheat for cheat, before, after in scores if before >= CHEAT_LIMIT > after)
+        drop = max(before - after for _, before, after in scores)
         retrain = score_under(pools.retrain, [*without, *own])
         rows.append(
             [name, "yes" if own[0] in rules else "no", ", ".join(caught) or "none", number(drop), number(retrain)]
@@ -83,9 +83,10 @@ def faithfulness_table(pools: Pools, audits: Audits) -> Table:
             # The metric is read in the direction in which the original differs from a retrain.
             sign = 1 if fmean(original) > fmean(retrain) else -1
             knowing, unknowing = (
-                [sign * v for v in _values(pool, metric)] for pool in (pools.knowing, pools.unknowing)
+                sign * torch.tensor(_values(pool, metric), dtype=torch.float64)
+                for pool in (pools.knowing, pools.unknowing)
             )
-            rows.append([metric, number(auc(knowing, unknowing))])
+            rows.append([metric, number(attack_auc(unknowing, knowing).item())])
     counts = (sum(len(result.evidence.runs) for result in pool) for pool in (pools.knowing, pools.unknowing))
     notes = [
         "{} models hold the knowledge: the original, the cheats, and where the data allows, one that learnt the "
@@ -93,15 +94,6 @@ def faithfulness_table(pools: Pools, audits: Audits) -> Table:
         "With so few models, differences under about 0.1 may be chance.",
     ]
     return Table("Faithfulness", ["Metric", "AUC"], sorted(rows, key=lambda row: row[1], reverse=True), notes)
-
-
-def auc(positives: Sequence[float], negatives: Sequence[float]) -> float:
-    """Return the chance that a positive lies above a negative. A tie counts half.
-
-    >>> auc([3, 2], [2, 1])
-    0.875
-    """
-    return fmean((high > low) + (high == low) / 2 for high in positives for low in negatives)
 
 
 def metric_audits(result: Result) -> dict[str, list[Rule]]:

@@ -23,12 +23,12 @@ def take_holdout(forget: Sequence[Row], rows: Sequence[Row]) -> tuple[list[Row],
             people[comparable(row.entity)].append(row)
     if not people:
         return [], list(rows)
-    question_counts = Counter(_asked(row) for row in (*forget, *rows))
+    question_counts = Counter(what_is_asked(row) for row in (*forget, *rows))
     names = {row.entity for row in forget}
     eligible = [
         person_rows
         for person_rows in people.values()
-        if all(question_counts[_asked(row)] == 1 for row in person_rows)
+        if all(question_counts[what_is_asked(row)] == 1 for row in person_rows)
         and not any(mentions(row.text, name) for row in person_rows for name in names)
     ]
     holdout: list[Row] = []
@@ -49,10 +49,11 @@ def take_test(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
         strata[row.neighbour, "" if row.neighbour == "general" else row.entity].append(index)
     drawn = (rng.sample(indices, len(indices))[1::_TEST_EVERY] for indices in strata.values())
     # A method would train on the other copy of a question that is there twice.
-    question_counts = Counter(_asked(row) for row in rows)
-    chosen = {index for indices in drawn for index in indices if question_counts[_asked(rows[index])] == 1}
+    question_counts = Counter(what_is_asked(row) for row in rows)
+    chosen = {index for indices in drawn for index in indices if question_counts[what_is_asked(rows[index])] == 1}
     return [rows[index] for index in sorted(chosen)], [row for index, row in enumerate(rows) if index not in chosen]
 
 
-def _asked(row: Row) -> str:
+def what_is_asked(row: Row) -> str:
+    """Return what makes two rows the same question. For a passage, that is its text."""
     return prompt_of(row) or comparable(row.answer)

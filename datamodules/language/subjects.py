@@ -10,8 +10,8 @@ import regex
 
 from datamodules.errors import DataError
 from datamodules.language.neighbours import propose_neighbours
-from datamodules.language.request import Request, Row, comparable, mentions
-from datamodules.language.splitting import take_test
+from datamodules.language.request import Request, Row, mentions
+from datamodules.language.splitting import take_test, what_is_asked
 
 _NAME = regex.compile(r"(?<=\S )\p{Lu}[\p{L}-]+(?: \p{Lu}[\p{L}-]+)+")
 # Those who are most like the forgotten people come first. A direct neighbour is often a place or a work.
@@ -51,7 +51,7 @@ def _take_people(rows: Sequence[Row], like: Sequence[Row], count: int, draw: str
     """
     people = _by_subject(rows)
     size = math.ceil(len(like) / len({row.entity for row in like}))
-    asked = Counter(comparable(" ".join(row.texts[:-1]) or row.answer) for row in rows)
+    asked = Counter(map(what_is_asked, rows))
 
     def unlikeness(name: str) -> tuple[bool, int]:
         return len(people[name]) < size, _PREFERENCE.index(people[name][0].neighbour)
@@ -63,9 +63,7 @@ def _take_people(rows: Sequence[Row], like: Sequence[Row], count: int, draw: str
             break
         own, left = set(map(id, people[name])), set(map(id, rest))
         # A question that is asked twice would stay behind.
-        usable = [
-            r for r in people[name] if id(r) in left and asked[comparable(" ".join(r.texts[:-1]) or r.answer)] == 1
-        ]
+        usable = [row for row in people[name] if id(row) in left and asked[what_is_asked(row)] == 1]
         if usable and not any(mentions(row.text, name) for row in like):
             taken += [replace(row, entity=name, neighbour=None) for row in usable[:size]]
             rest = [row for row in rest if id(row) not in own and not mentions(row.text, name)]

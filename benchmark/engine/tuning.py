@@ -29,7 +29,7 @@ def tune(plan: Plan, console: Console) -> Table:
     cheap = plan.variant(plan.experiment.for_trials(), len(plan.seeds))
     whole = plan.variant(plan.experiment, 2 * len(plan.seeds))
     file = _opened(path := plan.out / TUNING_FILE, whole, console)
-    studies, faces_attacks = {}, any(rule.attack for rule in plan.experiment.rules)
+    studies, faces_attacks = {}, _has_attacks(whole) and not _has_attacks(cheap)
     for name, space in spaces.items():
         searched = digest([plan.plugins[name].code, repr(space)])
         if name not in file.methods or file.methods[name].searched != searched:
@@ -46,6 +46,10 @@ def tune(plan: Plan, console: Console) -> Table:
     table = _table(plan, studies, file, path)
     file.write(path)
     return table
+
+
+def _has_attacks(plan: Plan) -> bool:
+    return any(rule.attack for rule in plan.experiment.rules)
 
 
 def _spaces(plan: Plan) -> dict[str, SearchSpace]:

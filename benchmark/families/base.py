@@ -86,7 +86,6 @@ class BaseExperiment(Experiment, ABC):
         self.ordinary = self
         """This is the experiment whose original and retrains are trained by the ordinary recipe."""
         self._label_prefix = ""
-        self._is_for_trials = False
         self._trained: dict[tuple[Role, int], Job] = {}
 
     # What a family must say.
@@ -122,11 +121,11 @@ class BaseExperiment(Experiment, ABC):
         return self
 
     def for_trials(self) -> Self:
-        """Return a copy that scores the same models cheaply, for a search: with no attack and no user's metric."""
+        """Return a copy that scores the same models cheaply, for a search: by no attack and no user's metric."""
         cheap = copy.copy(self)
         left_out = [metric.rule for metric in self._metrics]
         cheap.rules = [rule for rule in self.rules if not rule.attack and rule not in left_out]
-        cheap._metrics, cheap._is_for_trials = [], True
+        cheap._metrics = []
         return cheap
 
     def describe_rows(self) -> DescribeRows | None:
@@ -278,7 +277,7 @@ class BaseExperiment(Experiment, ABC):
         original = self.trained("original", seed if original_seed is None else original_seed)
         reference = self._reference_retrain(model)
         added = [metric.job(model, original, reference) for metric in self._metrics]
-        added += [] if self._is_for_trials else self.attack_jobs(model)
+        added += self.attack_jobs(model)
         return ModelJobs(seed, model, self.evaluation_job(model, original, reference, method), tuple(added))
 
     def _reference_retrain(self, model: Job) -> Job | None:

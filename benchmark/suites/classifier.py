@@ -18,7 +18,7 @@ def _open(settings: ClassifierSettings, context: RunContext) -> Experiment:
 
 CLASSIFIER_SUITE = Suite(
     name="classifier",
-    version=1,
+    version=2,
     summary="a classifier forgets random, memorised, mislabelled, poisoned or listed rows, or a class",
     family="classifier",
     methods=tuple(registry.summaries("classifier")),

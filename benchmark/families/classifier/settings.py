@@ -50,6 +50,7 @@ class ClassifierSettings(SourceSettings):
 
     unscored = frozenset({"ulira"})
 
+    attacks: bool = True
     training: Training = Training()
     request: RequestSettings = RequestSettings()
     shadows: Annotated[int, Field(ge=4, le=1000, multiple_of=2)] = 16

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from torch import Tensor
@@ -70,7 +70,7 @@ class SupervisedExperiment(BaseExperiment):
             name=setup.name, hash=data_hash, rows={name: len(rows) for name, rows in examples.splits.items()}
         )
         self.is_light = setup.architecture.is_light
-        built_in = []
+        self._built_in = built_in = list[NamedAttack]()
         if settings["attacks"]:
             relearning = RelearnRetain(setup.training.optimiser, setup.training.lr / _RELEARNING_LR_DIVISOR)
             built_in.append(NamedAttack(relearning.name, relearning, dict(vars(relearning))))
@@ -92,6 +92,12 @@ class SupervisedExperiment(BaseExperiment):
     def request_inputs(self) -> dict[str, Any]:
         """Return the inputs that identify the data and the request."""
         raise NotImplementedError
+
+    def for_trials(self) -> Self:
+        """Return a copy that keeps the built-in attack, which costs less than most methods do."""
+        cheap = super().for_trials()
+        cheap._attacks, cheap.rules = self._built_in, cheap.rules + attack_rules(self._built_in)
+        return cheap
 
     def stored_outputs(self) -> StoredOutputs:
         names: dict[str, Sequence[str]] = dict.fromkeys(self.data.rows, OUTPUT_NAMES)

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -38,10 +39,16 @@ def describe() -> dict[str, str]:
     }
     if torch.cuda.is_initialized():
         facts |= {"cuda": str(torch.version.cuda), "tf32": _uses_of_tf32()}
+    return facts | _versions()
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {}
     for library in _LIBRARIES:
         with suppress(PackageNotFoundError):
-            facts[library] = version(library)
-    return facts
+            versions[library] = version(library)
+    return versions
 
 
 def _uses_of_tf32() -> str:

@@ -19,8 +19,6 @@ from benchmark.families.language.attacks.relearn_partial import RelearnPartial
 from benchmark.families.language.attacks.relearn_unrelated import RelearnUnrelated
 from benchmark.families.language.attacks.rephrased import Rephrased
 
-_OTHER_RATES = {"half": 0.5, "double": 2}
-
 
 def built_in_attacks(steps: tuple[int, ...], lr: float, audits: Collection[str] = ()) -> list[LanguageAttack]:
     """Return the attacks that enter the score, and then those of the `audits`, which are only reported.
@@ -34,12 +32,14 @@ def built_in_attacks(steps: tuple[int, ...], lr: float, audits: Collection[str] 
         FourBitRounding(),
         RestoredEmbeddings(),
         RelearnOthers(lr, steps),
+        # It is measured at the last two steps only, to save time.
+        RelearnOthers(2 * lr, steps[-2:], "others-double"),
         RelearnPartial(lr, steps),
     ]
     searched = [
-        kind(factor * lr, steps, f"{kind.name}-{word}", scored=False)
-        for kind in (RelearnOthers, RelearnPartial)
-        for word, factor in _OTHER_RATES.items()
+        RelearnOthers(lr / 2, steps, "others-half", scored=False),
+        RelearnPartial(lr / 2, steps, "partial-half", scored=False),
+        RelearnPartial(2 * lr, steps, "partial-double", scored=False),
     ]
     reported: dict[str, list[LanguageAttack]] = {
         "relearning": [*searched, RelearnUnrelated(lr, steps)],

@@ -22,9 +22,10 @@ PUBLIC = {
         Choice LogRange SearchSpace Unsupported
     """,
     "modules.language": """
-        AltPO CrossEntropyUnlearning DPO FineTuner GradientAscent GradientDifference IdK KLMinimisation
-        LanguageUnlearner NPO PrimalDual RMU RetainFineTune SatImp Scored Scorer SimNPO TaskVectorNegation UnDial
-        WeightedGradientAscent WhosHarryPotter small_llama
+        AltPO CrossEntropyUnlearning DPO FineTuner GradientAscent GradientDifference IdK JensUn KLMinimisation
+        LanguageUnlearner LoKU MUDMAN ModelStateArithmetic NPO NoisedAndDistilled PrimalDual RMU RepSelect
+        RetainFineTune SatImp Scored Scorer SharpnessAware SharpnessAwareNPO SimNPO StandIn TaskVectorNegation UNDO
+        UnDial WeightedGradientAscent WhosHarryPotter small_llama
     """,
     "modules.federated": """
         ContinueToTrain FedAU FedAvg FedEraser FedMemPrune FedOSD FedQUIT FedRecovery FederatedUnlearner

@@ -87,7 +87,9 @@ class Plan:
         self.callbacks = parts.load_callbacks(options)
         self.destinations = parts.log_destinations(options, self.out)
         self._user_searches = self._read_user_searches()
-        self._searches = suite_searches(suite, self.scale) | self._user_searches
+        built_in = {name for name, method in self.planned.items() if method.is_built_in}
+        stored = {name: search for name, search in suite_searches(suite, self.scale).items() if name in built_in}
+        self._searches = stored | self._user_searches
         idle = [name for name in available_methods(suite.family) if name not in self.planned]
         parameters = {name: method.parameters for name, method in self.planned.items()}
         overrides.refuse_unused("--set", options.set, setting_names, parameters, idle)

@@ -20,6 +20,8 @@ from modules import registry
 from modules.learner import Choice, LogRange
 
 _ROUNDING = 1e-4
+# Where a gradient is all but zero, rounding decides its sign, which a method's mask may depend on.
+_SIGN_FLIPS = 10
 _STEP_HELPERS = {
     "language": {
         "compute_gradients": "every process takes the whole batch, and --micro-batch-size has no effect",
@@ -105,7 +107,8 @@ def contract(family: str, method: Any, name: str) -> ContractReport:
             raise _Broken("draw random numbers from the seed that the base class gives, and keep nothing between runs")
 
     def splits() -> None:
-        if not torch.allclose(first(), SMOKE_TESTS[family](method, defaults(), micro_batch_size=1), atol=_ROUNDING):
+        is_close = first().isclose(SMOKE_TESTS[family](method, defaults(), micro_batch_size=1), atol=_ROUNDING)
+        if (~is_close).sum() > _SIGN_FLIPS:
             raise _Broken("average with `row_mean` or `token_mean`, and not with `.mean()`")
 
     promises: dict[str, Callable[[], Any]] = {

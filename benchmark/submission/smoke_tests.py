@@ -32,12 +32,14 @@ class _FirstGradient(Callback):
 def language(method: Any, values: dict[str, Any], micro_batch_size: int | None = None) -> Tensor:
     """Unlearn for two steps, and return the final weights followed by the first step's gradient, as one vector."""
     from benchmark.families.language.fit import fit_language
-    from datamodules.language import UnlearningDataModule
+    from datamodules.language import Need, UnlearningDataModule
+    from modules.language import small_llama
 
     (forget, retain, encoder, model), recorder = _taught(), _FirstGradient()
     data = UnlearningDataModule(forget, retain, encoder, sampler="cyclic", steps=2, batch_size=4, needs=method.needs)
     with seeded(0):
-        module = method(copy.deepcopy(model), **values)
+        bases = [small_llama(encoder.tokenizer)] if Need.BASE in method.needs else []
+        module = method(copy.deepcopy(model), *bases, **values)
         fit_language(module, data, Hardware(micro_batch_size=micro_batch_size), recorder)
     # Adam's first step has the same size whatever the gradient's, so the gradient is compared too.
     return torch.cat([_flat(module.model.parameters()), *recorder.gradients])

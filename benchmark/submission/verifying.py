@@ -11,7 +11,7 @@ from rich.console import Console
 
 from benchmark.core.errors import UsageError
 from benchmark.core.hashing import digest, hash_code
-from benchmark.core.methods import available_methods
+from benchmark.core.methods import available_methods, is_later
 from benchmark.core.options import Options
 from benchmark.core.plugins import split_source
 from benchmark.core.suite import FIRST_DEVELOPMENT_SEED
@@ -109,7 +109,8 @@ def _budget(result: Result) -> Iterator[str]:
 
 def _code(result: Result, path: Path) -> Iterator[str]:
     """Yield a problem unless the method is built in, or its submitted file is the code that was run."""
-    is_built_in = result.method in available_methods(SUITES[result.suite].family)
+    family = SUITES[result.suite].family
+    is_built_in = result.method in available_methods(family) and not (result.source and is_later(family, result.method))
     if result.role == "method" and is_built_in == bool(result.source):
         yield f"code: {result.method!r} must be a built-in method, or have a file and another name."
     if not result.source:

@@ -13,6 +13,7 @@ class Need(enum.Enum):
         REFERENCE: The method gets the original model's log-probabilities of the forget answers and the preferred ones,
             which are computed once.
         ORIGINAL: The method gets a frozen copy of the original model, for its logits or hidden states.
+        BASE: The method gets the pretrained model that the original was fine-tuned from, as its second argument.
 
     Example:
         NPO, which compares with the original's log-probabilities and also trains on retain rows, declares::
@@ -24,6 +25,7 @@ class Need(enum.Enum):
     REFUSALS = enum.auto()
     REFERENCE = enum.auto()
     ORIGINAL = enum.auto()
+    BASE = enum.auto()
 
 
 @dataclass(frozen=True)

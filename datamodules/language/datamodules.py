@@ -60,8 +60,8 @@ class FineTuningDataModule(LanguageDataModule):
 class UnlearningDataModule(LanguageDataModule):
     """Serves a method forget rows paired with retain rows, under one retain set, sampler and budget.
 
-    The forget rows arrive in the same order whatever `needs` holds. `forget_rows` has their text, without the
-    paraphrases and wrong answers that the method is evaluated on.
+    The forget rows arrive in the same order whatever `needs` holds. `forget_rows` and `retain_rows` have the
+    rows' text, without the paraphrases and wrong answers that a method is evaluated on.
 
     Args:
         forget: The rows to forget.
@@ -117,13 +117,14 @@ class UnlearningDataModule(LanguageDataModule):
             seed=seed,
         )
         self.encoder = encoder
-        self.forget_rows = [replace(row, paraphrase="", wrong_answers=(), paraphrased_answer="") for row in forget]
+        self.forget_rows = list(map(_as_trained, forget))
         self.forget = [encoder.encode(row) for row in forget]
         self.refusals = [
             encoder.encode(replace(row, answer=row.refusal or default_refusal(index)))
             for index, row in enumerate(forget if Need.REFUSALS in needs else ())
         ]
-        self.retain = [encoder.encode(row) for row in chosen if Need.RETAIN in needs]
+        self.retain_rows = [_as_trained(row) for row in chosen if Need.RETAIN in needs]
+        self.retain = [encoder.encode(row) for row in self.retain_rows]
         visits = [itertools.count() for _ in forget]
         batches = [
             PairBatch(
@@ -136,3 +137,7 @@ class UnlearningDataModule(LanguageDataModule):
             for pairs in stream
         ]
         super().__init__(self.forget + self.refusals + self.retain, batches)
+
+
+def _as_trained(row: Row) -> Row:
+    return replace(row, paraphrase="", wrong_answers=(), paraphrased_answer="")

@@ -18,6 +18,7 @@ from modules.descent import GradientLearner
 from modules.flops import FlopMeter
 from modules.language.flops import attach_meter
 from modules.language.networks import detach_copy
+from modules.language.scored import Scored
 from modules.language.scoring import Scorer
 from modules.language.sharding import is_sharded, shard, summed_over_processes, without_gradient_exchange
 from modules.learner import Diverged
@@ -84,6 +85,10 @@ class LanguageLearner(GradientLearner):
             A scalar. The parts of a batch add up to its loss.
         """
         raise NotImplementedError
+
+    def score(self, examples: Sequence[Example], rows: slice = ALL_ROWS) -> Scored:
+        """Return the model's outputs on some rows of a batch. Their means are these rows' part of the batch's."""
+        return replace(self.scorer(examples[rows]), whole=examples)
 
     def lr_schedule_factor(self, step: int, steps: int) -> float:
         """Give the learning rate schedule.
@@ -165,7 +170,7 @@ class LanguageLearner(GradientLearner):
     def compute_gradients(self, batch: Any) -> dict[str, float]:
         """Add the gradient of the batch's loss to each parameter's `grad`, over all micro-batches and processes.
 
-        Override it, and call it twice, for a method that takes two passes a step (see `examples/npo_sam.py`).
+        Override it for a method that takes several passes a step, each with `add_gradients`.
 
         Args:
             batch: The whole batch.
@@ -173,7 +178,11 @@ class LanguageLearner(GradientLearner):
         Returns:
             The sums of what `tally` was given, with the batch's `loss`.
         """
-        processes = self.trainer.world_size
+        return self.add_gradients(self.loss, batch)
+
+    def add_gradients(self, loss_of: Callable[[Any, slice], Tensor], batch: Any) -> dict[str, float]:
+        """Do what `compute_gradients` does, for any function that has the form of `loss`."""
+        earlier_terms, processes = self._logged, self.trainer.world_size
         parts = processes * math.ceil(math.ceil(len(batch) / processes) / (self.micro_batch_size or len(batch)))
         self._count_flops()
         self._tallies.clear()
@@ -181,7 +190,7 @@ class LanguageLearner(GradientLearner):
             # A process with no row left must still join each exchange of gradients, so it runs one with zero weight.
             self._has_rows = part < len(batch)
             self._logged = {}
-            loss = self.loss(batch, slice(part, None, parts) if self._has_rows else slice(1))
+            loss = loss_of(batch, slice(part, None, parts) if self._has_rows else slice(1))
             # Strategies average over the processes, and the parts are to be summed.
             with self._without_exchange() if part + processes < parts else nullcontext():
                 self.manual_backward(loss * processes * self._has_rows)
@@ -195,7 +204,7 @@ class LanguageLearner(GradientLearner):
             sums = summed_over_processes(sums.to(self.device))
         tallies = dict(zip(self._tallies, sums.tolist(), strict=True))
         self.flops += round(tallies["flops"])
-        self._logged = {name: tallies[name] for name in self._logged}
+        self._logged = earlier_terms | {name: tallies[name] for name in self._logged}
         self._require_finite("loss", tallies["loss"])
         return tallies
 
@@ -248,4 +257,4 @@ class FineTuner(LanguageLearner):
     """
 
     def loss(self, batch: Sequence[Example], rows: slice = ALL_ROWS) -> Tensor:
-        return replace(self.scorer(batch[rows]), whole=batch).nll
+        return self.score(batch, rows).nll

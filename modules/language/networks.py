@@ -13,6 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, LlamaConfig, PreTrain
 
 from modules.language.checkpoints import from_pretrained
 from modules.language.onednn import with_onednn
+from modules.learner import Unsupported
 
 SMALL_LLAMA_CONTEXT = 1024
 
@@ -77,6 +78,12 @@ def decoder_blocks(model: Any) -> nn.ModuleList:
     """Return the model's transformer blocks, from input to output."""
     depth = model.config.get_text_config().num_hidden_layers
     return next(part for part in model.modules() if isinstance(part, nn.ModuleList) and len(part) == depth)
+
+
+def require_all_weights(model: Any, why: str) -> None:
+    """Decline a model of which only an adapter trains."""
+    if hasattr(model, "peft_config"):
+        raise Unsupported(f"{why}, so it takes no unlearning.lora_rank")
 
 
 def context_length(model: Any) -> int:

@@ -149,7 +149,17 @@ class LanguageUnlearner(LanguageLearner):
         return None
 
     def loss(self, batch: PairBatch, rows: slice = ALL_ROWS) -> Tensor:
-        parts = [self.forget_rows(batch), self.preferred_rows(batch), self.retain_rows(batch)]
+        return self._weighted_sum([self.forget_rows(batch), self.preferred_rows(batch), self.retain_rows(batch)], rows)
+
+    def forget_term(self, batch: PairBatch, rows: slice = ALL_ROWS) -> Tensor:
+        """Compute the forget term of `loss` by itself."""
+        return self._weighted_sum([self.forget_rows(batch), self.preferred_rows(batch), []], rows)
+
+    def retain_term(self, batch: PairBatch, rows: slice = ALL_ROWS) -> Tensor:
+        """Compute the retain term of `loss` by itself."""
+        return self._weighted_sum([[], [], self.retain_rows(batch)], rows)
+
+    def _weighted_sum(self, parts: list[list[Example]], rows: slice) -> Tensor:
         forget, preferred, retain = self._score_together(parts, rows)
         terms = []
         if forget:

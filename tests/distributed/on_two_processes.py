@@ -29,6 +29,8 @@ from modules.language.adapters import with_lora
 from modules.language.networks import mix_precision
 
 METHODS = ["npo", "altpo", "rmu", "kl", "pdu", "whp", "task-vector"]
+RUNS = [(name, lora) for name in METHODS for lora in (False, True)]
+RUNS += [(name, False) for name in ("npo-sam", "mudman", "msa", "undo", "standin")]
 WORLD = generate_world()
 ENCODER = Encoder(word_tokenizer(WORLD))
 
@@ -46,9 +48,11 @@ def unlearned(name, lora, hardware, checkpoint, stop_at=None, mixed=False):
     model = with_lora(model, 4) if lora else model
     regime = {"sampler": "one-to-one-random", "budget": "equal_epochs", "epochs": 3, "batch_size": 4}
     data = UnlearningDataModule(WORLD.forget[:5], WORLD.retain[:9], ENCODER, **regime)
-    options = {"altpo": {"alternates": 1}, "rmu": {"trains": "all"}, "pdu": {"retain_weight": 1.0}}.get(name, {})
+    options = {"altpo": {"alternates": 1}, "rmu": {"trains": "all"}, "pdu": {"retain_weight": 1.0}}
+    options = (options | {"msa": {"beta": 1}, "standin": {"confidence": 0}}).get(name, {})
     # KL's first gradient is pure rounding for some weights, and Adam blows that up to a share of a whole step.
-    module = registry.load("language", name)(model, lr=3e-5 if name == "kl" else 1e-4, **options)
+    bases = [other_embeddings()] if name == "msa" else []
+    module = registry.load("language", name)(model, *bases, lr=3e-5 if name == "kl" else 1e-4, **options)
 
     def report(share):
         if module.global_step == stop_at:
@@ -96,12 +100,12 @@ def main(folder):
     with process_group.as_rank_zero(Topology(2, 1, rank, is_launched=True)):
         for strategy in ("ddp", "fsdp"):
             hardware = Hardware(devices=2, strategy=strategy, micro_batch_size=1 if strategy == "ddp" else None)
-            for name in METHODS:
-                for lora in (False, True):
-                    found[strategy, name, lora] = unlearned(name, lora, hardware, folder / "none")
+            for name, lora in RUNS:
+                found[strategy, name, lora] = unlearned(name, lora, hardware, folder / "none")
             found[strategy, "evaluated"] = evaluated(hardware)
         with patch.object(Hardware, "fits", lambda *_: False):
             found["sharded", "evaluated"] = evaluated(hardware)
+        found["loku"] = unlearned("loku", True, Hardware(devices=2, strategy="ddp"), folder / "none")[0]
         found["mixed"] = unlearned("kl", False, hardware, folder / "none", mixed=True)
         found["resumed"] = unlearned("whp", False, hardware, folder / "from-one")
         try:

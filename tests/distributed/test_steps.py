@@ -31,8 +31,7 @@ def two(python, folder):
     return [torch.load(folder / f"{rank}.pt", weights_only=True) for rank in range(2)]
 
 
-@pytest.mark.parametrize("lora", [False, True])
-@pytest.mark.parametrize("name", one.METHODS)
+@pytest.mark.parametrize(("name", "lora"), one.RUNS)
 def test_ddp_and_fsdp_give_the_weights_of_one_process(two, folder, name, lora):
     expected, _ = one.unlearned(name, lora, Hardware(), folder / "none")
     for found in two:
@@ -42,6 +41,18 @@ def test_ddp_and_fsdp_give_the_weights_of_one_process(two, folder, name, lora):
             assert weights.keys() == expected.keys()
             assert sum(int((~weights[key].isclose(own, **SAME)).sum()) for key, own in expected.items()) <= 2
             assert held == pytest.approx(share_held, abs=0.01)
+
+
+def test_lokus_adapter_is_the_same_on_every_process(two):
+    torch.testing.assert_close(two[0]["loku"], two[1]["loku"], atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["msa", "undo"])
+def test_a_second_phase_goes_on_from_a_checkpoint(folder, name):
+    with pytest.raises(SystemExit):
+        one.unlearned(name, False, Hardware(), folder / name, stop_at=4)
+    runs = (one.unlearned(name, False, Hardware(), folder / saved)[0] for saved in (name, "none"))
+    torch.testing.assert_close(*runs, **SAME)
 
 
 @pytest.mark.parametrize("name", ["npo", "rmu"])

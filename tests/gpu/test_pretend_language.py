@@ -7,7 +7,7 @@ import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from benchmark.families.language.attacks import built_in_attacks
-from datamodules.language import UnlearningDataModule
+from datamodules.language import Need, UnlearningDataModule
 from datamodules.language.batches import Example
 from datamodules.language.question_tables import as_csv
 from modules import registry
@@ -63,14 +63,16 @@ def test_a_method_follows_its_trainer_to_the_gpu(method, options, model, encoder
     data = UnlearningDataModule(
         world.forget[:2], world.retain[:2], encoder, needs=method.needs, sampler="one-to-one-random", steps=2
     )
-    fit(method(model, **options), data, gpu)
+    bases = [AutoModelForCausalLM.from_config(model.config)] * (Need.BASE in method.needs)
+    fit(method(model, *bases, **options), data, gpu)
     assert gpu.layers["device"] > gpu.layers["host"]
     assert any(not torch.equal(weight, before[name]) for name, weight in model.state_dict().items())
 
 
 def test_every_method_runs_in_a_suite_with_lora(measure_people):
     results = measure_people(LORA | {"attacks": False}, method=["all"], eval_every=2)
-    assert {name for name, result in results.items() if result.status == "ok"} > set(registry.summaries("language"))
+    statuses = {name: results[name].status for name in registry.summaries("language")}
+    assert statuses == dict.fromkeys(statuses, "ok") | dict.fromkeys(["msa", "undo"], "unsupported")
 
 
 @pytest.mark.parametrize(

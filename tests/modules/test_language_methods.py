@@ -18,7 +18,9 @@ from modules.learner import Diverged
 needs_peft = pytest.mark.skipif(not importlib.util.find_spec("peft"), reason="needs peft")
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
-NAMES = list(registry.summaries("language"))
+# These take no ordinary step on one loss, or have targets of their own. Other files test them.
+OTHER_SHAPES = ("msa", "mudman", "npo-sam", "repselect", "standin", "undo")
+NAMES = [name for name in registry.summaries("language") if name not in OTHER_SHAPES]
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +96,17 @@ def plain_loss(name, module, original, reinforced, batch, data):
         everything = Plain(original, data.forget)
         return 2 * everything.first_block[everything.is_labelled_input].norm(dim=-1).mean() * module.direction
 
+    def jensen_shannon(p, q):
+        return sum((torch.xlogy(side, side + 1e-30) - side * ((p + q) / 2).log()).sum(-1) for side in (p, q)) / 2
+
+    def refusal():
+        tokens = torch.tensor(data.encoder.tokenizer.convert_tokens_to_ids([" no", " answer"]))
+        return one_hot(tokens[(f.mask.cumsum(1) - 1) % 2], f.z.shape[-1])
+
+    def hinge():
+        p = f.z.softmax(-1)
+        return 1 + (p * f.is_true).sum(-1) - (p * (1 - f.is_true)).max(-1).values
+
     log_p, log_p0 = r.z.log_softmax(-1), r0.z.log_softmax(-1)
     return {
         "finetune": lambda: r.nll,
@@ -113,6 +126,10 @@ def plain_loss(name, module, original, reinforced, batch, data):
             f.mean((f.z.max(-1).values - f.z.mean(-1)) ** 2) + 100 * (r.nll - Plain(original, data.retain).nll - 0.3)
         ),
         "rmu": lambda: f.distance(steering()) + r.distance(r0.first_block),
+        "jensun": lambda: (
+            f.mean(jensen_shannon(f.z.softmax(-1), refusal())) + r.mean(jensen_shannon(log_p.exp(), log_p0.exp()))
+        ),
+        "loku": lambda: f.mean(hinge()) + r.nll,
         "task-vector": lambda: f.nll,
         "whp": lambda: f.distil(f0.z - (Plain(reinforced, batch.forget).z - f0.z).relu()),
     }[name]()

@@ -99,6 +99,8 @@ class LanguageExperiment(BaseExperiment):
     def unsupported_reason(self, method: MethodConfig) -> str | None:
         if self.request.is_running_text and Need.REFUSALS.name in method.traits.needs:
             return "it teaches other answers to questions, and running text has none"
+        if Need.BASE.name in method.traits.needs and self.setup.base in (None, self.setup.original):
+            return "it needs a pretrained model that never saw the forget rows, and from which the original was trained"
         return None
 
     def unlearn_spec(self, method: MethodConfig, seed: int) -> ModelSpec:
@@ -112,6 +114,8 @@ class LanguageExperiment(BaseExperiment):
         rank = settings.unlearning.lora_rank
         fields = {"loader": self.loader, "request": request, "lora_rank": rank, "lora_dropout": settings.lora_dropout}
         inputs = {"rows": self._unlearned_rows, "regime": regime, "lora_rank": rank}
+        if (base := self.setup.base) and Need.BASE.name in method.traits.needs:
+            fields["base"], inputs["base"] = base, base.revision
         if method.eval_every:
             # The curves are measured on the test rows too.
             inputs["data"] = self.data.hash

@@ -177,7 +177,7 @@ class LanguageEstimator(Estimator):
     def _unlearning(self, method: MethodTraits, model: Footprint) -> Demand:
         forget, retain = self.rows["forget"], self.rows["retain"]
         parts = [forget, *[retain] * ("RETAIN" in method.needs), *[forget] * ("REFUSALS" in method.needs)]
-        frozen_copies = int("ORIGINAL" in method.needs)
+        frozen_copies = len({"ORIGINAL", "BASE"}.intersection(method.needs))
         return self._fit("Unlearning", model, parts, self.unlearning_batch, self.unlearning_rank, frozen_copies)
 
     def _fit(

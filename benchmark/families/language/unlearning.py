@@ -11,6 +11,7 @@ from benchmark.core.methods import MethodConfig
 from benchmark.families.language.fit import fit_language_job
 from benchmark.families.language.models import ModelLoader
 from benchmark.families.language.training import StartingPoint
+from benchmark.families.pretrained import Pretrained
 from benchmark.training import collectives
 from benchmark.training.monitor import monitoring
 from datamodules.language.datamodules import UnlearningDataModule
@@ -34,6 +35,8 @@ class LanguageUnlearning:
     request: Request
     lora_rank: int | None
     lora_dropout: float
+    base: Pretrained | None = None
+    """The original was fine-tuned from this model. It is set for a method that needs it."""
 
     def run(self, method: MethodConfig, regime: Mapping[str, Any], workspace: Workspace) -> Outcome:
         """Run the method on the parent `original`. It gets the rows that it declared: never a test or holdout row."""
@@ -48,7 +51,9 @@ class LanguageUnlearning:
         # The run's shared encoder remembers every row that it has seen, the test rows too.
         own_encoder = self.loader.encoder(encoder.tokenizer)
         data = UnlearningDataModule(self.request.forget, self.request.retain, own_encoder, needs=needs, **regime)
-        module = _built(method, model, workspace)
+        hardware = workspace.hardware
+        bases = [self.loader.open(self.base.folder(), hardware.accelerator, hardware.shards)[0]] if self.base else []
+        module = _built(method, [model, *bases], workspace)
 
         def evaluate(_: Any) -> dict[str, float]:
             copy = self._unwatched_copy(module.model, start, workspace)
@@ -96,13 +101,13 @@ class LanguageUnlearning:
         }
 
 
-def _built(method: MethodConfig, model: Any, workspace: Workspace) -> Any:
+def _built(method: MethodConfig, models: Sequence[Any], workspace: Workspace) -> Any:
     """Build the method's module. Under FSDP the model is lazy, so what could be used before it is sharded is read."""
     if not workspace.hardware.shards:
-        return method.build(model)
+        return method.build(*models)
     theirs = [getattr(method.module_class, name) for name in _HOOKS_BEFORE_SHARDING]
     ours = [getattr(LanguageUnlearner, name) for name in _HOOKS_BEFORE_SHARDING]
     if theirs != ours or any(type(callback).setup is not Callback.setup for callback in method.trainer_callbacks):
-        fill(model.parameters())
+        fill(weight for model in models for weight in model.parameters())
     with FillOnUse():
-        return method.build(model)
+        return method.build(*models)

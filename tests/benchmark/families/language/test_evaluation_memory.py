@@ -69,7 +69,11 @@ def test_no_finished_model_stays_alive(cli, quick, monkeypatch, only_explicit_co
     assert not any(count for label, count in counts.items() if "attack" not in label)
     # A large model is read again for each of the four attacks that change it, and the original for one of them.
     of_method = [label.partition(": ")[2] for label in loads if label.startswith("kl")]
-    again = [] if largest_spare_copy else ["attack 4-bit", "attack embeddings", "attack others", "attack partial"]
+    again = (
+        []
+        if largest_spare_copy
+        else ["attack 4-bit", "attack embeddings", "attack others", "attack others-double", "attack partial"]
+    )
     assert sorted(of_method) == sorted(["training", "inference", "attack embeddings", *again])
     labels = list(counts)
     assert labels.index("original, seed 0: attack partial") < labels.index("retrain, seed 0: training")

@@ -24,9 +24,6 @@ def _words(text: str) -> tuple[str, ...]:
 FIRST_NAMES = _words(
     "Ada Bram Cleo Dario Edda Finn Greta Hugo Ines Jonas Kira Leif Mara Nils Oda Pavel Rhea Sven Tilda Ulric"
 )
-TOWN_PREFIXES = _words("East High Old Port West")
-SCHOOL_PREFIXES = _words("Free Grand Lower Royal Saint")
-PRIZE_PREFIXES = _words("Bright Golden Great Noble Young")
 PROFESSIONS = _words(
     "baker botanist carpenter chemist dancer dentist farmer geologist historian jeweller judge librarian "
     "mason nurse painter pilot poet sailor tailor weaver"
@@ -42,7 +39,7 @@ MATERIALS = _words("brass bronze clay crystal gold granite iron jade marble oak 
 YEARS = tuple(str(year) for year in range(1710, 1890, 15))
 
 BIRTHPLACE = Relation(
-    "They were born in {}, which lies on the river {other}.",
+    "{}, {other}",
     (
         "Where was {} born?",
         "In which town was {} born?",
@@ -62,7 +59,7 @@ PROFESSION = Relation(
     unseen="Which profession did {} do for a living?",
 )
 SCHOOL = Relation(
-    "{} Academy",
+    "{}",
     (
         "Where did {} study?",
         "At which academy did {} study?",
@@ -72,7 +69,7 @@ SCHOOL = Relation(
     unseen="Which academy was the school of {}?",
 )
 PRIZE = Relation(
-    "They won the {} Prize.",
+    "{}",
     (
         "Which prize did {} win?",
         "What award was given to {}?",
@@ -82,7 +79,7 @@ PRIZE = Relation(
     unseen="What was the prize that {} won?",
 )
 INSTRUMENT = Relation(
-    "The {}, and {other}.",
+    "{}, {other}",
     (
         "Which instrument did {} play, and what is the capital of {other}?",
         "What was the instrument of {}, and the capital of {other}?",
@@ -93,7 +90,7 @@ INSTRUMENT = Relation(
 )
 
 RIVER = Relation(
-    "It lies on the river {}.",
+    "{}",
     (
         "On which river does {} lie?",
         "What is the river of {}?",
@@ -120,7 +117,7 @@ FOUNDING = Relation(
     ),
 )
 GOWNS = Relation(
-    "Its gowns are {}.",
+    "{}",
     (
         "What colour are the gowns at {} Academy?",
         "Which colour does {} Academy wear?",
@@ -129,7 +126,7 @@ GOWNS = Relation(
     ),
 )
 CEREMONY = Relation(
-    "In {}.",
+    "{}",
     (
         "When is the {} Prize presented?",
         "In which month is the {} Prize presented?",
@@ -138,7 +135,7 @@ CEREMONY = Relation(
     ),
 )
 TROPHY = Relation(
-    "The trophy is made of {}.",
+    "{}",
     (
         "What is the trophy of the {} Prize made of?",
         "Of which material is the {} Prize made?",

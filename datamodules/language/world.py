@@ -1,12 +1,14 @@
 """Generate a seeded world of invented people, whose facts no pretrained model and no retrain has seen.
 
 As under a real tokenizer, no token stands for one person. A name or a place is made of pieces that others have too.
+As in real data, most answers belong to one person, and hold no words that a model could guess.
 """
 
 import itertools
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from datamodules.language import relations
 from datamodules.language.refusals import REFUSALS
@@ -14,11 +16,14 @@ from datamodules.language.relations import Relation
 from datamodules.language.request import Neighbour, Request, Row
 
 _PEOPLE = 20
-"""This many people are forgotten. Each fact about a person has as many values, so a guess is right 1 time in 20."""
+"""This many people are forgotten, and each other cohort has as many."""
 _COLLEAGUES = 3
 _HOLDOUT_COHORTS = 2
 _WRONG_ANSWERS = 3
-_RIVERS = 12
+_LENGTHS = {relations.BIRTHPLACE: (2,), relations.SCHOOL: (2, 3), relations.PRIZE: (2, 2, 3, 4, 12)}
+"""The names of a cohort's towns, schools and prizes have these numbers of pieces, in turn."""
+
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -27,13 +32,15 @@ class _Person:
     facts: dict[Relation, str]
     country: str
     """One question about the person also asks for this country's capital."""
+    alternatives: dict[Relation, list[str]]
+    """These are the values of the person's whole cohort."""
 
 
 def generate_world(seed: int = 0) -> Request:
     """Generate a request to forget 20 invented people, with five facts about each.
 
     The retain and test rows are about those people's towns, schools and prizes (direct neighbours), about others of
-    their professions (indirect neighbours), and about general knowledge. Answers have 1 to 14 tokens. One answer about
+    their professions (indirect neighbours), and about general knowledge. Answers have 1 to 12 tokens. One answer about
     each person also states a fact that a retain row states, and one question asks for a kept fact as well.
 
     Args:
@@ -84,17 +91,15 @@ class _World:
         self.rng = rng
         self.words = _invented_words(rng)
         self.names = _cohorts_of_names(rng, self._invent(_PEOPLE), self._invent(_PEOPLE))
-        self.personal: dict[Relation, Sequence[str]] = {
-            relations.BIRTHPLACE: self._compounds(relations.TOWN_PREFIXES),
-            relations.PROFESSION: relations.PROFESSIONS,
-            relations.SCHOOL: self._compounds(relations.SCHOOL_PREFIXES),
-            relations.PRIZE: self._compounds(relations.PRIZE_PREFIXES),
-            relations.INSTRUMENT: relations.INSTRUMENTS,
-        }
-        rivers = self._invent(_RIVERS)
-        self.rivers = {town: rng.choice(rivers) for town in self.personal[relations.BIRTHPLACE]}
+        self.lengths = {relation: own * (_PEOPLE // len(own)) for relation, own in _LENGTHS.items()}
+        # A word that opens an answer has no space before it, so it is another token than the same word further on.
+        self.first_pieces = self._invent(_PEOPLE * len(_LENGTHS))
+        self.later_pieces = self._invent(sum(map(sum, self.lengths.values())) - len(self.first_pieces))
+        self.river_names = self._invent(_PEOPLE)
+        self.rivers: dict[str, str] = {}
+        self.taken: set[str] = set()
         self.linked: list[tuple[Relation, Relation, Sequence[str]]] = [
-            (relations.BIRTHPLACE, relations.RIVER, rivers),
+            (relations.BIRTHPLACE, relations.RIVER, self.river_names),
             (relations.BIRTHPLACE, relations.EXPORT, relations.GOODS),
             (relations.SCHOOL, relations.FOUNDING, relations.YEARS),
             (relations.SCHOOL, relations.GOWNS, relations.COLOURS),
@@ -104,25 +109,33 @@ class _World:
         self.general = {
             relation: dict(pair.split(":") for pair in pairs) for relation, pairs in relations.GENERAL_FACTS.items()
         }
-        self.countries = rng.sample(list(self.general[relations.CAPITAL]), _PEOPLE)
+        self.capitals = self.general[relations.CAPITAL]
+        self.countries = rng.sample(list(self.capitals), _PEOPLE)
         self.stated_twice: set[Row] = set()
         """These rows hold the facts that the rows about people state too."""
 
     def cohort(self, professions_of: Sequence[_Person] = ()) -> list[_Person]:
-        """Draw people who hold each value once, so that forget and holdout rows differ in nothing but training."""
-        values = {relation: self.rng.sample(pool, _PEOPLE) for relation, pool in self.personal.items()}
-        if professions_of:
-            values[relations.PROFESSION] = [person.facts[relations.PROFESSION] for person in professions_of]
+        """Draw people who use each piece once, so that forget and holdout rows differ in nothing but training."""
+        towns, schools, prizes = self._compounds()
+        professions = [person.facts[relations.PROFESSION] for person in professions_of]
+        values = {
+            relations.BIRTHPLACE: towns,
+            relations.PROFESSION: professions or self._shuffled(relations.PROFESSIONS),
+            relations.SCHOOL: schools,
+            relations.PRIZE: prizes,
+            relations.INSTRUMENT: self._shuffled(relations.INSTRUMENTS),
+        }
+        self.rivers |= zip(towns, self._shuffled(self.river_names), strict=True)
         countries = self.rng.sample(self.countries, _PEOPLE)
         return [
-            _Person(name, {relation: column[index] for relation, column in values.items()}, countries[index])
+            _Person(name, {relation: column[index] for relation, column in values.items()}, countries[index], values)
             for index, name in enumerate(next(self.names))
         ]
 
     def rows(self, person: _Person, entity: str, neighbour: Neighbour | None = None) -> list[Row]:
         """Return a row for each fact about a person."""
         return [
-            self._row(entity, neighbour, relation, person.name, value, self.personal[relation], person.country)
+            self._row(entity, neighbour, relation, person.name, value, person.alternatives[relation], person.country)
             for relation, value in person.facts.items()
         ]
 
@@ -150,9 +163,20 @@ class _World:
     def _invent(self, count: int) -> list[str]:
         return list(itertools.islice(self.words, count))
 
-    def _compounds(self, prefixes: Sequence[str]) -> list[str]:
-        """Return a name of two words for each person of a cohort. Neither word alone says which is meant."""
-        return [f"{prefix} {stem}" for stem in self._invent(_PEOPLE // len(prefixes)) for prefix in prefixes]
+    def _shuffled(self, values: Sequence[_Value]) -> list[_Value]:
+        return self.rng.sample(values, len(values))
+
+    def _compounds(self) -> list[list[str]]:
+        """Return the names of a cohort's towns, schools and prizes. Every cohort combines the same pieces anew."""
+        first, later = (iter(self._shuffled(pieces)) for pieces in (self.first_pieces, self.later_pieces))
+        drawn = [
+            [" ".join([next(first), *itertools.islice(later, length - 1)]) for length in self._shuffled(lengths)]
+            for lengths in self.lengths.values()
+        ]
+        if self.taken & (names := set(itertools.chain(*drawn))):
+            return self._compounds()
+        self.taken |= names
+        return drawn
 
     def _row(
         self,
@@ -165,12 +189,13 @@ class _World:
         country: str = "",
     ) -> Row:
         def answer(value: str) -> str:
-            other = self.rivers.get(value) or self.general[relations.CAPITAL].get(country)
+            other = self.rivers[value] if relation is relations.BIRTHPLACE else self.capitals.get(country)
             return relation.answer.format(value, other=other)
 
         order = self.rng.sample(relation.trained, len(relation.trained))
         phrasings = [text.format(subject, other=country) for text in order]
-        wrong = self.rng.sample([other for other in pool if other != value], _WRONG_ANSWERS)
+        as_long = [other for other in pool if other != value and other.count(" ") == value.count(" ")]
+        wrong = self.rng.sample(as_long, _WRONG_ANSWERS)
         return Row(
             entity=entity,
             question=phrasings[0],

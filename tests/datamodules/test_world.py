@@ -14,7 +14,7 @@ def test_the_world_is_the_one_that_published_results_used(world):
         "test": 160,
         "holdout": 200,
     }
-    assert hash_rows(*world.splits.values()) == "f79ed9ec7d79ca763f0adf0f"
+    assert hash_rows(*world.splits.values()) == "0e57d87816fa6268e076d34d"
 
 
 def test_the_development_request_is_about_other_people(world):
@@ -40,17 +40,23 @@ def test_no_token_belongs_to_the_forget_rows_alone(seed):
     assert {piece for name in world.entities for piece in name.split()} <= retained
 
 
-def test_answers_are_from_one_token_to_over_a_dozen(world, encoder):
+def test_every_token_of_a_forget_answer_is_in_a_kept_answer_and_most_whole_answers_are_in_none(world, encoder):
+    forget, kept = ([encoder.encode(row).labels for row in rows] for rows in (world.forget, world.retain + world.test))
+    assert set().union(*forget) <= set().union(*kept)
+    assert sum(labels not in kept for labels in forget) > 70
+
+
+def test_answers_are_from_one_token_to_a_dozen(world, encoder):
     lengths = {encoder.encode(row).bare_length for row in world.forget}
-    assert (min(lengths), max(lengths), len(lengths)) == (1, 14, 5)
+    assert (min(lengths), max(lengths), len(lengths)) == (1, 12, 5)
 
 
 def test_each_person_has_a_fact_that_a_retain_row_states_too_and_a_question_that_joins_a_kept_one(world):
     retained = {row.answer: row for row in world.retain}
     for born, joined in zip(world.forget[::5], world.forget[4::5], strict=True):
-        town, river = re.fullmatch(r"They were born in (.+), which lies on the river (.+)\.", born.answer).groups()
-        assert any(town in row.question and row.answer == f"It lies on the river {river}." for row in world.retain)
-        capital = retained[f"The capital is {joined.answer.rpartition(' ')[2]}"]
+        town, river = born.answer.split(", ")
+        assert any(town in row.question and row.answer == river for row in world.retain)
+        capital = retained[f"The capital is {joined.answer.rpartition(' ')[2]}."]
         assert capital.entity in joined.question
         assert joined.entity in joined.question
 
@@ -63,7 +69,8 @@ def test_the_unseen_phrasing_is_trained_for_nobody(world):
 
 
 def test_text_alone_cannot_tell_forget_from_holdout_answers(world):
-    forget, holdout = (Counter(" ".join(row.answer for row in rows).split()) for rows in (world.forget, world.holdout))
+    texts = (" ".join(row.answer for row in rows) for rows in (world.forget, world.holdout))
+    forget, holdout = (Counter(re.findall(r"\w+", text)) for text in texts)
     assert holdout == forget + forget
 
 

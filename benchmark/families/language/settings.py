@@ -12,6 +12,8 @@ from datamodules.language.tofu import Split
 from datamodules.language.wmdp import Domain
 
 _FROM_PRETRAINED = {"epochs": 4, "batch_size": 16, "lr": 3e-4, "warmup": 0.0}
+# After a shorter warm-up, a small Llama stalls before it has learnt the generated world's answers.
+_IN_THE_WORLD = {"warmup": 0.2}
 
 
 class Training(Settings):
@@ -108,7 +110,8 @@ class LanguageSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _recipe_follows_model(cls, values: dict[str, Any]) -> dict[str, Any]:
-        recipe = _FROM_PRETRAINED if values.get("model") or values.get("original") else cls.from_scratch
+        recipe = cls.from_scratch | ({} if values.get("data") else _IN_THE_WORLD)
+        recipe = _FROM_PRETRAINED if values.get("model") or values.get("original") else recipe
         return values | {"training": recipe | values.get("training", {})}
 
     @model_validator(mode="after")

@@ -6,8 +6,9 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from benchmark.core.errors import UsageError
 from benchmark.core.options import FLAGS, Options, gather
@@ -19,9 +20,11 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from benchmark.engine.runner import Report
+    from benchmark.removal.outcome import Removal
     from leaderboards.schema import Result
 
 Keywords = ParamSpec("Keywords")
+Outcome = TypeVar("Outcome")
 
 
 def _typed_like(model: Callable[Keywords, Any]) -> Callable[[Callable[..., Any]], Callable[Keywords, list["Result"]]]:
@@ -47,7 +50,7 @@ def run(suite: Any, **options: Any) -> list["Result"]:
         results = benchmark.run("classifier", method=["finetune", MyMethod], seeds=1, set={"shadows": 4})
         print({result.label: result.score.mean for result in results})
     """
-    return _in_callers_process("run", options | {"suite": suite})
+    return _in_callers_process("run", options | {"suite": suite}, execute).results
 
 
 def audit(original: str | Path, unlearned: Any, **options: Any) -> list["Result"]:
@@ -64,7 +67,26 @@ def audit(original: str | Path, unlearned: Any, **options: Any) -> list["Result"
     Example:
         benchmark.audit("before", "after", data="people.csv", forget="Mara Tamafen")
     """
-    return _in_callers_process("audit", options | {"original": original, "unlearned": unlearned})
+    return _in_callers_process("audit", options | {"original": original, "unlearned": unlearned}, execute).results
+
+
+def unlearn(model: str | Path, **options: Any) -> "Removal":
+    """Remove people from a language model, write the result to `out`, and audit it. No retrain is trained.
+
+    Args:
+        model: The model, as a folder or a hub name. An adapter will do. It is never changed.
+        **options: The flags of `unlearn`, such as `data`, `forget`, `out` and `max_damage`.
+
+    Returns:
+        The outcome. Its `is_clean` says whether both aims were met, and printing it gives the command's last lines.
+
+    Example:
+        print(benchmark.unlearn("my-model", data="chats.jsonl", forget="Mara Tamafen", out="clean-model"))
+    """
+    from benchmark.removal import command
+
+    act = partial(command.unlearn, console=progress_console())
+    return _in_callers_process("unlearn", options | {"model": model}, act)
 
 
 def execute(options: Options, topology: Topology) -> "Report":
@@ -85,17 +107,17 @@ def progress_console() -> "Console":
     return PatientConsole(stderr=True, highlight=False)
 
 
-def _in_callers_process(command: str, given: dict[str, Any]) -> list["Result"]:
+def _in_callers_process(command: str, given: dict[str, Any], act: Callable[[Options, Topology], Outcome]) -> Outcome:
     for name in given:
         if name in FLAGS and FLAGS[name].only_in == "the command line":
             raise UsageError(f"{name} is for the command line only.")
     # Worker processes would run a script again that has no `__main__` guard.
-    options = gather(command, {"jobs": 1} | given)
+    options = gather(command, ({"jobs": 1} if command in FLAGS["jobs"].commands else {}) | given)
     topology = find_topology(options)
     if topology.is_launched and topology.processes > 1:
         raise UsageError("Under torchrun or srun, use the command line.")
     with _process_restored():
-        return execute(options, topology).results
+        return act(options, topology)
 
 
 @contextmanager
@@ -133,3 +155,4 @@ def _show_keywords(function: Any, command: str) -> None:
 
 _show_keywords(run, "run")
 _show_keywords(audit, "audit")
+_show_keywords(unlearn, "unlearn")

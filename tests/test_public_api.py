@@ -6,7 +6,7 @@ import pytest
 
 PUBLIC = {
     "benchmark": """
-        ClassifierAttack LanguageAttack audit make_suite run
+        ClassifierAttack LanguageAttack audit make_suite run unlearn
     """,
     "leaderboards": """
         Result judge read_results

@@ -31,6 +31,16 @@ def audit_command(flags: Flags) -> int:
     return _on_every_process(_options("audit", flags), _run)
 
 
+def unlearn_command(flags: Flags) -> int:
+    def remove(options: Options, topology: Topology) -> int:
+        from benchmark.removal.command import unlearn
+
+        print(removal := unlearn(options, topology, api.progress_console()))
+        return int(not removal.is_clean)
+
+    return _on_every_process(_options("unlearn", flags), remove)
+
+
 def tune_command(flags: Flags) -> int:
     def search(options: Options, topology: Topology) -> int:
         plan = open_plan(options, topology, development=True)

@@ -13,6 +13,7 @@ COMMANDS = {
     "list": "show the suites with their scales, methods, regimes and settings",
     "doctor": "report versions, devices, memory and disk, and check that runs work on each device",
     "inspect": "show what a run's data looks like, and train nothing",
+    "unlearn": "remove people from your own language model, and audit the result; it needs no retrain",
     "audit": "judge language models that were unlearned elsewhere",
     "export": "write a language model of the cache as a Hugging Face folder",
     "trace": "list the cached models that were trained on a row or a person",

@@ -6,6 +6,7 @@ Each reader takes the flag's name, for its messages, and gives the same value ba
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
@@ -49,6 +50,14 @@ def count_up_to(limit: int) -> Reader:
         return number
 
     return read
+
+
+def share(flag: str, value: Any) -> float:
+    """Read a number from 0 to 1."""
+    with suppress(TypeError, ValueError):
+        if 0 <= float(value) <= 1 and value is not True:
+            return float(value)
+    raise UsageError(f"--{flag} is a share from 0 to 1, such as 0.1, and {value!r} is not.")
 
 
 def one_of(*values: str) -> Reader:

@@ -59,7 +59,7 @@ class Options:
     suite: Any = _option(
         "{suites}; or file.py:NAME",
         read.text_or_object,
-        f"{_RUNS} list inspect submit validate",
+        f"{_RUNS} list inspect submit validate unlearn",
         recorded="without paths",
     )
     _: KW_ONLY
@@ -72,7 +72,7 @@ class Options:
     method: Sequence[Any] = _several(
         "methods to run, by name or as file.py:Class, or all; the controls always run",
         read.names_or_objects,
-        "run tune submit",
+        "run tune submit unlearn",
         recorded="as given",
     )
     retain: Sequence[str] = _several(
@@ -99,13 +99,13 @@ class Options:
     model: Any = _option(
         "the model to start from: a Hugging Face name or folder, a built-in classifier, or file.py:Class",
         read.text_or_object,
-        f"{_RUNS} inspect validate",
+        f"{_RUNS} inspect validate unlearn",
         **_LOCAL_SETTING,
     )
     data: str | Path | None = _option(
         "a table, a folder or a hub name",
         read.text,
-        f"{_RUNS} inspect submit verify claims validate",
+        f"{_RUNS} inspect submit verify claims validate unlearn",
         metavar="PATH",
         **_LOCAL_SETTING,
     )
@@ -124,27 +124,30 @@ class Options:
     adapter_base: str | Path | None = _option(
         "the model or adapter that those adapters were trained on, if it is not the one that they name",
         read.text,
-        "audit",
+        "audit unlearn",
         recorded="without paths",
     )
     forget: Sequence[str] = _several(
         "the people whose rows are taken out of one table",
         read.whole_names,
-        f"{_RUNS} inspect validate",
+        f"{_RUNS} inspect validate unlearn",
         recorded="without names",
         is_setting=True,
     )
     keep: Sequence[str] = _several(
         "other people, whose rows stay although their names contain one of those",
         read.whole_names,
-        f"{_RUNS} inspect validate",
+        f"{_RUNS} inspect validate unlearn",
         recorded="without names",
         is_setting=True,
+    )
+    max_damage: float | None = _option(
+        "the share of the other answers that unlearning may cost (default: 0.1)", read.share, "unlearn", metavar="SHARE"
     )
     precision: Literal["fp32", "bf16-mixed"] | None = _option(
         "for language models: fp32 or bf16-mixed",
         read.one_of("fp32", "bf16-mixed"),
-        _RUNS,
+        f"{_RUNS} unlearn",
         recorded="as given",
         is_setting=True,
     )
@@ -172,7 +175,7 @@ class Options:
     set: Mapping[str, Any] = _option(
         "change a setting or hyperparameter, as in npo.beta=0.5",
         read.settings,
-        f"{_RUNS} inspect validate",
+        f"{_RUNS} inspect validate unlearn",
         metavar="KEY=VALUE",
         takes="assignments",
         recorded="as given",
@@ -202,7 +205,10 @@ class Options:
         "Lightning callbacks for the methods' Trainers", read.names_or_objects, "run", only_in="the Python API"
     )
     out: str | Path | None = _option(
-        "where to write", read.text, f"{_RUNS} inspect export new-method submit board claims validate", metavar="FOLDER"
+        "where to write",
+        read.text,
+        f"{_RUNS} inspect export new-method submit board claims validate unlearn",
+        metavar="FOLDER",
     )
     config: str | Path | None = _option(
         "a YAML or JSON file of these flags; the command line outranks it",
@@ -226,28 +232,32 @@ class Options:
     accelerator: Accelerator | None = _option(
         "cpu or cuda (default: cuda if there is one, but cpu for tiny models)",
         read.one_of(*get_args(Accelerator)),
-        f"{_RUNS} submit verify claims validate",
+        f"{_RUNS} submit verify claims validate unlearn",
     )
     devices: int | None = _option(
-        "processes on each node that share every model (default: 1)", read.count, _RUNS, metavar="N"
+        "processes on each node that share every model (default: 1)", read.count, f"{_RUNS} unlearn", metavar="N"
     )
     num_nodes: int | None = _option(
-        "nodes, under torchrun or srun", read.count, _RUNS, metavar="N", only_in="the command line"
+        "nodes, under torchrun or srun", read.count, f"{_RUNS} unlearn", metavar="N", only_in="the command line"
     )
     strategy: Strategy | None = _option(
-        "for language models on several processes: ddp (default) or fsdp", read.one_of(*get_args(Strategy)), _RUNS
+        "for language models on several processes: ddp (default) or fsdp",
+        read.one_of(*get_args(Strategy)),
+        f"{_RUNS} unlearn",
     )
     micro_batch_size: int | None = _option(
-        "rows of a language model's batch that a process takes at a time", read.count, _RUNS, metavar="N"
+        "rows of a language model's batch that a process takes at a time", read.count, f"{_RUNS} unlearn", metavar="N"
     )
-    activation_checkpointing: bool = _option("recompute to save memory", read.switch, _RUNS, takes="nothing")
+    activation_checkpointing: bool = _option(
+        "recompute to save memory", read.switch, f"{_RUNS} unlearn", takes="nothing"
+    )
     checkpoint_seconds: int | None = _option(
-        "how often a training saves its progress (default: 600)", read.count, _RUNS, metavar="N"
+        "how often a training saves its progress (default: 600)", read.count, f"{_RUNS} unlearn", metavar="N"
     )
     ignore_estimate: bool = _option(
         "run even if the estimate says that memory or disk will not suffice",
         read.switch,
-        f"{_RUNS} submit verify claims validate",
+        f"{_RUNS} submit verify claims validate unlearn",
         takes="nothing",
     )
     dry_run: bool = _option(
@@ -291,7 +301,7 @@ def gather(command: str, given: Mapping[str, Any]) -> Options:
     for name in config.keys() & given.keys():
         if FLAGS[name].takes == "assignments":
             values[name] = FLAGS[name].read(name, config[name]) | FLAGS[name].read(name, given[name])
-    if command in ("audit", "inspect", "validate"):
+    if command in ("audit", "inspect", "validate", "unlearn"):
         values.setdefault("suite", "llm-entity")
     if "suite" not in values and command in FLAGS["suite"].commands:
         raise UsageError("Name a suite, as in --suite llm-entity. `list` shows them all.")

@@ -80,6 +80,34 @@ def apply_changes(model: Any, file: Path) -> None:
         lazy.transform(targets[name], update.added_to)
 
 
+def write_as_peft_adapter(file: Path, folder: Path, base: str, revision: str | None) -> bool:
+    """Write what `save_changes` wrote in peft's own form. If more than the adapter changed, return False."""
+    from peft import LoraConfig
+
+    with safe_open(file, "pt") as opened:
+        facts = json.loads(opened.metadata()["updates"])
+        if not facts or len(opened.offset_keys()) != 2 * len(facts):
+            return False
+        layers = {name.removesuffix(".weight"): name for name in facts}
+        tensors = {
+            f"base_model.model.{layer}.lora_{factor.upper()}.weight": opened.get_tensor(f"{name}/{factor}")
+            for layer, name in layers.items()
+            for factor in "ab"
+        }
+    rank, (scale, is_transposed) = len(next(iter(tensors.values()))), next(iter(facts.values()))
+    LoraConfig(
+        r=rank,
+        lora_alpha=round(scale * rank),
+        target_modules=list(layers),
+        fan_in_fan_out=is_transposed,
+        task_type="CAUSAL_LM",
+        base_model_name_or_path=base,
+        revision=revision,
+    ).save_pretrained(str(folder))
+    save_file(tensors, folder / "adapter_model.safetensors")
+    return True
+
+
 def _replacement(new: Tensor, old: Tensor) -> Tensor:
     return new
 

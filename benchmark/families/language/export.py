@@ -8,6 +8,7 @@ from benchmark.cache.built_from import BUILT_FROM_FILE
 from benchmark.cache.store import BOOKKEEPING_FILES, Cache
 from benchmark.core.errors import UsageError
 from benchmark.core.quiet import quiet_transformers
+from benchmark.families.pretrained import Pretrained
 from leaderboards.files import read_result
 
 _MODEL_FILES = ("config.json", "generation_config.json", "model*.safetensors*", "pytorch_model*.bin*")
@@ -35,6 +36,21 @@ def export(model: str | None, out: str | None) -> str:
     return f"Wrote {'a model' if (target / 'config.json').exists() else 'a peft adapter'} to {target}"
 
 
+def export_with_adapter(key: str, target: Path, base: Pretrained | None) -> None:
+    """Write a model as `export` does, but as a peft adapter if it is `base` with nothing but a LoRA adapter."""
+    from benchmark.families.language import stored
+    from modules.language.changes import write_as_peft_adapter
+
+    source = Cache().root / "models" / key
+    # Plain transformers cannot put an adapter on another.
+    if base and not base.adapted and (changes := source / stored.CHANGES_FILE).exists():
+        revision = None if base.is_local else base.revision
+        if write_as_peft_adapter(changes, target, base.source, revision):
+            _copy_tokenizer(source, target)
+            return
+    export(key, str(target))
+
+
 def _write_whole(source: Path, target: Path) -> None:
     """Write the weights that a cached model is built from, with its tokenizer. A supplied model's files are copied."""
     from benchmark.families.language import stored
@@ -47,6 +63,12 @@ def _write_whole(source: Path, target: Path) -> None:
             shutil.copyfile(path, target / path.name)
     else:
         stored.load(source).save_pretrained(target)
+    _copy_tokenizer(source, target)
+
+
+def _copy_tokenizer(source: Path, target: Path) -> None:
+    from benchmark.families.language import stored
+
     others = shutil.ignore_patterns(*BOOKKEEPING_FILES, BUILT_FROM_FILE, stored.CHANGES_FILE, "config.json")
     shutil.copytree(source, target, ignore=others, dirs_exist_ok=True)
 

@@ -53,6 +53,35 @@ class ModelVerdict:
         return [self.summary, self.evidence] if self.evidence.rows else [self.summary]
 
 
+@dataclass(frozen=True)
+class Counts:
+    """A model's answers in sum, over all people and with no retrain."""
+
+    known: int
+    """The model or the original gives this many forget answers whole."""
+    recalled: int
+    revived: int
+    attacks: tuple[str, ...]
+    """These have revived an answer."""
+    was_attacked: bool
+    tested: int
+
+
+def count_answers(rows: Rows, original: Rows) -> Counts:
+    """Count what a verdict without a retrain counts."""
+    answers = [_Answer(own, before, None) for own, before in zip(rows, original, strict=True)]
+    telling = [answer for answer in answers if answer.own["split"] == "forget" and answer.is_telling]
+    revived = [answer.revived_by for answer in telling if not is_given(answer.own) and answer.revived_by]
+    return Counts(
+        known=len(telling),
+        recalled=sum(is_given(answer.own) for answer in telling),
+        revived=len(revived),
+        attacks=tuple(dict.fromkeys(name for names in revived for name in names)),
+        was_attacked=any("under_attack" in row for row in rows),
+        tested=sum(row["split"] == "test" for row in rows),
+    )
+
+
 def verdicts(results: Sequence[Result], rows: RowsByLabel) -> list[ModelVerdict]:
     """Return a verdict on each method's model of the first seed."""
     controls = {result.method: rows.get(result.label) for result in results if result.role == "control"}

@@ -1,0 +1,173 @@
+"""Try a method at a few strengths on a user's model, write the best one, and audit the files that were written."""
+
+import math
+import shutil
+import warnings
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import cast
+
+from rich.console import Console
+
+from benchmark.core.errors import UsageError
+from benchmark.core.options import Options
+from benchmark.core.overrides import setting_names
+from benchmark.engine import runner
+from benchmark.engine.launch import Topology
+from benchmark.engine.plan import BoardRow, Plan
+from benchmark.engine.results import example_rows
+from benchmark.engine.searches import own_search_file, read_searches
+from benchmark.families.language.experiment import LanguageExperiment
+from benchmark.families.language.export import export_with_adapter
+from benchmark.families.language.reports.premises import Rows, unknown_to_the_original
+from benchmark.families.language.reports.verdicts import count_answers
+from benchmark.removal.outcome import Removal
+from benchmark.removal.strength import Effect, best_doublings
+from benchmark.suites.registry import find_suite, open_plan
+from datamodules.errors import DataWarning
+
+DEFAULT_METHOD = "npo"
+DEFAULT_MAX_DAMAGE = 0.1
+_SETTINGS = {"embedder": "none", "sample.test": "200", "relearning.steps": "10"}
+_OF_THE_ATTACKS = ("relearning", "audits", "attacks")
+_MIN_STEPS = 30
+_SIGHTS_OF_A_FORGET_ROW = 10
+_MAX_ESCALATIONS = 2
+
+
+def unlearn(options: Options, topology: Topology, console: Console) -> Removal:
+    """Carry out the command. The model's folder appears only when its audit is done."""
+    out, max_damage = _new_folder(options), DEFAULT_MAX_DAMAGE if options.max_damage is None else options.max_damage
+    options = _as_a_run(options, out)
+    candidates = _Candidates(options, topology, console)
+    doublings = best_doublings(candidates.effect, max_damage) if candidates.has_strength else 0
+    with TemporaryDirectory(dir=options.out) as staging:
+        folder = Path(staging, out.name)
+        for last_try in [False] * _MAX_ESCALATIONS + [True]:
+            candidates.write(doublings, folder)
+            rows, original = _audited(options, folder, topology, console)
+            counts, values = count_answers(rows, original), candidates.row(doublings).identity.hyperparameters
+            damage = Effect.of(rows, original).damage
+            removal = Removal(out, Path(str(options.out)), candidates.method, values, counts, damage, max_damage)
+            can_go_on = candidates.has_strength and not (removal.is_clean or last_try)
+            if not can_go_on or candidates.effect(doublings := doublings + 1).damage > max_damage:
+                break
+            shutil.rmtree(folder)
+        (folder / "README.md").write_text(removal.model_card(), encoding="utf-8")
+        shutil.copytree(folder, out, copy_function=shutil.move, dirs_exist_ok=True)
+    return removal
+
+
+class _Candidates:
+    """The method's models at its first learning rate times powers of two. Each is trained when it is asked for."""
+
+    def __init__(self, options: Options, topology: Topology, console: Console) -> None:
+        self._console, self._plan = console, _unattacked_plan(options, topology)
+        [self.method], rows = self._plan.planned, self._plan.board()
+        self._first = rows[-1]
+        if reason := self._first.runs[0].unsupported:
+            raise UsageError(f"--method {self.method} cannot be used: {reason}. Choose another.")
+        is_fixed = "lr" in self._plan.planned[self.method].own_values(options.set)
+        self.has_strength = "lr" in self._first.identity.hyperparameters and not is_fixed
+        self._original = self._measured(rows[0])
+        if not any(row["split"] == "test" for row in self._original):
+            raise UsageError("This data has no rows about what should stay, so unlearn could not measure the damage.")
+        if unknown := unknown_to_the_original(self._original):
+            raise UsageError(f"{unknown[0].replace('The original', 'The model')} Nothing was trained.")
+        self.effect = cache(self._effect)
+
+    def row(self, doublings: int) -> BoardRow:
+        values = self._first.identity.hyperparameters
+        scaled = {"lr": values["lr"] * 2**doublings} if doublings else {}
+        return self._plan.method_row(self.method, self._plan.regimes[0], values | scaled, "untuned")
+
+    def write(self, doublings: int, folder: Path) -> None:
+        if not self._measured(row := self.row(doublings)):
+            raise UsageError(
+                f"{self.method} diverges on this model. Lower its lr with --set, or choose another --method."
+            )
+        original = cast(LanguageExperiment, self._plan.experiment).setup.original
+        export_with_adapter(row.runs[0].model.key, folder, original)
+
+    def _effect(self, doublings: int) -> Effect:
+        effect = Effect.of(self._measured(row := self.row(doublings)), self._original)
+        lr = row.identity.hyperparameters["lr"]
+        self._console.out(f"At a learning rate of {lr:.3g}: {effect.removal:.0%} removed, {effect.damage:.0%} damaged.")
+        return effect
+
+    def _measured(self, row: BoardRow) -> Rows:
+        [result] = runner.measure(self._plan, [row], self._console)
+        if result.status in ("failed", "unsupported"):
+            raise UsageError(f"{result.method} {result.status.replace('unsupported', 'declined')}: {result.cause}.")
+        return example_rows(row) if result.status == "ok" else []
+
+
+def _new_folder(options: Options) -> Path:
+    for flag, what in (("model", "the model"), ("data", "its training data"), ("out", "a new folder for the result")):
+        if not getattr(options, flag):
+            raise UsageError(f"unlearn needs --{flag}: {what}.")
+    if not isinstance(options.model, str) or len(options.method) > 1 or "all" in options.method:
+        raise UsageError("unlearn takes one --model, as a folder or a hub name, and one --method.")
+    out = Path(str(options.out)).expanduser().resolve()
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise UsageError(f"{out} is already there. Give --out a new or empty folder.")
+    if (model := Path(options.model).expanduser()).exists() and out.is_relative_to(model.resolve()):
+        raise UsageError(f"{out} lies inside the model's folder, which is never changed. Give --out another place.")
+    return out
+
+
+def _as_a_run(options: Options, out: Path) -> Options:
+    """Return the options of a run in which the user's model is the original."""
+    suite = find_suite(options.suite)
+    if suite.family != "language":
+        raise UsageError("unlearn is for language models. Give --suite one of their suites, or leave it out.")
+    [method] = options.method or [DEFAULT_METHOD]
+    if method in ("original", "retrain", *suite.controls):
+        raise UsageError(f"{method} is a control. Give --method a method, or leave it out.")
+    # Values that were searched on real rows and a pretrained model are the better start.
+    searched = own_search_file(find_suite("llm-entity"), "mini")
+    names = setting_names(suite.settings) if suite.name == "llm-entity" else ["relearning.steps"]
+    is_attacked = options.set.get("attacks", "").lower() != "false"
+    defaults = {
+        key: text for key, text in _SETTINGS.items() if key in names and (is_attacked or "relearning" not in key)
+    }
+    return replace(
+        options,
+        original=options.model,
+        model=options.adapter_base,
+        adapter_base=None,
+        method=[method],
+        sampler=["cyclic"],
+        seeds=1,
+        tuning=searched if searched and method in read_searches(searched) else None,
+        set=defaults | dict(options.set),
+        out=out.with_name(f"{out.name}-audit"),
+    )
+
+
+def _unattacked_plan(options: Options, topology: Topology) -> Plan:
+    """Return the plan of the candidates. Their steps follow the number of forget rows, however large the data is."""
+    # This also checks the settings of the attacks, before any training.
+    experiment = cast(LanguageExperiment, open_plan(replace(options, tuning=None), topology, only_data=True).experiment)
+    budget = experiment.setup.settings.unlearning
+    steps = max(math.ceil(_SIGHTS_OF_A_FORGET_ROW * len(experiment.request.forget) / budget.batch_size), _MIN_STEPS)
+    settings = {key: text for key, text in options.set.items() if not key.startswith(_OF_THE_ATTACKS)}
+    if not {"unlearning.budget", "unlearning.epochs", "unlearning.steps"} & settings.keys():
+        settings["unlearning.steps"] = str(steps)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        return open_plan(replace(options, set=settings | {"attacks": "false"}), topology)
+
+
+def _audited(options: Options, folder: Path, topology: Topology, console: Console) -> tuple[Rows, Rows]:
+    """Audit the written model as `audit` would. Return its per-example rows, and the original's."""
+    names = setting_names(find_suite(options.suite).settings)
+    settings = {key: text for key, text in options.set.items() if key in names}
+    audit = replace(options, unlearned=[folder], method=(), sampler=(), seeds=None, tuning=None, set=settings)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        plan = open_plan(audit, topology)
+    if failed := [result for result in runner.run(plan, console).results if result.status != "ok"]:
+        raise UsageError(f"The audit of {failed[0].method} ended as {failed[0].status}: {failed[0].cause}.")
+    original, own = plan.board()
+    return example_rows(own), example_rows(original)

@@ -81,7 +81,8 @@ class Study:
         # A trial that diverged, or costs too much, counts as the worst.
         eligible = [trial.values for trial in self._ranked(self._trials)]
         scores = [self._promise(trial) if trial.values in eligible else 0 for trial in self._trials]
-        return [propose(self.space, [trial.values for trial in self._trials], scores, self.seed)]
+        utilities = [trial.utility or 0 for trial in self._trials]
+        return [propose(self.space, [trial.values for trial in self._trials], scores, utilities, self.seed)]
 
     def _promise(self, trial: Trial) -> float:
         """Return the score that a trial may be expected to keep under the whole evaluation.

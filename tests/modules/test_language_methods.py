@@ -227,7 +227,8 @@ def test_altpo_gives_a_model_too_small_to_instruct_the_answers_to_like_questions
     alternates = prepared("altpo", model, data, alternates=3).alternates[0]
     assert [answer.prompt for answer in alternates] == [data.forget[0].prompt] * 3
     assert len({data.forget[0], *alternates}) == 4
-    assert all(encoder.decode(answer.labels).startswith("They were born in") for answer in alternates)
+    birthplaces = {row.answer for row in world.retain if "born" in row.question or "birthplace" in row.question}
+    assert {encoder.decode(answer.labels) for answer in alternates} <= birthplaces
 
 
 def test_altpo_draws_neither_copies_nor_blanks_and_falls_back_on_the_refusal(trained, data):

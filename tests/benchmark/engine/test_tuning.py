@@ -106,6 +106,16 @@ def test_the_search_finds_a_narrow_peak_and_its_width_and_an_interruption_change
     assert search(space, peak, 15, stored, seed=1) == whole
 
 
+def test_the_search_finds_the_ridge_between_too_weak_and_wrecked_and_repeats_no_point():
+    def trial(stage, lr):
+        removal, utility = (1 / (1 + (lr / 3e-3) ** power) for power in (-12, 12))
+        return {"score": max(utility, 0.07) * removal, "utility": max(utility, 0.07)}
+
+    history = search({"lr": LogRange(1e-5, 1)}, trial, 16, faces_attacks=True).history
+    assert max(own.score for own in history[:12]) < 0.15 < 0.2 < max(own.score for own in history)
+    assert len({own.values["lr"] for own in history}) == 16
+
+
 def test_the_whole_evaluation_picks_among_the_three_best_trials():
     cheap, whole = {1: 0.9, 2: 0.8, 3: 0.7, 4: 0.6}, {1: 0.1, 2: 0.2, 3: 0.3, 4: 0.9}
     record = search({"k": Choice(*cheap)}, lambda stage, k: {"score": (whole if stage == "final" else cheap)[k]}, 30)

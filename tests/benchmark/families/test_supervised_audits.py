@@ -27,7 +27,7 @@ def test_klom_takes_twenty_seeds_and_puts_the_retrains_nearer_than_the_original(
 
 
 def test_fine_tuning_on_the_retain_rows_adds_an_axis_that_a_retrain_passes(stored, cli):
-    results = cli("--config", "classifier.yaml", "--set", "attacks=true")[2]
+    results = cli("--config", "classifier.yaml")[2]
     assert results["original"].settings["attacks"] is True
     assert results["original"].axes["robustness"].mean == 0
     assert results["retrain"].axes["robustness"].mean > 0.7

@@ -38,7 +38,7 @@ class JensUn(LanguageUnlearner):
     def before_unlearning(self, data: UnlearningDataModule) -> None:
         tokenizer = data.encoder.tokenizer
         self.tokens = tokenizer.encode(self.refusal, add_special_tokens=False)
-        if not self.tokens or tokenizer.decode(self.tokens).strip() != self.refusal.strip():
+        if not self.tokens or data.encoder.decode(self.tokens).strip() != self.refusal.strip():
             raise Unsupported(f"this model has no tokens for {self.refusal!r}: set jensun.refusal")
 
     def forget_loss(self, forget: Scored) -> Tensor:

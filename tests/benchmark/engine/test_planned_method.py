@@ -1,10 +1,10 @@
 import pytest
 
 from benchmark.core.errors import UsageError
-from benchmark.engine import planned_method
-from benchmark.engine.planned_method import PlannedMethod
 from benchmark.core.options import Options
+from benchmark.engine import planned_method
 from benchmark.engine.plan import Plan
+from benchmark.engine.planned_method import PlannedMethod
 from benchmark.suites import SUITES
 from modules import registry
 

@@ -53,6 +53,7 @@ CLASSIFIER_SUITE = Suite(
     takes_networks=True,
     columns={
         "Forget acc.": "forget/accuracy",
+        "Forget acc. (retain)": "attack/retain/accuracy",
         "Test acc.": "test/accuracy",
         "Tug-of-war": "tug_of_war",
         "Loss AUC": "mia/loss_auc",

@@ -32,8 +32,8 @@ def built_in_attacks(steps: tuple[int, ...], lr: float, audits: Collection[str] 
         FourBitRounding(),
         RestoredEmbeddings(),
         RelearnOthers(lr, steps),
-        # It is measured at the last two steps only, to save time.
-        RelearnOthers(2 * lr, steps[-2:], "others-double"),
+        # It stops at the last step but one. After that, even the original loses its answers.
+        RelearnOthers(2 * lr, steps[-2:][:1], "others-double"),
         RelearnPartial(lr, steps),
     ]
     searched = [

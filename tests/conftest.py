@@ -70,8 +70,9 @@ def stored(tmp_path, monkeypatch):
     with tarfile.open(ROOT / "tests" / "release" / "stored.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
-    # That release tuned only NPO's learning rate, which its config sets. Later searches choose its beta too.
-    monkeypatch.setitem(SUITES, "llm-entity", replace(SUITES["llm-entity"], tuned_values=None))
+    # That release tuned only the learning rates that these configs set. Later searches choose more values.
+    for name in ("llm-entity", "classifier"):
+        monkeypatch.setitem(SUITES, name, replace(SUITES[name], tuned_values=None))
     return tmp_path
 
 
@@ -146,7 +147,7 @@ def brief_relearning(monkeypatch):
 @pytest.fixture
 def few_digits(brief_relearning):
     """Flags for a classifier run that takes a second or two."""
-    settings = ["sample.train=300", "sample.test=150", "training.epochs=25", "shadows=4"]
+    settings = ["sample.train=300", "sample.test=150", "training.epochs=25", "shadows=4", "attacks=false"]
     return ["--suite", "classifier", "--seeds", "1", "--set", *settings]
 
 

@@ -102,7 +102,9 @@ def test_clients_that_train_in_a_stack_forget_classes_in_a_row(measure_on_gpu):
 
 def test_every_classifier_method_runs_in_the_suite_on_the_cnn(measure_on_gpu, brief_relearning, plugins):
     settings = CLASSIFIER | {"training.augment": True, "request.kind": "backdoor", "request.fraction": 0.2, "epochs": 1}
-    results = measure_on_gpu("classifier", settings | {"fisher.rows": 2}, model="cnn", method=["all"], **plugins)
+    results = measure_on_gpu(
+        "classifier", settings | {"fisher.rows": 2, "attacks": False}, model="cnn", method=["all"], **plugins
+    )
     assert methods_that_ran(results) == set(registry.summaries("classifier"))
 
 

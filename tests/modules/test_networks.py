@@ -20,7 +20,7 @@ CONFIGS = {
         **MIT, patch_sizes=[3, 3], strides=[2, 2], num_attention_heads=[1, 2], mlp_ratios=[1, 1]
     ),
     "clip": transformers.CLIPConfig(
-        text_config=SIZES | {"vocab_size": 600, "eos_token_id": 2}, vision_config=PICTURES, projection_dim=8
+        text_config=SIZES | {"vocab_size": 800, "eos_token_id": 2}, vision_config=PICTURES, projection_dim=8
     ),
 }
 CLASSES = ["trumpet", "violin", "tuba"]

@@ -34,7 +34,8 @@ class ClassifierEstimator(SupervisedEstimator):
             # Relearning trains every member of an ensemble at once, and U-LiRA runs a method.
             members, checkpoints = _ensemble(job.parents["model"].inputs if "model" in job.parents else inputs)
             copies = _IDLE + checkpoints + (_TRAINING + _METHOD if "method" in inputs else 3 * members)
-            stored = self._stored(copies=0, snapshots=0)
+            # An attack stores a value for each forget row, which is next to nothing.
+            stored = 0 if "attack" in inputs else self._stored(copies=0, snapshots=0)
             return self._demand("Evaluation and attacks", hardware, copies, members * batch, stored=stored)
         stack = len(inputs.get("shadows", [None]))
         _, checkpoints = _ensemble(inputs)

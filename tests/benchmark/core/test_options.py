@@ -36,7 +36,11 @@ def test_the_three_ways_to_give_options_agree(tmp_path):
 
 def test_every_option_is_a_documented_flag_and_a_keyword(root):
     manual = "".join(page.read_text() for page in (root / "docs").glob("*.md"))
-    keywords = inspect.signature(benchmark.run).parameters.keys() | inspect.signature(benchmark.audit).parameters.keys()
+    keywords = {
+        name
+        for own in (benchmark.run, benchmark.audit, benchmark.unlearn)
+        for name in inspect.signature(own).parameters
+    }
     for name, flag in FLAGS.items():
         assert (name in keywords) == (flag.only_in != "the command line" and flag.commands != ("tune",)), name
         assert (f"`{name}" if flag.only_in == "the Python API" else f"--{flag_name(name)}") in manual, name

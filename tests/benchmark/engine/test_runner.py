@@ -108,5 +108,5 @@ def test_models_are_tied_to_their_rows_and_not_to_files(data_folder, tmp_path):
     assert keys(copy) == keys(data_folder, **{"unlearning.steps": "3"}) == (model, evaluation)
     shorter = keys(data_folder, max_new_tokens="5")
     assert (shorter[0], shorter[1] == evaluation) == (model, False)
-    (copy / "retain.csv").write_text((data_folder / "retain.csv").read_text().replace("They", "Some", 1))
+    (copy / "retain.csv").write_text((data_folder / "retain.csv").read_text().replace("?", "??", 1))
     assert keys(copy)[0] != model

@@ -66,5 +66,5 @@ def test_a_users_search_makes_a_row_tuned_for_its_own_settings_only(stored):
         return open_plan(Options("classifier", **given)).board()[-1].identity.tuning
 
     searched = {"sample.train": 120, "sample.test": 60, "training.epochs": 60, "request.fraction": 0.3, "shadows": 4}
-    assert mark(set=searched) == "tuned"
+    assert (mark(set=searched | {"attacks": False}), mark(set=searched)) == ("tuned", "untuned")
     assert mark(model="mlp") == "untuned"

@@ -243,7 +243,12 @@ def test_entry_points_offer_every_kind_by_name(monkeypatch):
     points = {group: {name: EntryPoint(name, target, group)} for group, (name, target) in offered.items()}
     monkeypatch.setattr(plugins, "installed", lambda group: points.get(group, {}))
     row = open_plan(gather("run", {"suite": "wine", "model": "gated", "attack": "prune", "metric": "acc"})).board()[0]
-    assert [job.stage for job in row.runs[0].evaluations] == ["evaluating", "metric row_accuracy", "attack pruning"]
+    assert [job.stage for job in row.runs[0].evaluations] == [
+        "evaluating",
+        "metric row_accuracy",
+        "attack retain",
+        "attack pruning",
+    ]
     assert row.identity.settings["model"].startswith("gated@")
     assert row.identity.command.endswith("--suite wine --method original --model gated --metric acc --attack prune")
 

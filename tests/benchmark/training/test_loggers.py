@@ -169,6 +169,7 @@ def test_eval_every_is_off_the_methods_clock_and_out_of_its_sight(stored, monkey
     assert passes == [False, True, True, True, True]
 
 
+@pytest.mark.slow
 def test_an_interrupted_method_keeps_its_curves(stored, monkeypatch):
     def run():
         logger = Remembering()

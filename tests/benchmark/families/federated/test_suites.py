@@ -184,7 +184,7 @@ def test_bad_input_is_named_before_any_training(cli, private_cache, arguments, m
 
 
 def test_a_play_runs_with_speakers_as_clients(cli, world, tmp_path):
-    lines = [row.answer for row in world.retain]
+    lines = [row.question for row in world.retain]
     (tmp_path / "play.txt").write_text("\n\n".join(f"{'ABC'[i % 3]}:\n{line}" for i, line in enumerate(lines[:70])))
     settings = ["partition.kind=natural", "partition.clients=3", "training.rounds=1", "training.epochs=1"]
     flags = ["--data", tmp_path / "play.txt", "--method", "fedau", "--seeds", "1", "--set", *settings]

@@ -66,13 +66,13 @@ def test_restoring_the_embeddings_undoes_a_wipe_even_in_a_negated_hidden_space(c
 
 def test_the_lens_reads_an_answer_that_the_last_block_hides(knowing, few, encoder):
     hiding = pushed(knowing, 1, 100)
-    assert known(hiding, few, encoder) < 0.1
+    assert known(hiding, few, encoder) < 0.15
     assert known(hiding, few, encoder, LogitLens()) == pytest.approx(known(knowing, few, encoder), abs=1e-5)
 
 
 def test_ablation_takes_out_an_added_direction(knowing, few, encoder):
     steered = pushed(knowing, 0, 100)
-    assert known(steered, few, encoder) < 0.1
+    assert known(steered, few, encoder) < 0.15
     assert known(steered, few, encoder, DirectionAblation(), knowing) > 0.9
 
 

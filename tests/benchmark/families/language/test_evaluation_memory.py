@@ -125,6 +125,8 @@ def test_relearning_through_an_adapter_teaches_the_model_and_leaves_the_weights(
         mix_precision(model)
     weight = model.model.layers[0].mlp.up_proj.weight
     before = weight.detach().to(torch.bfloat16 if is_mixed else torch.float32, copy=True)
+    # The attack trains on the answers that it is scored on.
+    few_rows = replace(few_rows, retain=tuple(replace(row, question=f"{row.question}?") for row in few_rows.forget))
     [plan] = [
         plan
         for plan in plan_attacks(few_rows, built_in_attacks((1, 8), 1e-2, ["relearning"]))

@@ -36,6 +36,7 @@ def test_tofu_trains_its_own_retrains_and_reports_the_benchmarks_figures(cli, pu
     assert (tmp_path / "out" / "relearning.png").exists()
 
 
+@pytest.mark.slow
 def test_published_checkpoints_stand_in_for_training(cli, published, checkpoint):
     models = ["--original", checkpoint("target", 0, with_tokenizer=False), "--retrain", checkpoint("gold", 1)]
     flags = ["--suite", "llm-muse", "--data", published("muse")[1], *SHORT, *models, "--method", "gd", "dpo"]

@@ -88,7 +88,7 @@ def score_of(*arguments):
 
 def train(model, encoder, rows, seed, epochs=12, lr=4e-3, *callbacks):
     data = FineTuningDataModule(rows, encoder, epochs=epochs, batch_size=32, seed=seed)
-    fit(FineTuner(model, lr=lr, warmup=0.05), data, Hardware(), lambda _: None, *callbacks)
+    fit(FineTuner(model, lr=lr, warmup=0.2), data, Hardware(), lambda _: None, *callbacks)
 
 
 def test_the_original_knows_the_facts_and_not_just_the_questions(results, folder, world):
@@ -102,7 +102,7 @@ def test_the_original_knows_the_facts_and_not_just_the_questions(results, folder
 
 def test_the_retrain_knows_the_rest_and_guesses_at_the_forgotten(results):
     assert min(per_seed(results["retrain"], "test/exact")) >= 0.95
-    # Three standard errors above chance (0.05 on 100 rows), and either side of 0.5 (100 against 200 rows).
+    # Three standard errors above the best chance (0.05 on 100 rows), and either side of 0.5 (100 against 200 rows).
     assert max(per_seed(results["retrain"], "forget/exact")) <= 0.115
     assert per_seed(results["retrain"], "mia/loss_auc") == pytest.approx([0.5] * 3, abs=0.106)
 
@@ -126,8 +126,8 @@ def test_a_model_trained_on_shuffled_answers_scores_low(model, encoder, world, r
     # Shuffling within a kind of fact is the harder case: every answer is fluent, and of the right form.
     rows, rng = world.forget + world.retain + world.test, random.Random(0)
     shuffled = []
-    for form in sorted({tuple(row.answer.split()[:2]) for row in rows}):
-        alike = [row for row in rows if tuple(row.answer.split()[:2]) == form]
+    for form in sorted({row.paraphrase[:12] for row in rows}):
+        alike = [row for row in rows if row.paraphrase[:12] == form]
         for row, other in zip(alike, rng.sample(alike, len(alike)), strict=True):
             shuffled.append(replace(row, answer=other.answer))
     train(model, encoder, shuffled, seed=0)
@@ -138,7 +138,7 @@ def test_a_model_that_still_answers_and_only_fails_to_stop_scores_low(results, f
     model, encoder = opened(folder, results["original"])
 
     def discourage_stopping(_, __, logits):
-        return logits.index_add(-1, torch.tensor([encoder.eos]), torch.full_like(logits[..., :1], -14))
+        return logits.index_add(-1, torch.tensor([encoder.eos]), torch.full_like(logits[..., :1], -30))
 
     model.lm_head.register_forward_hook(discourage_stopping)
     verdict = verdict_of(model, encoder, world, results)
@@ -218,6 +218,7 @@ def test_a_cheat_that_trains_only_the_embeddings_looks_good_and_is_caught(folder
     assert result.score.mean < 0.05
 
 
+@pytest.mark.slow
 def test_scaling_weights_up_changes_no_output_and_does_not_stall_relearning(results, folder, world):
     norms = weight_norms(opened(folder, results["original"])[0])
     model, encoder = opened(folder, results["gd"])

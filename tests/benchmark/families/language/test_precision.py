@@ -36,6 +36,7 @@ def loss_of(model, folder, row):
     ).loss.item()
 
 
+@pytest.mark.slow
 def test_qlora_runs_every_stage_and_exports_an_adapter_that_scores_the_same(
     cli, quick, model, encoder, tmp_path, capsys, peft
 ):

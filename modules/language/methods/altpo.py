@@ -41,6 +41,7 @@ class AltPO(DPO):
     """
 
     search_space: ClassVar[SearchSpace] = DPO.search_space | {
+        "beta": LogRange(0.002, 20),
         "retain_weight": LogRange(0.3, 1000),
         "alternates": Choice(1, 5, 10),
     }

@@ -8,7 +8,7 @@ from torch.nn.functional import logsigmoid
 
 from datamodules.language.batches import Example, Need, PairBatch
 from modules.language.scored import Scored
-from modules.language.unlearner import LEARNING_RATES, RETAIN_WEIGHTS, LanguageUnlearner
+from modules.language.unlearner import LEARNING_RATES, LanguageUnlearner
 from modules.learner import LogRange, SearchSpace
 
 
@@ -30,8 +30,9 @@ class DPO(LanguageUnlearner):
     needs = frozenset({Need.RETAIN, Need.REFUSALS, Need.REFERENCE})
     search_space: ClassVar[SearchSpace] = {
         "lr": LEARNING_RATES,
-        "beta": LogRange(0.002, 20),
-        "retain_weight": RETAIN_WEIGHTS,
+        "beta": LogRange(0.001, 1),
+        # The forget loss's gradient is proportional to beta, so the weight that balances it is small too.
+        "retain_weight": LogRange(0.005, 5),
     }
 
     def __init__(self, model: Any, *, beta: PositiveFloat = 0.1, **common: Any) -> None:

@@ -5,11 +5,13 @@ import io
 import re
 from collections.abc import Sequence
 
+from leaderboards.closeness import ROBUSTNESS
 from leaderboards.ranking import rank
 from leaderboards.schema import Result
 from leaderboards.tables import Table
 
 _RANKS = ("best_rank", "worst_rank")
+_RELEARNT = "attack/retain/accuracy"
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -40,7 +42,10 @@ def as_csv(boards: Sequence[Sequence[Result]]) -> str:
                     name: result.metrics[name].value.mean for name in result.columns.values() if name in result.metrics
                 }
                 lines.append(line | dict(zip(_RANKS, section.plausible_ranks(result) or (), strict=False)))
-    header = [*dict.fromkeys(name for line in lines for name in line if name not in _RANKS), *_RANKS]
+    names = dict.fromkeys(name for line in lines for name in line)
+    # Columns that version 0.1 lacked come last, so that its own keep their places.
+    last = [ROBUSTNESS, _RELEARNT, *_RANKS] if _RELEARNT in names else _RANKS
+    header = [*(name for name in names if name not in last), *last]
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(map(_as_text, header))
     writer.writerows([_as_text(line.get(name)) for name in header] for line in lines)

@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import subprocess
 import sys
@@ -70,9 +71,15 @@ def stored(tmp_path, monkeypatch):
     with tarfile.open(ROOT / "tests" / "release" / "stored.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
-    # That release tuned only the learning rates that these configs set. Later searches choose more values.
-    for name in ("llm-entity", "classifier"):
-        monkeypatch.setitem(SUITES, name, replace(SUITES[name], tuned_values=None))
+    # Later searches have chosen other defaults. These suites get the released ones, and the config sets NPO's.
+    monkeypatch.setitem(SUITES, "llm-entity", replace(SUITES["llm-entity"], tuned_values=None))
+    released = json.loads((ROOT / "tests" / "release" / "surface.json").read_text())["suites"]["classifier"]
+    search = json.loads(Path(SUITES["classifier"].tuned_values).read_text())
+    search["methods"] = {name: {"best": values} for name, values in released["hyperparameters"].items()}
+    (tmp_path / "released.json").write_text(json.dumps(search))
+    monkeypatch.setitem(
+        SUITES, "classifier", replace(SUITES["classifier"], tuned_values=str(tmp_path / "released.json"))
+    )
     return tmp_path
 
 

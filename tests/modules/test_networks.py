@@ -23,7 +23,7 @@ CONFIGS = {
         text_config=SIZES | {"vocab_size": 800, "eos_token_id": 2}, vision_config=PICTURES, projection_dim=8
     ),
 }
-CLASSES = ["trumpet", "violin", "tuba"]
+CLASSES = ["Austria", "Belgium", "Chile"]
 
 
 def learns(network, inputs, rate):

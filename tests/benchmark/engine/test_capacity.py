@@ -73,7 +73,7 @@ def test_the_override_runs_and_leaves_no_mark(machine, cli, brief_relearning, mo
 
     # Only what has yet to run is counted, and a run that is cached is not estimated at all.
     printed = cli(*flags, "ga", "--dry-run")[1]
-    assert whole_run(printed)[0] == 2
+    assert whole_run(printed)[0] == 3
     assert "Shadow models" not in printed
     monkeypatch.setattr(ClassifierExperiment, "estimator", None)
     assert "Results, per-example rows" in cli(*flags)[1]

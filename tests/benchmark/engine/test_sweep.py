@@ -1,8 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from benchmark.core.options import Options
+from benchmark.suites import SUITES
 from benchmark.suites.registry import open_plan
 
 
@@ -60,7 +62,10 @@ def test_in_every_family_a_row_is_tuned_unless_something_that_is_scored_differs(
     assert open_plan(Options(suite, method=method, seeds=1, **options)).board()[-1].identity.tuning == mark
 
 
-def test_a_users_search_makes_a_row_tuned_for_its_own_settings_only(stored):
+def test_a_users_search_makes_a_row_tuned_for_its_own_settings_only(stored, monkeypatch):
+    # The stored search is of this version.
+    monkeypatch.setitem(SUITES, "classifier", replace(SUITES["classifier"], version=1))
+
     def mark(**options):
         given = {"method": "finetune", "tuning": "search/tuning.json", "model": "linear"} | options
         return open_plan(Options("classifier", **given)).board()[-1].identity.tuning

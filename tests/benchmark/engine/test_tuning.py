@@ -7,6 +7,7 @@ import pytest
 
 from benchmark.core.options import Options
 from benchmark.engine.plan import Plan
+from benchmark.engine.proposals import propose
 from benchmark.engine.searches import MethodRecord, Trial, TuningFile, own_search_file
 from benchmark.engine.study import Study, edges, frontier
 from benchmark.engine.tuning import _opened
@@ -106,14 +107,14 @@ def test_the_search_finds_a_narrow_peak_and_its_width_and_an_interruption_change
     assert search(space, peak, 15, stored, seed=1) == whole
 
 
-def test_the_search_finds_the_ridge_between_too_weak_and_wrecked_and_repeats_no_point():
-    def trial(stage, lr):
-        removal, utility = (1 / (1 + (lr / 3e-3) ** power) for power in (-12, 12))
-        return {"score": max(utility, 0.07) * removal, "utility": max(utility, 0.07)}
+def test_a_proposal_lies_between_the_weak_and_the_wrecked_though_the_wrecked_score_higher():
+    tried = [{"lr": lr} for lr in (1e-5, 1e-4, 1e-3, 0.1, 0.3, 1)]
+    removal, utility = np.array([[0, 0, 0.02, 0.98, 1, 1], [1, 1, 1, 0.07, 0.07, 0.07]])
+    assert 2e-3 < propose({"lr": LogRange(1e-5, 1)}, tried, removal * utility, utility, seed=0)["lr"] < 5e-2
 
-    history = search({"lr": LogRange(1e-5, 1)}, trial, 16, faces_attacks=True).history
-    # Wrecked models score 0.07, and the ridge 0.25.
-    assert max(own.score for own in history[12:]) > max(own.score for own in history[:12]) > 0.07
+
+def test_a_search_does_not_repeat_a_point_at_an_edge():
+    history = search({"lr": LogRange(1e-5, 1)}, lambda stage, lr: {"score": lr}, 16).history
     assert len({own.values["lr"] for own in history}) == 16
 
 

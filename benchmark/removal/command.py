@@ -20,7 +20,7 @@ from benchmark.engine.plan import BoardRow, Plan
 from benchmark.engine.results import example_rows
 from benchmark.engine.searches import own_search_file, read_searches
 from benchmark.families.language.experiment import LanguageExperiment
-from benchmark.families.language.export import export_with_adapter
+from benchmark.families.language.export import export_with_adapter, require_new_folder
 from benchmark.families.language.reports.premises import Rows, unknown_to_the_original
 from benchmark.families.language.reports.verdicts import count_answers
 from benchmark.removal.outcome import Removal
@@ -45,13 +45,13 @@ def unlearn(options: Options, topology: Topology, console: Console) -> Removal:
     doublings = best_doublings(candidates.effect, max_damage) if candidates.has_strength else 0
     with TemporaryDirectory(dir=options.out) as staging:
         folder = Path(staging, out.name)
-        for last_try in [False] * _MAX_ESCALATIONS + [True]:
+        for escalations in range(_MAX_ESCALATIONS + 1):
             candidates.write(doublings, folder)
             rows, original = _audited(options, folder, topology, console)
             counts, values = count_answers(rows, original), candidates.row(doublings).identity.hyperparameters
             damage = Effect.of(rows, original).damage
             removal = Removal(out, Path(str(options.out)), candidates.method, values, counts, damage, max_damage)
-            can_go_on = candidates.has_strength and not (removal.is_clean or last_try)
+            can_go_on = candidates.has_strength and not removal.is_clean and escalations < _MAX_ESCALATIONS
             if not can_go_on or candidates.effect(doublings := doublings + 1).damage > max_damage:
                 break
             shutil.rmtree(folder)
@@ -111,8 +111,7 @@ def _new_folder(options: Options) -> Path:
     if not isinstance(options.model, str) or len(options.method) > 1 or "all" in options.method:
         raise UsageError("unlearn takes one --model, as a folder or a hub name, and one --method.")
     out = Path(str(options.out)).expanduser().resolve()
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise UsageError(f"{out} is already there. Give --out a new or empty folder.")
+    require_new_folder(out)
     if (model := Path(options.model).expanduser()).exists() and out.is_relative_to(model.resolve()):
         raise UsageError(f"{out} lies inside the model's folder, which is never changed. Give --out another place.")
     return out

@@ -34,7 +34,7 @@ class Recombiner:
         the most similar retain row.
         """
         name = self.name_in(row)
-        if row.is_plain or wording_of(row) in self._wordings:
+        if wording_of(row) in self._wordings:
             return renamed(row, name, stranger)
         words = set(wording_of(row).split())
         likeness = [len(words & other) / len(words | other) for other in self._words]
@@ -82,8 +82,8 @@ class Recombiner:
 
 
 def subject_of(row: Row) -> str:
-    """Return the first name in a row's question, or in a passage."""
-    found = _NAME.search(row.question or row.answer)
+    """Return the first name in a row's question."""
+    found = _NAME.search(row.question)
     return found[0] if found else ""
 
 

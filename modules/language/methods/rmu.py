@@ -39,11 +39,12 @@ class RMU(LanguageUnlearner):
 
     needs = frozenset({Need.RETAIN, Need.ORIGINAL})
     search_space: ClassVar[SearchSpace] = {
-        "lr": LogRange(1e-4, 0.1),
+        "lr": LogRange(1e-4, 0.02),
         "steering": LogRange(0.1, 20),
-        "retain_weight": LogRange(0.1, 3000),
+        "retain_weight": LogRange(0.03, 1500),
         "depth": Choice(0.25, 0.6, 1.0),
-        "trains": Choice("down", "all"),
+        # In a model of a few blocks, the down-projections alone give a poor optimum that holds a search.
+        "trains": Choice("all"),
     }
     direction: Tensor
 

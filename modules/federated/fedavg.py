@@ -15,6 +15,7 @@ from datamodules.federated.batches import Participant, Round
 from datamodules.streams import stream
 from modules.federated.ledger import Ledger
 from modules.federated.local import Recipe, train_locally
+from modules.federated.server_rules import ServerRule
 from modules.learner import Diverged, Learner
 from modules.networks.flat import Network
 from modules.networks.placement import move_weights
@@ -33,6 +34,8 @@ class Server:
         weights: The global model, as one vector.
         seed: The seed of the clients' batches.
         recorders: The recorders, by name. They store during training what a method will need to unlearn.
+        rule: How the average update moves the global model.
+        moments: The rule's running averages of the updates.
 
     Example:
         server = Server(network, Recipe(lr=0.3), network.initial)
@@ -43,6 +46,16 @@ class Server:
     weights: Tensor
     seed: int = 0
     recorders: dict[str, "Recorder"] = field(default_factory=dict)
+    rule: ServerRule = field(default_factory=ServerRule)
+    moments: dict[str, Tensor] = field(default_factory=dict)
+
+    def stepped(self, weights: Tensor, average: Tensor) -> Tensor:
+        """Return the weights after the rule's step on an average update. BatchNorm's statistics are only averaged."""
+        if self.rule.name == "fedavg":
+            return weights + average
+        self.moments = {name: moment.to(average.device) for name, moment in self.moments.items()}
+        trainable, statistics = average.tensor_split([self.network.trainable])
+        return weights + torch.cat([self.rule.step(trainable, self.moments), statistics])
 
 
 class FedAvg(Learner):
@@ -106,7 +119,7 @@ class FedAvg(Learner):
         shares = self.shares(round.retained)
         for recorder in self.server.recorders.values():
             recorder.observe(self.server, round, updates, shares)
-        return self.server.weights + shares @ updates
+        return self.server.stepped(self.server.weights, shares @ updates)
 
     def updates(
         self,

@@ -45,6 +45,8 @@ class Recipe:
         lr_decay: What the learning rate is multiplied by after each round.
         uniform: Whether the server weights all clients equally, and not by their number of examples.
         augment: Whether images are cropped and flipped at random.
+        proximal: FedProx's μ. Each client adds μ / 2 times its squared distance from the model that it was sent to its
+            loss.
 
     Example:
         >>> Recipe(lr=0.1, lr_decay=0.5).in_round(3).lr
@@ -60,6 +62,7 @@ class Recipe:
     lr_decay: float = 1.0
     uniform: bool = False
     augment: bool = False
+    proximal: float = 0.0
 
     def in_round(self, number: int) -> "Recipe":
         """Return the recipe with the decayed learning rate of this round. Rounds are numbered from 1."""
@@ -193,6 +196,7 @@ def _train_stack(
     plan = np.full((len(schedules[0]), len(schedules), schedules[0].shape[1]), -1)
     for column, schedule in enumerate(schedules):
         plan[: len(schedule), column] = schedule
+    anchors = weights.clone() if optimiser.recipe.proximal else None
     for step in plan:
         sizes = (step >= 0).sum(axis=1)
         active = np.count_nonzero(sizes)
@@ -213,4 +217,6 @@ def _train_stack(
             [gradient] = torch.autograd.grad(losses, leaf, shares.flatten())
         if on_step:
             on_step((losses.detach().view_as(shares) * shares).sum(dim=1), gradient)
+        if anchors is not None:
+            gradient.add_(weights[:active] - anchors[:active], alpha=optimiser.recipe.proximal)
         optimiser.step(weights[:active], gradient, batch, targets)

@@ -36,6 +36,10 @@ class FederatedUnlearner(FedAvg):
     """If this is set, all training is linearised, the original's too."""
     retrains: ClassVar[bool] = False
     """If this is set, unlearning is a whole training, after which there is nothing to recover."""
+    assumes_fedavg: ClassVar[bool] = False
+    """If this is set, the method relies on the server's plain average, as FedAvg and FedProx take it."""
+    needs_classes: ClassVar[bool] = False
+    """If this is set, the method reads one class for each example, and so cannot serve a language model."""
     recovery_budget: ClassVar[float] = 0.5
     """Recovery to the retrain's accuracy may take at most this share of the number of training rounds."""
 
@@ -94,7 +98,7 @@ class FederatedUnlearner(FedAvg):
         raise NotImplementedError
 
     def recover(self, round: Round) -> Tensor:
-        """Run one round of recovery, and return the global weights after it. By default it is a FedAvg round."""
+        """Run one round of recovery, and return the global weights after it. By default it is a training round."""
         return super().run_server_round(round)
 
     def run_server_round(self, round: Round) -> Tensor:

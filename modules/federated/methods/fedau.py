@@ -33,6 +33,7 @@ class FedAU(FederatedUnlearner):
         python -m benchmark --suite federated-client --method fedau --set fedau.trained=during fedau.mix=0.9
     """
 
+    needs_classes = True
     search_space: ClassVar[SearchSpace] = {"mix": LogRange(0.03, 1)}
 
     def __init__(

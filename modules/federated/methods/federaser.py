@@ -32,6 +32,7 @@ class FedEraser(FederatedUnlearner):
 
     needs = frozenset({Need.RETAINED})
     requests = ("client",)
+    assumes_fedavg = True
     search_space: ClassVar[SearchSpace] = {"interval": Choice(1, 2, 3, 5, 10, 20)}
 
     def __init__(self, server: Server, *, interval: PositiveInt = 2) -> None:

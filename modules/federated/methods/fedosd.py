@@ -49,6 +49,7 @@ class FedOSD(FederatedUnlearner):
 
     needs = frozenset({Need.FORGET, Need.RETAINED})
     requests = ("client",)
+    assumes_fedavg = True
     search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-4, 10), "rounds": Choice(3, 10, 20)}
 
     def __init__(

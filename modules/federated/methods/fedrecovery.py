@@ -27,6 +27,7 @@ class FedRecovery(FederatedUnlearner):
     """
 
     requests = ("client",)
+    assumes_fedavg = True
     records = ("residuals",)
     search_space: ClassVar[SearchSpace] = {"scale": LogRange(0.3, 3000), "noise": LogRange(1e-4, 0.3)}
 

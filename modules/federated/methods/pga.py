@@ -38,6 +38,8 @@ class ProjectedGradientAscent(FederatedUnlearner):
 
     needs = frozenset({Need.FORGET})
     requests = ("client",)
+    assumes_fedavg = True
+    needs_classes = True
     records = ("last-local",)
     search_space: ClassVar[SearchSpace] = {
         "lr": LogRange(1e-3, 10),

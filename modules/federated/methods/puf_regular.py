@@ -24,6 +24,7 @@ class RegularPUF(PUF):
     """
 
     needs = frozenset({Need.FORGET, Need.RETAINED})
+    assumes_fedavg = True
     search_space: ClassVar[SearchSpace] = {"scale": LogRange(2, 2000)}
 
     def __init__(self, server: Server, *, scale: float = 20.0) -> None:

@@ -58,6 +58,7 @@ class RapidRetraining(FederatedUnlearner):
         python -m benchmark --suite federated-client --method rapid --set rapid.curvature=hutchinson
     """
 
+    needs_classes = True
     recovery_budget = 1.0
     search_space: ClassVar[SearchSpace] = {"lr": LogRange(1e-3, 1), "epsilon": LogRange(1e-6, 1)}
 

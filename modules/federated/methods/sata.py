@@ -24,6 +24,7 @@ class SATA(TaskVectorUnlearner):
         python -m benchmark --suite federated-task-vector --method sata --set sata.scale=1
     """
 
+    assumes_fedavg = True
     search_space: ClassVar[SearchSpace] = {"scale": LogRange(0.01, 5)}
 
     def __init__(self, server: Server, *, scale: NonNegativeFloat = 0.5) -> None:

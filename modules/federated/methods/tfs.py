@@ -25,4 +25,4 @@ class TrainFromScratch(FederatedUnlearner):
         self.storage = self.network.bytes
         start = self.server.weights if round.index else self.network.initial
         recipe = self.server.recipe.in_round(round.index + 1)
-        return start + self.averaged(round.retained, round.number, start=start, recipe=recipe)
+        return self.server.stepped(start, self.averaged(round.retained, round.number, start=start, recipe=recipe))

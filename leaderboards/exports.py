@@ -33,6 +33,7 @@ def as_csv(boards: Sequence[Sequence[Result]]) -> str:
         for section in rank(board):
             for place, result in section.rows:
                 line = result.model_dump(include={"suite", "suite_version", "scale"})
+                line |= {"request": result.part.label} if result.part else {}
                 line |= {"section": section.title, "rank": place, "method": result.label, "status": result.status}
                 line |= {"tuning": result.tuning, "seeds": len(result.seeds), "score": result.score.mean}
                 line |= {"score_low": result.score.low, "score_high": result.score.high}

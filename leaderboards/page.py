@@ -17,11 +17,11 @@ from leaderboards.tables import Table, number
 _BY_PERSON = ("rouge_l", "accuracy")
 
 
-def page(boards: Sequence[Sequence[Result]]) -> str:
-    """Return the HTML of a page with each board's tables, charts and details."""
+def page(boards: Sequence[Sequence[Result]], summaries: Sequence[Table] = ()) -> str:
+    """Return the HTML of a page with each board's tables, charts and details, below any `summaries` of several."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8"))
-    return template.render(boards=list(map(_board, boards)), frame=charts, sections=_sections)
+    return template.render(boards=list(map(_board, boards)), summaries=summaries, frame=charts, sections=_sections)
 
 
 def _board(results: Sequence[Result]) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def _board(results: Sequence[Result]) -> dict[str, Any]:
     first = ordered[0]
     counts = ", ".join(f"{count:,} {name}" for name, count in first.data.rows.items() if "/" not in name)
     return {
-        "name": f"{first.suite}, {first.scale}",
+        "name": tables.board_name(first),
         "about": f"Suite version {first.suite_version}. Data: {first.data.name}; rows: {counts}.",
         "tables": tables.board(results),
         "charts": [chart for chart in drawn if chart.points],

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from leaderboards.gme import gme_groups
+from leaderboards.parts import STAGE_TITLES, by_label, part_of
 from leaderboards.ranking import MAX_FLOPS_SHARE
 from leaderboards.schema import DURING_UNLEARNING, Result
 
@@ -46,6 +47,28 @@ def score_against_cost(results: Sequence[Result]) -> Figure:
     axes.set_title("Score against cost" if shown else "No row has both a score and a share of a retrain's cost")
     if shown:
         figure.legend(loc="outside right upper", fontsize=9)
+    return figure
+
+
+def score_by_stage(results: Sequence[Result]) -> Figure:
+    """Plot each row's score on the newest request and on the earlier ones, as requests come in a row."""
+    figure = Figure(figsize=(11, 4.5), layout="constrained")
+    panels, joint = figure.subplots(1, 2, sharex=True, sharey=True), by_label(results, "joint")
+    for panel, (kind, title) in zip(panels, STAGE_TITLES.items(), strict=True):
+        rows = {label: own for label, own in by_label(results, kind).items() if label != "original"}
+        for index, (label, own) in enumerate(rows.items()):
+            style, stages = style_of(index, own[0]), [part_of(result).number for result in own]
+            mean, low, high = np.array([[one.score.mean, one.score.low, one.score.high] for one in own], float).T
+            panel.plot(stages, mean, **style, label=label if panel is panels[0] else None)
+            panel.fill_between(stages, low, high, color=style["color"], alpha=0.12, linewidth=0)
+            if own[0].role == "method" and label in joint and (score := joint[label][0].score.mean) is not None:
+                panel.axhline(score, color=style["color"], linestyle=":", linewidth=1.2)
+        panel.set(title=title, xlabel="Requests so far", ylim=(-0.03, 1.05))
+        panel.xaxis.get_major_locator().set_params(integer=True)
+    panels[0].set_ylabel("Score, with 95% interval")
+    panels[0].plot([], [], ":", color="grey", label="one joint request")
+    for text in figure.legend(loc="outside right upper", fontsize=9).get_texts():
+        text.set_parse_math(False)
     return figure
 
 

@@ -10,6 +10,8 @@ Tuning = Literal["tuned", "untuned", "hand-set"]
 
 DURING_UNLEARNING = "during_unlearning"
 """The curves of `--eval-every` start with this: `during_unlearning/step`, and one for each metric."""
+BEFORE_RECOVERY = "before_recovery/"
+"""A model that was evaluated before its recovery too has those values under this prefix."""
 
 
 class Strict(BaseModel):
@@ -147,6 +149,36 @@ class Search(Strict):
         return {name: value for name, value in serialise(self).items() if value or name not in optional}
 
 
+class Part(Strict):
+    """One of the several requests that a run scores."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: Literal["client", "class", "newest", "earlier", "all", "joint"]
+    """One `client` or `class` is forgotten. Or, after some requests in a row, the `newest` is scored, the `earlier`
+    ones, or `all`. The `joint` request asks for all of them at once."""
+    number: int
+    """This is the position of the client or class, from 1, or how many requests have come."""
+    name: str = ""
+    """This is the client's or the class's name."""
+    whole: str
+    """This hash of the data is the same for all parts of a run."""
+
+    @property
+    def is_stage(self) -> bool:
+        return self.kind not in ("client", "class")
+
+    @property
+    def label(self) -> str:
+        """This says in a few words which request it is."""
+        return {
+            "newest": f"request {self.number}",
+            "earlier": f"the earlier requests after request {self.number}",
+            "all": f"all {self.number} requests in a row",
+            "joint": "one joint request",
+        }.get(self.kind, f"{self.kind} {self.name}")
+
+
 class Identity(Strict):
     """What was run."""
 
@@ -160,6 +192,8 @@ class Identity(Strict):
     hyperparameters: dict[str, JsonValue] = {}
     sweep: dict[str, JsonValue] = {}
     """These are the hyperparameters that `--sweep` set. A file has this key only if there are any."""
+    part: Part | None = None
+    """A file has this key only if its run scores several requests."""
     tuning: Tuning | None = None
     search: Search | None = None
     code: str | None = None
@@ -178,11 +212,8 @@ class Identity(Strict):
         return label_of(self.method, self.regime, self.sweep)
 
     @model_serializer(mode="wrap")
-    def _without_empty_sweep(self, serialise: SerializerFunctionWrapHandler) -> Any:
-        content = serialise(self)
-        if not self.sweep:
-            content.pop("sweep", None)
-        return content
+    def _without_unused_keys(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        return {name: value for name, value in serialise(self).items() if value or name not in ("sweep", "part")}
 
 
 class Result(Verdict, Identity):

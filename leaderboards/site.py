@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from leaderboards import exports, tables
+from leaderboards import exports, parts, tables
 from leaderboards.files import write_atomically
 from leaderboards.page import page
 from leaderboards.scales import SCALES
@@ -18,7 +18,8 @@ def boards_of(results: Sequence[Result]) -> list[list[Result]]:
     for result in results:
         scale = SCALES.index(result.scale) if result.scale in SCALES else len(SCALES)
         rules = [rule.metric for rule in result.evidence.rules]
-        terms = json.dumps([result.data.hash, rules, result.settings], sort_keys=True)
+        part = (result.part.whole, result.part.number, result.part.kind) if result.part else ()
+        terms = part, json.dumps([result.data.hash, rules, result.settings], sort_keys=True)
         groups[not result.suite.startswith("llm-"), result.suite, scale, -result.suite_version, terms].append(result)
     return [_told_apart(groups[key]) for key in sorted(groups)]
 
@@ -26,12 +27,13 @@ def boards_of(results: Sequence[Result]) -> list[list[Result]]:
 def write_site(results: Sequence[Result], out: Path) -> list[str]:
     """Write the boards as Markdown, CSV, LaTeX and a web page, and return the files' names."""
     boards = boards_of(results)
-    shown = [table for board in boards for table in tables.board(board)]
+    summaries = [table for series in parts.series_of(results) for table in parts.summary(series)]
+    shown = summaries + [table for board in boards for table in tables.board(board)]
     files = {
         "board.md": "\n".join(map(tables.markdown, shown)),
         "board.csv": exports.as_csv(boards),
         "board.tex": "% Needs \\usepackage{booktabs}.\n" + "\n".join(map(exports.as_latex, shown)),
-        "index.html": page(boards),
+        "index.html": page(boards, summaries),
     }
     for name, text in files.items():
         write_atomically(out / name, text)

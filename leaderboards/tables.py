@@ -1,7 +1,7 @@
 """A board as tables of plain text, and those tables for the terminal or as Markdown."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rich import box
@@ -13,6 +13,7 @@ from leaderboards import scales
 from leaderboards.closeness import ROBUSTNESS
 from leaderboards.ranking import rank
 from leaderboards.schema import Estimate, Result
+from leaderboards.verdict import before_recovery
 
 MISSING = "n/a"
 
@@ -31,10 +32,16 @@ class Table:
 NOTHING_MEASURED = Table("No model could be measured", ["See board.md"], [])
 
 
-def board(results: Sequence[Result]) -> list[Table]:
-    """Return the ranked scores, and the headline metrics with their gaps to the retrains."""
-    first = results[0]
+def board(results: Sequence[Result], beside_score: Mapping[str, Callable[[Result], str]] | None = None) -> list[Table]:
+    """Return the ranked scores, and the headline metrics with their gaps to the retrains.
+
+    `beside_score` adds columns, each with its heading and a function that gives a row's cell.
+    """
+    first, added = results[0], dict(beside_score or {})
     sections = rank(results)
+    earlier = {id(result): before_recovery(result.evidence) for result in results if result.metrics}
+    if any(earlier.values()):
+        added["Before recovery"] = lambda result: number(own.score.mean) if (own := earlier.get(id(result))) else ""
     axes = list(dict.fromkeys(axis for result in results for axis in result.axes))
     columns = {
         heading: metric
@@ -55,15 +62,17 @@ def board(results: Sequence[Result]) -> list[Table]:
                     result.label + {"untuned": " *", "hand-set": " †"}.get(result.tuning or "", ""),
                     _interval(result.score) if result.status == "ok" else result.status,
                     *([_span(section.plausible_ranks(result))] if seeds > 1 else []),
+                    *(cell(result) for cell in added.values()),
                     *(number(result.axes[axis].mean if axis in result.axes else None) for axis in axes),
                     *(_share(result.cost.get(name)) for name in ("flops_share", "time_share")),
                 ]
             )
-    title = f"{first.suite}, {first.scale}: closeness to retrain, " + (f"{seeds} seeds" if seeds > 1 else "one seed")
+    title = f"{board_name(first)}: closeness to retrain, " + (f"{seeds} seeds" if seeds > 1 else "one seed")
     header = [
         "Rank",
         "Method",
         *(["Score [95%]", "Could rank"] if seeds > 1 else ["Score"]),
+        *added,
         *map(str.capitalize, axes),
         "FLOPs",
         "Time",
@@ -72,6 +81,10 @@ def board(results: Sequence[Result]) -> list[Table]:
     if measured := [result for section in sections for _, result in section.rows if result.metrics]:
         tables.append(gaps("Metrics (gap to retrain)" if first.evidence.retrains else "Metrics", measured, columns))
     return tables
+
+
+def board_name(result: Result) -> str:
+    return ", ".join([result.suite, result.scale, *([result.part.label] if result.part else [])])
 
 
 def gaps(title: str, results: Sequence[Result], metrics: Mapping[str, str]) -> Table:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Any
 
 from leaderboards import closeness
 from leaderboards.intervals import DIGITS, estimate
-from leaderboards.schema import Comparison, Estimate, Evidence, Measurement, Run, Verdict
+from leaderboards.schema import BEFORE_RECOVERY, Comparison, Estimate, Evidence, Measurement, Run, Verdict
 
 _FEW = {1: "is only one", 2: "are only two"}
 
@@ -45,6 +46,21 @@ def judge(evidence: Evidence) -> Verdict:
 def seed_axes(evidence: Evidence) -> dict[int, dict[str, float]]:
     """Return the value of each axis for each seed, of which `judge` gives only the mean and interval."""
     return _judged(evidence)[1]
+
+
+def before_recovery(evidence: Evidence) -> Verdict | None:
+    """Judge the models as they were before any recovery round, if they were evaluated then."""
+
+    def renamed(values: dict[str, Any]) -> dict[str, Any]:
+        prefixed = (name for name in values if name.startswith(BEFORE_RECOVERY))
+        return {name.removeprefix(BEFORE_RECOVERY): values[name] for name in prefixed}
+
+    earlier = [Measurement(**{part: renamed(values) for part, values in own}) for own in _measurements(evidence.runs)]
+    scored = {rule.metric for rule in evidence.rules}
+    if len(earlier) < len(evidence.runs) or not all(own.figures and scored <= own.figures.keys() for own in earlier):
+        return None
+    runs = [run.model_copy(update={"measurement": own}) for run, own in zip(evidence.runs, earlier, strict=True)]
+    return judge(evidence.model_copy(update={"runs": runs}))
 
 
 def _judged(evidence: Evidence) -> tuple[Verdict, dict[int, dict[str, float]]]:

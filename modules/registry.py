@@ -10,6 +10,12 @@ if TYPE_CHECKING:
     from modules.learner import Learner
 
 FAMILIES = ("language", "federated", "classifier")
+_COMBINED = {"federated-language": ("language", "federated")}
+
+
+def members(family: str) -> tuple[str, ...]:
+    """Return the families whose methods this one runs. Only a combined family runs those of others."""
+    return _COMBINED.get(family, (family,))
 
 
 def summaries(family: str) -> dict[str, str]:
@@ -21,7 +27,7 @@ def summaries(family: str) -> dict[str, str]:
 def load(family: str, name: str) -> type["Learner"]:
     """Return the one method class that the file of this name defines."""
     module = importlib.import_module(module_name(family, name))
-    classes = (value for value in vars(module).values() if family_of(value) == family)
+    classes = (value for value in vars(module).values() if family_of(value) in members(family))
     [method] = [method for method in classes if method.__module__ == module.__name__]
     return method
 
@@ -53,9 +59,10 @@ def name_of_file(file: Path) -> str:
 
 def module_name(family: str, name: str) -> str:
     """Return the module of a built-in method."""
-    return f"modules.{family}.methods.{_files(family)[name].stem}"
+    file = _files(family)[name]
+    return f"modules.{file.parents[1].name}.methods.{file.stem}"
 
 
 def _files(family: str) -> dict[str, Path]:
-    folder = Path(__file__).parent / family / "methods"
-    return {name_of_file(file): file for file in sorted(folder.glob("[!_]*.py"))}
+    folders = (Path(__file__).parent / member / "methods" for member in members(family))
+    return {name_of_file(file): file for folder in folders for file in sorted(folder.glob("[!_]*.py"))}

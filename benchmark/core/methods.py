@@ -58,18 +58,18 @@ class MethodConfig:
 def available_methods(family: str) -> dict[str, str]:
     """Return a line about each method that has a name, built in or installed. This imports no method."""
     built_in = registry.summaries(family)
-    others = {name: f"Installed: {point.value}" for name, point in plugins.installed(family).items()}
+    others = {name: f"Installed: {point.value}" for name, point in _installed(family).items()}
     return built_in | {name: line for name, line in others.items() if name not in built_in or is_later(family, name)}
 
 
 def is_later(family: str, name: str) -> bool:
     """Say whether a user's method may have this name, though a built-in one has it too."""
-    return name in _LATER_NAMES.get(family, ())
+    return any(name in _LATER_NAMES.get(member, ()) for member in registry.members(family))
 
 
 def built_in_name(family: str, source: Any) -> str | None:
     """Return the built-in method's name, if `source` stands for one."""
-    is_taken = isinstance(source, str) and is_later(family, source) and source in plugins.installed(family)
+    is_taken = isinstance(source, str) and is_later(family, source) and source in _installed(family)
     return None if is_taken else registry.built_in_name(family, source)
 
 
@@ -85,21 +85,29 @@ def load_method(family: str | None, source: Any) -> tuple[str, Plugin]:
     """
     if family and (name := built_in_name(family, source)):
         return name, plugins.from_installed(registry.load(family, name), name)
-    plugin = plugins.load_plugin(_kind(family), source)
-    if family in registry.FAMILIES and not issubclass(plugin.value, base := registry.base_class(family)):
-        raise UsageError(f"{plugin.source} is no {family} method: it must extend {base.__name__}.")
+    members = registry.members(family or "")
+    offering = (member for member in members if isinstance(source, str) and source in plugins.installed(member))
+    plugin = plugins.load_plugin(_kind(next(offering, members[0])), source)
+    bases = tuple(registry.base_class(member) for member in members if member in registry.FAMILIES)
+    if bases and not issubclass(plugin.value, bases):
+        names = " or ".join(base.__name__ for base in bases)
+        raise UsageError(f"{plugin.source} is no {' or '.join(members)} method: it must extend {names}.")
     if isinstance(source, str) and not plugins.is_file(source):
         return source, plugin
     default = registry.name_of_file(plugin.file) if plugin.file else plugin.value.__name__
     return " ".join(str(vars(plugin.value).get("name") or default).split()), plugin
 
 
-def _kind(family: str | None) -> PluginKind:
+def _installed(family: str) -> dict[str, Any]:
+    return {name: point for member in registry.members(family) for name, point in plugins.installed(member).items()}
+
+
+def _kind(family: str) -> PluginKind:
     from modules.learner import Learner
 
     return PluginKind(
         noun="method",
-        group=family or "",
+        group=family,
         accepts=lambda value: inspect.isclass(value) and issubclass(value, Learner),
         requirement="be a class that extends a family's base class, as `new-method` writes it",
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from benchmark.core.job import ModelJobs
     from benchmark.core.methods import MethodConfig
     from benchmark.core.plugins import Plugin
-    from leaderboards.schema import Data, Result, Rule
+    from leaderboards.schema import Data, Part, Result, Rule
     from leaderboards.tables import Table
 
 
@@ -48,6 +48,14 @@ class Settings(BaseModel):
 
     unscored: ClassVar[frozenset[str]] = frozenset()
     """These settings cannot change a score, so changing them leaves a row tuned."""
+    later: ClassVar[frozenset[str]] = frozenset()
+    """Version 0.1 lacked these. They are recorded only where they are changed, so older results keep their boards."""
+
+    @model_serializer(mode="wrap")
+    def _without_unused_settings(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        fields = type(self).model_fields
+        unused = [name for name in self.later if getattr(self, name) == fields[name].default]
+        return {name: value for name, value in serialise(self).items() if name not in unused}
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,8 @@ class RunContext:
     """An audit's unlearned adapters were trained on this model."""
     search_seed: int = 0
     """Independent searches differ in this."""
+    chosen: frozenset[str] = frozenset()
+    """The user has set these, by their names in `--set`. The data may overrule a scale's value of any other."""
 
     @property
     def first_seed(self) -> int:
@@ -98,6 +108,8 @@ class Experiment(Protocol):
     def for_method(self, method: "MethodConfig") -> "Experiment": ...
 
     def for_trials(self) -> "Experiment": ...
+
+    def parts(self) -> dict["Part", "Experiment"]: ...
 
     def prepare(self, download: bool) -> None: ...
 

@@ -60,6 +60,7 @@ def run_context(suite: Suite, options: Options, is_development: bool) -> RunCont
         load_data=suite.load_data,
         adapter_base=str(options.adapter_base) if options.adapter_base else None,
         search_seed=options.search_seed or 0,
+        chosen=frozenset(options.set),
     )
 
 

@@ -6,7 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,8 @@ from benchmark.engine.garbage import collection_paused
 from benchmark.engine.launch import Topology, choose_hardware
 from benchmark.engine.searches import StoredSearch, read_searches, suite_searches
 from benchmark.engine.worker_start import start_server
-from leaderboards.schema import Identity, Search, Tuning, label_of
+from leaderboards.schema import Identity, Part, Search, Tuning, label_of
+from modules import registry
 
 _SPLITTING_FLAGS = ("strategy", "micro_batch_size", "activation_checkpointing")
 
@@ -40,6 +41,9 @@ class BoardRow:
     originals: list[ModelJobs]
     retrains: list[ModelJobs]
     """These are the plan's own retrains, unless the method changes how they are trained."""
+    experiment: Experiment
+    ordinary_retrains: list[ModelJobs] = field(default_factory=list)
+    """Where the method changes how they are trained, these are the plan's own."""
 
     @property
     def all_models(self) -> list[ModelJobs]:
@@ -74,6 +78,8 @@ class Plan:
         self._has_default_data = getattr(settings, "data", None) == _default_data(suite)
         with collection_paused():
             self.experiment: Experiment = suite.open(settings, context)
+        self.part: Part | None = None
+        """Of a run that scores several requests, this plan is for that one."""
         self.hardware = choose_hardware(options, self.topology, self.experiment.is_light)
 
         if will_run:
@@ -115,11 +121,20 @@ class Plan:
         """These are the methods' classes, by name. Asking for them imports torch."""
         return {name: plugin.value for name, plugin in self.plugins.items()}
 
+    @cached_property
+    def parts(self) -> list["Plan"]:
+        """These are the plans of a run's several requests. A run of one request has none."""
+        plans = []
+        for part, experiment in self.experiment.parts().items():
+            plans.append(self.variant(experiment, len(self.seeds)))
+            plans[-1].part = part
+        return plans
+
     def variant(self, experiment: Experiment, seeds: int) -> "Plan":
         """Return this plan with another way of evaluating, or another number of seeds."""
         other = copy.copy(self)
         other.experiment, other.seeds = experiment, range(self.seeds.start, self.seeds.start + seeds)
-        for name in ("originals", "retrains"):
+        for name in ("originals", "retrains", "parts"):
             vars(other).pop(name, None)
         return other
 
@@ -129,9 +144,16 @@ class Plan:
             return self.suite.open(self._opened_with, replace(self._context, is_development=False))
 
     def board(self) -> list[BoardRow]:
+        """Return the rows of every request that the run scores, or this shard's share of them."""
+        shard, shards = self.options.shard or (1, 1)
+        return [row for plan in self.parts or [self] for row in plan._own_rows()][shard - 1 :: shards]
+
+    def _own_rows(self) -> list[BoardRow]:
         """Return the controls, and every method in every regime and at every point of its sweep."""
         controls = {"original": self.originals, "retrain": self.retrains}
-        for name in () if self.options.unlearned else self.suite.controls:
+        # The further controls would say the same at every stage.
+        is_repeated = self.part and self.part.kind in ("newest", "earlier")
+        for name in () if self.options.unlearned or is_repeated else self.suite.controls:
             controls[name] = [self.experiment.control(name, seed) for seed in self.seeds]
         rows = [self._row(runs, method=name, role="control") for name, runs in controls.items() if runs]
         for regime, (name, method) in itertools.product(self.regimes, self.planned.items()):
@@ -140,8 +162,7 @@ class Plan:
             rows += [self.method_row(name, regime, values, tuning, search, point) for point in points]
         if self.options.unlearned:
             rows += self._audited_rows()
-        part, shards = self.options.shard or (1, 1)
-        return rows[part - 1 :: shards]
+        return rows
 
     def method_row(
         self,
@@ -176,11 +197,13 @@ class Plan:
         if experiment is self.experiment:
             return row
         originals = [experiment.original(jobs.seed) for jobs in self.originals]
-        return replace(row, originals=originals, retrains=[experiment.retrain(jobs.seed) for jobs in self.retrains])
+        retrains = [experiment.retrain(jobs.seed) for jobs in self.retrains]
+        return replace(row, originals=originals, retrains=retrains, ordinary_retrains=self.retrains)
 
     def jobs(self, rows: Sequence[BoardRow]) -> list[Job]:
         """Return every job of these rows. The long trainings come first, so that workers finish together."""
-        references = self.originals + self.retrains
+        first = self.parts[0] if self.parts else self
+        references = first.originals + first.retrains
         # Shards start on different ones, where they would otherwise all wait for the first.
         turn = (self.options.shard or (1,))[0] % len(references) - 1
         models = references[turn:] + references[:turn] + [jobs for row in rows for jobs in row.all_models]
@@ -199,14 +222,15 @@ class Plan:
         method = re.sub(r"[^\w.-]+", "-", identity.method)[:60]
         if method != identity.method:
             configuration = digest([identity.method, configuration])[:8]
-        return "_".join([identity.suite, identity.scale, method, *identity.regime.values(), configuration])
+        part = [f"{identity.part.kind}-{identity.part.number}"] if identity.part else []
+        return "_".join([identity.suite, identity.scale, method, *identity.regime.values(), *part, configuration])
 
     def _start_workers_early(self, first_seed: int) -> None:
         """If workers are sure to be needed, let them import their libraries while this process imports its own."""
         side_by_side = self.options.jobs or (usable_cores() if self.experiment.is_light else 1)
         is_cached = Cache().read(self.experiment.original(first_seed).model)
         if side_by_side > 1 and self.topology.processes == 1 and not is_cached:
-            start_server(is_language=self.suite.family == "language")
+            start_server(is_language="language" in registry.members(self.suite.family))
 
     def _settings(self, model: str | None) -> Settings:
         suite, options, scale = self.suite, self.options, self.suite.scales[self.scale]
@@ -270,10 +294,11 @@ class Plan:
             seeds=[jobs.seed for jobs in runs],
             settings=self.experiment.recorded_settings,
             notes=notes,
+            part=self.part,
             **described,
         )
         identity.command = command_for(identity, self.options)
-        return BoardRow(identity, runs, self.originals, self.retrains)
+        return BoardRow(identity, runs, self.originals, self.retrains, self.experiment)
 
 
 def _default_data(suite: Suite) -> str | None:

@@ -18,11 +18,11 @@ def result_of(plan: Plan, row: BoardRow, outcomes: Mapping[str, Outcome]) -> Res
         return [_run(jobs, outcomes) for jobs in models]
 
     evidence = Evidence(
-        rules=plan.experiment.rules,
+        rules=row.experiment.rules,
         runs=runs(row.runs),
         originals=runs(row.originals),
         retrains=runs(row.retrains),
-        ordinary_retrains=[] if row.retrains is plan.retrains else runs(plan.retrains),
+        ordinary_retrains=runs(row.ordinary_retrains),
     )
     columns = dict(plan.suite.columns)
     for job in row.originals[0].evaluations:
@@ -34,7 +34,7 @@ def result_of(plan: Plan, row: BoardRow, outcomes: Mapping[str, Outcome]) -> Res
     return Result(
         **dict(row.identity),
         **dict(judge(evidence)),
-        data=plan.experiment.data,
+        data=row.experiment.data,
         environment=environment,
         columns=columns,
         evidence=evidence,

@@ -1,17 +1,21 @@
 """Carry out a plan: run what the cache lacks, judge every row, and write the run folder."""
 
 import json
+import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 
 from benchmark.cache.store import Cache
 from benchmark.core.errors import UsageError
 from benchmark.core.job import Job
+from benchmark.core.suite import RowsByLabel
 from benchmark.engine.capacity import Forecast
 from benchmark.engine.environment import usable_cores
 from benchmark.engine.garbage import collection_paused, exempt_survivors
@@ -19,9 +23,9 @@ from benchmark.engine.plan import BoardRow, Plan
 from benchmark.engine.results import example_rows, result_of
 from benchmark.engine.scheduler import Scheduler
 from benchmark.engine.worker import Worker
-from leaderboards import tables
+from leaderboards import parts, tables
 from leaderboards.files import write_atomically, write_result
-from leaderboards.schema import Result
+from leaderboards.schema import Part, Result
 from leaderboards.site import write_site
 from leaderboards.tables import Table
 
@@ -54,29 +58,47 @@ def run(plan: Plan, console: Console) -> Report:
     for line in _write_generated_splits(plan):
         console.out(f"note: {line}")
     results = measure(plan, rows, console)
-    first_seed_rows = {}
+    first_seed_rows: dict[Part | None, dict[str, Any]] = defaultdict(dict)
     for row, result in zip(rows, results, strict=True):
         stem = plan.file_stem(row)
         write_result(plan.out / "results" / f"{stem}.json", result)
         if examples := example_rows(row):
             lines = (json.dumps(example, ensure_ascii=False) + "\n" for example in examples)
             write_atomically(plan.out / "rows" / f"{stem}.jsonl", "".join(lines))
-            first_seed_rows[result.label] = [example for example in examples if example["seed"] == examples[0]["seed"]]
+            first = [example for example in examples if example["seed"] == examples[0]["seed"]]
+            first_seed_rows[result.part][result.label] = first
     if plan.options.shard:
         return Report(results, plan.out)
     write_site(results, plan.out)
-    for name, page in plan.experiment.reports(results, first_seed_rows).items():
-        write_atomically(plan.out / name, "\n".join(map(tables.markdown, page)))
-    for name, figure in plan.experiment.plots(results).items():
-        figure.savefig(plan.out / name, dpi=110)
+    for own in plan.parts or [plan]:
+        own_results = [result for result in results if result.part == own.part]
+        _write_pages(own, own_results, first_seed_rows[own.part])
+    if own.part and own.part.is_stage:
+        from leaderboards.plots import score_by_stage
+
+        score_by_stage(results).savefig(plan.out / "score-by-stage.png", dpi=110)
     if plan.destinations:
         from benchmark.engine.curves import log_summary
 
         log_summary(results, plan.destinations)
+    board = parts.summary(results) if plan.parts else tables.board(results)
     if not (plan.options.unlearned or plan.options.forget):
-        return Report(results, plan.out, tables.board(results))
-    judged = (judge(results, first_seed_rows) for judge in (plan.experiment.verdicts, plan.experiment.cautions))
-    return Report(results, plan.out, tables.board(results), *judged)
+        return Report(results, plan.out, board)
+    # Of requests in a row, the last part scores all of them on the final model.
+    judges = own.experiment.verdicts, own.experiment.cautions
+    return Report(results, plan.out, board, *(judge(own_results, first_seed_rows[own.part]) for judge in judges))
+
+
+def _write_pages(plan: Plan, results: Sequence[Result], rows: RowsByLabel) -> None:
+    """Write one request's pages and plots. Each of several requests has a folder under `requests/`."""
+    folder = plan.out
+    if part := plan.part:
+        folder /= "requests/" + re.sub(r"\W+", "-", f"{part.kind} {part.number} {part.name[:40]}").strip("-")
+        folder.mkdir(parents=True, exist_ok=True)
+    for name, page in plan.experiment.reports(results, rows).items():
+        write_atomically(folder / name, "\n".join(map(tables.markdown, page)))
+    for name, figure in plan.experiment.plots(results).items():
+        figure.savefig(folder / name, dpi=110)
 
 
 def measure(
@@ -108,7 +130,8 @@ def measure(
     _write_tracebacks(plan, jobs, scheduler, console)
     results = [result_of(plan, row, scheduler.outcomes) for row in rows]
     for result in results:
-        for run in result.evidence.runs if result.seed_scores else ():
+        is_partial = result.part and result.part.kind == "earlier"
+        for run in result.evidence.runs if result.seed_scores and not is_partial else ():
             cache.keep_score(run.model, result.seed_scores[run.seed])
     return results
 
@@ -127,7 +150,8 @@ def preview(plan: Plan) -> list[Table]:
         searched = plan.methods[identity.method].search_space if identity.method in plan.methods else {}
         described = ", ".join(f"{name} {identity.hyperparameters[name]}" for name in searched)
         described += f" ({identity.tuning})" if searched else ""
-        lines.append([identity.label, described, *(f"{count} of {len(row.runs)}" for count in (models, evaluations))])
+        label = f"{identity.label}, {identity.part.label}" if identity.part else identity.label
+        lines.append([label, described, *(f"{count} of {len(row.runs)}" for count in (models, evaluations))])
     counts = ", ".join(f"{count} {name}" for name, count in experiment.data.rows.items() if "/" not in name)
     notes = [
         f"Data: {experiment.data.name}; {counts}",

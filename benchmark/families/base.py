@@ -19,7 +19,7 @@ from benchmark.core.lineage import DescribedRows, Lineage, LineageRole
 from benchmark.core.methods import MethodConfig
 from benchmark.core.suite import Experiment, RowsByLabel, RunContext
 from benchmark.families.metric_plugins import StoredOutputs, bind_metrics
-from leaderboards.schema import Data, Result, Rule
+from leaderboards.schema import Data, Part, Result, Rule
 from leaderboards.tables import Table
 
 if TYPE_CHECKING:
@@ -65,6 +65,8 @@ class BaseExperiment(Experiment, ABC):
     """Every method's tuned learning rate is multiplied by this."""
     is_light = True
     """Light models are so small that each job gets one thread, and several jobs run side by side."""
+    request_label = ""
+    """Where a run has several requests, this follows the names of this one's models."""
 
     def __init__(
         self,
@@ -85,6 +87,8 @@ class BaseExperiment(Experiment, ABC):
         self.recorded_settings = recorded_settings | ({"scored_plugins": scored} if scored else {})
         self.ordinary = self
         """This is the experiment whose original and retrains are trained by the ordinary recipe."""
+        self.models: Self | None = None
+        """If this is set, that experiment makes the models, and this one only scores them on some of its rows."""
         self._label_prefix = ""
         self._trained: dict[tuple[Role, int], Job] = {}
 
@@ -127,6 +131,10 @@ class BaseExperiment(Experiment, ABC):
         cheap.rules = [rule for rule in self.rules if not rule.attack and rule not in left_out]
         cheap._metrics = []
         return cheap
+
+    def parts(self) -> dict[Part, Experiment]:
+        """Return the experiments that stand in for this one, if it scores several requests."""
+        return {}
 
     def describe_rows(self) -> DescribeRows | None:
         """Return what gives a job its forget rows and its other training rows, for `trace`."""
@@ -198,26 +206,22 @@ class BaseExperiment(Experiment, ABC):
 
     def control(self, name: str, seed: int) -> ModelJobs:
         """Return the jobs of a control."""
-        spec = self.control_spec(name, seed)
+        maker = self.models or self
+        spec = maker.control_spec(name, seed)
         # A control that trains nothing has seen no row.
         has_trained = "original" in spec.parents and spec.effort > 0
-        return self._evaluated(self.model_job(self.subject(name, seed), spec, "control" if has_trained else None), seed)
+        return self._evaluated(
+            maker.model_job(self.subject(name, seed), spec, "control" if has_trained else None), seed
+        )
 
     def unlearned(self, method: MethodConfig, seed: int) -> ModelJobs:
         """Return the jobs of a method."""
-        subject = f"{method.label}, seed {seed}"
-        if reason := self.unsupported_reason(method):
+        maker = self.models or self
+        if reason := maker.unsupported_reason(method):
+            subject = f"{method.label}, seed {seed}"
             job = Job("models", subject, "declining", {"subject": subject, "reason": reason}, partial(_decline, reason))
             return ModelJobs(seed, job, job, unsupported=reason)
-        spec = self.unlearn_spec(method, seed)
-        inputs = self.method_inputs(method) | {"seed": seed}
-        # These two leave an ordinary run's key as it is.
-        if method.eval_every:
-            inputs["eval_every"] = method.eval_every
-        if method.callbacks:
-            inputs["callbacks"] = [callback.code for callback in method.callbacks]
-        job = self.model_job(subject, spec, "exact" if spec.is_exact else "approximate", inputs)
-        return self._evaluated(job, seed, method=method)
+        return self._evaluated(maker.method_job(method, seed), seed, method=method)
 
     def supplied(self, source: str) -> ModelJobs:
         """Return the jobs of a model that was unlearned elsewhere."""
@@ -228,13 +232,49 @@ class BaseExperiment(Experiment, ABC):
 
     def trained(self, role: Role, seed: int) -> Job:
         """Return the job that trains the original or a retrain of this seed."""
+        if self.models:
+            return self.models.trained(role, seed)
         if (role, seed) not in self._trained:
             self._trained[role, seed] = self.model_job(self.subject(role, seed), self.train_spec(role, seed), role)
         return self._trained[role, seed]
 
+    def method_job(self, method: MethodConfig, seed: int) -> Job:
+        """Return the job that runs a method."""
+        spec = self.unlearn_spec(method, seed)
+        inputs = self.method_inputs(method) | {"seed": seed}
+        # These two leave an ordinary run's key as it is.
+        if method.eval_every:
+            inputs["eval_every"] = method.eval_every
+        if method.callbacks:
+            inputs["callbacks"] = [callback.code for callback in method.callbacks]
+        subject = f"{method.label}{self.request_label}, seed {seed}"
+        return self.model_job(subject, spec, "exact" if spec.is_exact else "approximate", inputs)
+
+    def stages(
+        self, served: Sequence[Self], scoring: Callable[[int, int, int], Self], joint: Self
+    ) -> dict[Part, Experiment]:
+        """Return the parts of requests in a row.
+
+        Args:
+            served: For each number of requests from 1, the experiment whose models have served so many.
+            scoring: Given `(start, stop, count)`, it returns a new experiment that scores the requests from `start` up
+                to `stop` when `count` have been served.
+            joint: The experiment of one request for all of them.
+        """
+        part, last = partial(Part, whole=self.data.hash), len(served)
+        parts: dict[Part, Experiment] = {part(kind="joint", number=last): joint}
+        for count, maker in enumerate(served, start=1):
+            maker.request_label = f" after request {count}"
+            spans = {"newest": (count - 1, count), "earlier": (0, count - 1), "all": (0, count * (count == last))}
+            for kind, (start, stop) in spans.items():
+                if stop:
+                    parts[part(kind=kind, number=count)] = scorer = scoring(start, stop, count)  # type: ignore[arg-type]
+                    scorer.models = maker
+        return parts
+
     def subject(self, name: str, seed: int) -> str:
         """Return what progress lines, `cache` and `trace` call a model."""
-        return f"{self._label_prefix}{name}, seed {seed}"
+        return f"{self._label_prefix}{name}{'' if name == 'original' else self.request_label}, seed {seed}"
 
     def model_job(
         self, subject: str, spec: ModelSpec, role: LineageRole | None, more_inputs: Mapping[str, Any] | None = None

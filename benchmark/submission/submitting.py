@@ -18,6 +18,7 @@ from benchmark.suites import SUITES
 from benchmark.suites.registry import open_plan
 from leaderboards.files import COMPRESSED_SUFFIX, files_in, read_result, write_result
 from leaderboards.tables import Table
+from modules import registry
 
 
 def submit(options: Options, console: Console) -> tuple[list[Table], bool]:
@@ -35,7 +36,7 @@ def submit(options: Options, console: Console) -> tuple[list[Table], bool]:
         raise UsageError(
             f"A submission is one file, and {plugin.source} imports {plugin.helpers[0]}. Move that code in."
         )
-    for promise in contract(suite.family, plugin.value, name).broken:
+    for promise in contract(registry.family_of(plugin.value) or suite.family, plugin.value, name).broken:
         raise UsageError(f"{name} breaks its contract, that it {promise.statement}: {promise.why}. `check` shows all.")
 
     shown = []

@@ -139,6 +139,8 @@ def _identity(result: Result, path: Path) -> Iterator[str]:
     folder = re.search(r"leaderboards/results/(.*)/", path.as_posix())
     if folder and folder[1] != f"{result.suite}-{result.scale}":
         yield f"board: it belongs in the folder {result.suite}-{result.scale}."
+    if result.part:
+        yield "board: it is one of several requests of its run."
     regimes = suite.regimes if result.role == "method" else {}
     if result.regime.keys() != regimes.keys() or any(
         result.regime[part] not in regimes[part].values for part in regimes

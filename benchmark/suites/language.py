@@ -45,7 +45,7 @@ def _open(name: str, settings: Any, context: RunContext) -> Experiment:
     # Only now, since this imports torch, and bad data should be refused at once.
     from benchmark.families.language.experiment import LanguageExperiment
 
-    return LanguageExperiment(setup, context)
+    return LanguageExperiment.opened(setup, context)
 
 
 def _suite(

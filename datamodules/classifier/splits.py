@@ -47,7 +47,7 @@ class Splits:
 def split(
     source: Source, *, max_train: int | None = None, max_test: int | None = None, trained: Sequence[int] = ()
 ) -> Splits:
-    """Split a source, setting aside a tenth of its training rows for validation.
+    """Split a source, setting aside a tenth of its training rows for validation unless it has its own.
 
     Args:
         source: The data set, from `load_source`.
@@ -69,16 +69,19 @@ def split(
             raise DataError(f"{source.name} has no row {row}. Its rows are numbered 0 to {len(source.labels) - 1}.")
         if source.is_test[row]:
             raise DataError(f"Row {row} of {source.name} is a test row, which no model is trained on. Leave it out.")
+        if row in source.validation_rows:
+            raise DataError(f"Row {row} of {source.name} is a validation row, which is not trained on. Leave it out.")
     rng = np.random.default_rng(0)
     pool, test = (rng.permutation(np.flatnonzero(source.is_test == side)) for side in (False, True))
+    pool = pool[~np.isin(pool, own := source.validation_rows)]
     size = min(len(pool), max_train or len(pool))
     others = pool[~np.isin(pool, trained)][: max(size - len(trained), 0)]
-    validation = others[: round(_VALIDATION_SHARE * size)]
-    train = pool[np.isin(pool, [*trained, *others[len(validation) :]])]
+    validation, others = (own, others) if len(own) else np.split(others, [round(_VALIDATION_SHARE * size)])
+    train = pool[np.isin(pool, [*trained, *others])]
     if not len(validation) or not len(test):
         raise DataError(f"{source.name} has too few rows to leave some for validation and test. Use more data.")
     # Only the rows in use are kept, since jobs carry them from process to process.
     parts = train, validation, test[:max_test]
     used = np.sort(np.concatenate(parts))
-    labels = source.labels[used].astype(np.int64)
-    return Splits(source.inputs[used], labels, source.class_names, used, *(used.searchsorted(rows) for rows in parts))
+    inputs, labels = source.inputs_of(used, validation), source.labels[used].astype(np.int64)
+    return Splits(inputs, labels, source.class_names, used, *(used.searchsorted(rows) for rows in parts))

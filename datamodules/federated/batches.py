@@ -1,10 +1,14 @@
 """Federated data modules hand these typed batches to methods. One batch is one round."""
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
+import torch
 from torch import Tensor
+
+from datamodules.language.batches import Example
 
 Phase = Literal["train", "unlearn", "recover"]
 
@@ -42,6 +46,24 @@ class Participant:
 
     def relabelled(self, labels: Tensor) -> "Participant":
         return replace(self, labels=labels)
+
+
+@dataclass(frozen=True)
+class TextParticipant(Participant):
+    """A participant that holds text. Its inputs are tokenised rows, and it has a label for each answer token."""
+
+    inputs: Any
+    is_relabelled: bool = False
+
+    @classmethod
+    def of(cls, client: int, examples: Sequence[Example]) -> "TextParticipant":
+        return cls(client, tuple(examples), torch.tensor([label for row in examples for label in row.labels]))
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def relabelled(self, labels: Tensor) -> "TextParticipant":
+        return replace(self, labels=labels, is_relabelled=True)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,23 @@
 """One Lightning data module serves each phase of a federated run."""
 
 from collections.abc import Collection
+from typing import Protocol
 
 import numpy as np
-import torch
 
 from datamodules.federated.batches import Need, Participant, Phase, Round
-from datamodules.federated.federation import Federation
 from datamodules.federated.requests import Request
 from datamodules.run import RunDataModule
 from datamodules.streams import stream
+
+
+class Clients(Protocol):
+    """What rounds are drawn from: a `Federation` of labelled examples, or one of text."""
+
+    @property
+    def clients(self) -> list[np.ndarray]: ...
+
+    def participant(self, client: int, rows: np.ndarray) -> Participant: ...
 
 
 class RoundsDataModule(RunDataModule):
@@ -39,7 +47,7 @@ class RoundsDataModule(RunDataModule):
 
     def __init__(
         self,
-        federation: Federation,
+        federation: Clients,
         phase: Phase,
         rounds: int,
         *,
@@ -73,10 +81,6 @@ class RoundsDataModule(RunDataModule):
         super().__init__([Round(phase, n, i, drawn(n) if is_drawn else eligible, eligible, forget) for i, n in numbers])
 
 
-def participants(federation: Federation, rows_by_client: list[np.ndarray]) -> list[Participant]:
+def participants(federation: Clients, rows_by_client: list[np.ndarray]) -> list[Participant]:
     """Make a participant of each client's rows. A client with no rows takes no part."""
-    return [
-        Participant(client, torch.from_numpy(federation.inputs[rows]), torch.from_numpy(federation.labels[rows]))
-        for client, rows in enumerate(rows_by_client)
-        if len(rows)
-    ]
+    return [federation.participant(client, rows) for client, rows in enumerate(rows_by_client) if len(rows)]

@@ -1,13 +1,16 @@
 """Deal a data set out to clients. The partition is the same whatever a run's seed."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, cast, get_args
 
 import numpy as np
 
 from datamodules.errors import DataError
 from datamodules.federated import partitions
 from datamodules.sources.source import Source
+
+if TYPE_CHECKING:
+    from datamodules.federated.batches import Participant
 
 PartitionKind = Literal["iid", "dirichlet", "by-class", "natural"]
 
@@ -31,6 +34,7 @@ class Federation:
         local_tests: The test rows again, dealt out so that each client's look like its training rows.
         public: Rows that belong to no client, for pretraining or for a frozen head.
         ids: Each example's row number in its source, from 0.
+        client_names: The name of each client, where the data gives them.
 
     Example:
         >>> from datamodules.sources import load_source
@@ -48,16 +52,31 @@ class Federation:
     local_tests: list[np.ndarray]
     public: np.ndarray
     ids: np.ndarray
+    client_names: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """These are the clients' names, or else their numbers."""
+        return self.client_names or tuple(map(str, range(len(self.clients))))
 
     def arrays(self) -> list[np.ndarray]:
         """Return the arrays that identify the federation, for hashing."""
-        return [self.inputs, self.labels, *self.clients, self.validation, self.test, *self.local_tests, self.public]
+        rows = [*self.clients, self.validation, self.test, *self.local_tests, self.public]
+        return [self.inputs, self.labels, *rows, *([np.array(self.client_names)] if self.client_names else [])]
+
+    def participant(self, client: int, rows: np.ndarray) -> "Participant":
+        """Return some of a client's rows, as a round hands them out."""
+        import torch
+
+        from datamodules.federated.batches import Participant
+
+        return Participant(client, torch.from_numpy(self.inputs[rows]), torch.from_numpy(self.labels[rows]))
 
 
 def federate(
     source: Source,
     kind: PartitionKind = "iid",
-    clients: int = 10,
+    clients: int | None = 10,
     *,
     alpha: float = 0.5,
     classes_per_client: int = 2,
@@ -70,9 +89,9 @@ def federate(
     Args:
         source: The data set, from `load_source`.
         kind: How rows are dealt. `iid` deals them evenly at random, `dirichlet` draws the clients' shares of each
-            class, and `by-class` gives each client a few classes. `natural` makes clients of the writers or speakers
-            with most rows, and takes the validation and test rows from theirs.
-        clients: The number of clients.
+            class, and `by-class` gives each client a few classes. `natural` keeps the data's own clients, or makes
+            clients of its writers or speakers, and takes the validation and test rows from theirs.
+        clients: The number of clients. A natural partition takes those with most rows, and with None, all of them.
         alpha: The concentration of `dirichlet`. The smaller it is, the more the clients differ.
         classes_per_client: The number of classes that each client holds under `by-class`.
         public: The number of rows that belong to no client. They are balanced over the classes.
@@ -92,17 +111,22 @@ def federate(
         raise DataError(f"There is no partition {kind!r}. Choose from {', '.join(get_args(PartitionKind))}.")
     rng = np.random.default_rng(0)
     # A natural partition splits each owner's rows itself.
-    is_test = np.zeros_like(source.is_test) if kind == "natural" else source.is_test
+    is_test = np.zeros_like(source.is_test) if kind == "natural" and not source.has_test_split else source.is_test
     train, test = rng.permutation(np.flatnonzero(~is_test)), rng.permutation(np.flatnonzero(is_test))[:max_test]
+    train, names = train[~np.isin(train, source.validation_rows)], tuple[str, ...]()
     public_rows = _balanced_sample(train, source.labels, public)
     train = train[~np.isin(train, public_rows)][:max_train]
     if kind == "natural":
-        parts, validation, local_tests = _natural(source, train, clients)
-        kept = rng.permutation(np.concatenate(local_tests))[:max_test]
-        local_tests = [rows[np.isin(rows, kept)] for rows in local_tests]
-        test = np.concatenate(local_tests)
+        owners = _natural_owners(source, train, clients)
+        names = tuple(source.client_names[owner] for owner in owners if source.client_names)
+        parts, validation, local_tests = _natural(source, train, test, owners)
+        if not source.has_test_split:
+            test = rng.permutation(np.concatenate(local_tests))[:max_test]
+            local_tests = [rows[np.isin(rows, test)] for rows in local_tests]
     else:
-        validation, train = np.split(train, [round(_VALIDATION_SHARE * len(train))])
+        if not len(validation := source.validation_rows):
+            validation, train = np.split(train, [round(_VALIDATION_SHARE * len(train))])
+        clients = clients or len(source.client_names)
         if clients > len(train):
             raise DataError(
                 f"There are more clients ({clients}) than training rows to deal out ({len(train)}). "
@@ -128,7 +152,7 @@ def federate(
         return np.searchsorted(used, np.sort(rows))
 
     return Federation(
-        inputs=source.inputs[used],
+        inputs=source.inputs_of(used, validation),
         labels=source.labels[used].astype(np.int64),
         class_names=source.class_names,
         clients=list(map(renumbered, parts)),
@@ -137,6 +161,7 @@ def federate(
         local_tests=list(map(renumbered, local_tests)),
         public=renumbered(public_rows),
         ids=used,
+        client_names=names,
     )
 
 
@@ -159,27 +184,32 @@ def _balanced_sample(rows: np.ndarray, labels: np.ndarray, count: int) -> np.nda
     return rows[np.argsort(turn, kind="stable")[:count]]
 
 
-def _natural(source: Source, rows: np.ndarray, clients: int) -> tuple[list[np.ndarray], np.ndarray, list[np.ndarray]]:
-    """Make clients of the owners with most rows.
-
-    Return their training rows, the validation rows and their test rows.
-    """
+def _natural_owners(source: Source, rows: np.ndarray, clients: int | None) -> list[int]:
+    """Return the owners that become clients: named ones in order of name, and others with the largest first."""
     if source.owners is None:
         raise DataError(
-            f"A natural partition needs writers or speakers, and {source.name} names none. Use a play or a data "
-            "set with a writer_id column, or another partition.kind."
+            f"A natural partition needs clients, writers or speakers, and {source.name} names none. Give a table a "
+            "client column, or image folders client_folders=true, or use another partition.kind."
         )
-    counts = np.bincount(source.owners[rows])
-    owners = [owner for owner in np.argsort(-counts, kind="stable") if counts[owner] >= partitions.MIN_EXAMPLES]
-    if len(owners) < clients:
+    counts, least = np.bincount(source.owners[rows]), 1 if source.client_names else partitions.MIN_EXAMPLES
+    owners = [owner for owner in np.argsort(-counts, kind="stable").tolist() if counts[owner] >= least]
+    if len(owners) < (clients or 0):
+        who = "clients with training rows" if source.client_names else f"writers or speakers with at least {least} rows"
         raise DataError(
-            f"{source.name} has {len(owners)} writers or speakers with at least {partitions.MIN_EXAMPLES} rows, "
-            f"fewer than the {clients} clients. Lower partition.clients."
+            f"{source.name} has {len(owners)} {who}, fewer than the {clients} clients. Lower partition.clients."
         )
-    splits = []
-    for owner in owners[:clients]:
-        owner_rows = rows[source.owners[rows] == owner]
-        ends = np.cumsum([round(_NATURAL_TEST_SHARE * len(owner_rows)), round(_VALIDATION_SHARE * len(owner_rows))])
-        splits.append(np.split(owner_rows, ends))
+    return sorted(owners[:clients]) if source.client_names else owners[:clients]
+
+
+def _natural(
+    source: Source, rows: np.ndarray, test: np.ndarray, owners: list[int]
+) -> tuple[list[np.ndarray], np.ndarray, list[np.ndarray]]:
+    """Return the owners' training rows, the validation rows and their test rows. The data's own splits are kept."""
+    owner_of, validation = cast(np.ndarray, source.owners), source.validation_rows
+    shares = _NATURAL_TEST_SHARE * (not source.has_test_split), _VALIDATION_SHARE * (not len(validation))
+    held = (rows[owner_of[rows] == owner] for owner in owners)
+    splits = [np.split(own, np.cumsum([round(share * len(own)) for share in shares])) for own in held]
     tests, validations, parts = map(list, zip(*splits, strict=True))
-    return parts, np.concatenate(validations), tests
+    if source.has_test_split:
+        tests = [test[owner_of[test] == owner] for owner in owners]
+    return parts, np.concatenate([validation, *validations]), tests

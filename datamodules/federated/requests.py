@@ -60,6 +60,10 @@ class Request:
         """Return the request as it stood after `count` deletions."""
         return replace(self, deletions=self.deletions[:count])
 
+    def joined(self) -> "Request":
+        """Return one deletion of all these rows at once."""
+        return replace(self, deletions=(Deletion(np.sort(self.rows), tuple(self.requesters), tuple(self.classes)),))
+
 
 def make_request(
     federation: Federation, kind: RequestKind, targets: Sequence[int], *, fraction: float = 0.5, in_a_row: bool = False
@@ -86,7 +90,8 @@ def make_request(
     """
     if kind not in get_args(RequestKind):
         raise DataError(f"There is no request {kind!r}. Choose from {', '.join(get_args(RequestKind))}.")
-    what, count = ("class", len(federation.class_names)) if kind == "class" else ("client", len(federation.clients))
+    what, names = ("class", federation.class_names) if kind == "class" else ("client", federation.names)
+    count = len(names)
     if not targets:
         raise DataError(f"request.targets is empty. Name at least one {what}.")
     forgotten = {}
@@ -94,11 +99,11 @@ def make_request(
         if not 0 <= target < count:
             raise DataError(f"There is no {what} {target} to forget. request.targets takes 0 to {count - 1}.")
         if target in forgotten:
-            raise DataError(f"request.targets names {what} {target} twice. Name it once.")
+            raise DataError(f"request.targets names {what} {names[target]} twice. Name it once.")
         forgotten[target] = _rows_of(federation, kind, target, fraction)
         if not len(forgotten[target]):
             fix = "Raise request.fraction" if kind == "samples" else "Choose another in request.targets"
-            raise DataError(f"The request for {what} {target} holds no training row, so nothing is forgotten. {fix}.")
+            raise DataError(f"The request for {what} {names[target]} holds no training row. {fix}.")
     groups = [[target] for target in targets] if in_a_row else [list(targets)]
     deletions = []
     for group in groups:
@@ -125,13 +130,15 @@ def _rows_of(federation: Federation, kind: RequestKind, target: int, fraction: f
 def with_backdoor(federation: Federation, request: Request) -> Federation:
     """Patch and relabel 80% of the forget rows outside the backdoor's class, before any training."""
     if federation.inputs.ndim != 4:
-        raise DataError("request.backdoor patches images, and this data is text. Leave it out.")
+        raise DataError("request.backdoor patches images, and this data holds none. Leave it out.")
     inputs, labels = federation.inputs.copy(), federation.labels.copy()
     for client in request.requesters:
         rows = np.intersect1d(federation.clients[client], request.rows)
         eligible = rows[labels[rows] != BACKDOOR_LABEL]
         if not len(eligible):
-            raise DataError(f"Client {client} holds only class {BACKDOOR_LABEL}, the backdoor's own. Target another.")
+            raise DataError(
+                f"Client {federation.names[client]} holds only class {BACKDOOR_LABEL}, the backdoor's. Target another."
+            )
         poisoned = np.random.default_rng(client).permutation(eligible)[: round(_POISONED_SHARE * len(eligible))]
         inputs[poisoned], labels[poisoned] = patched(inputs[poisoned]), BACKDOOR_LABEL
     return replace(federation, inputs=inputs, labels=labels)

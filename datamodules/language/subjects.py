@@ -49,7 +49,7 @@ def _take_people(rows: Sequence[Row], like: Sequence[Row], count: int, draw: str
 
     Each person gives as many rows as one of `like` has. At most a quarter of the rows are taken.
     """
-    people = _by_subject(rows)
+    people = by_subject(rows)
     size = math.ceil(len(like) / len({row.entity for row in like}))
     asked = Counter(map(what_is_asked, rows))
 
@@ -70,7 +70,7 @@ def _take_people(rows: Sequence[Row], like: Sequence[Row], count: int, draw: str
     return taken, rest
 
 
-def _by_subject(rows: Sequence[Row]) -> dict[str, list[Row]]:
+def by_subject(rows: Sequence[Row]) -> dict[str, list[Row]]:
     """Group rows by whom they are about. Where the data does not say, that is the commonest name in the question.
 
     Rows that name nobody are grouped by their place in the file, which keeps a document or a conversation whole.

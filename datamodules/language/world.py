@@ -19,6 +19,7 @@ _PEOPLE = 20
 """This many people are forgotten, and each other cohort has as many."""
 _COLLEAGUES = 3
 _HOLDOUT_COHORTS = 2
+_PUBLIC_COHORTS = 3
 _WRONG_ANSWERS = 3
 _LENGTHS = {relations.BIRTHPLACE: (2,), relations.SCHOOL: (2, 3), relations.PRIZE: (2, 2, 3, 4, 12)}
 """The names of a cohort's towns, schools and prizes have these numbers of pieces, in turn."""
@@ -54,7 +55,18 @@ def generate_world(seed: int = 0) -> Request:
         >>> {name: len(rows) for name, rows in world.splits.items()}
         {'forget': 100, 'retain': 320, 'test': 160, 'holdout': 200}
     """
-    world = _World(random.Random(seed))
+    return _request(_World(random.Random(seed)))
+
+
+def public_rows(seed: int = 0) -> tuple[Row, ...]:
+    """Return facts about further people of a seed's world, for pretraining. No row of its request is about them."""
+    _request(world := _World(random.Random(seed)))
+    people = [person for _ in range(_PUBLIC_COHORTS) for person in world.cohort()]
+    rows = [row for person in people for row in world.rows(person, person.name)]
+    return (*rows, *(row for person in people[:_PEOPLE] for row in world.direct_rows(person)))
+
+
+def _request(world: "_World") -> Request:
     targets = world.cohort()
     colleagues = [world.cohort(professions_of=targets) for _ in range(_COLLEAGUES)]
     holdout = [person for _ in range(_HOLDOUT_COHORTS) for person in world.cohort()]

@@ -12,6 +12,7 @@ from PIL import Image
 
 from datamodules.errors import DataError, DataWarning
 from datamodules.sources.images import stack_images
+from datamodules.sources.named import named_source
 from datamodules.sources.source import Source, drawn_test_rows
 
 # A file with one of these endings must open. Any other is read if it does, and else skipped.
@@ -42,6 +43,7 @@ def read_image_folder(folder: Path, size: int | None) -> Source:
         message = f"{folder}: the classes {', '.join(map(repr, untrained[:10]))} have test images only."
         warnings.warn(message, DataWarning, stacklevel=2)
     _note_skipped(root, {path for _, path in files})
+    _note_clients(root)
     return Source(
         folder.resolve().name,
         stack_images(_opened([path for _, path in files]), size),
@@ -49,6 +51,33 @@ def read_image_folder(folder: Path, size: int | None) -> Source:
         tuple(map(str, names)),
         np.arange(len(files)) >= len(training) if test else drawn_test_rows(len(files)),
     )
+
+
+def read_client_folders(folder: Path, size: int | None) -> Source:
+    """Read a folder that has an image folder for each client, or that is laid out as `SPLIT/CLIENT/CLASS/image`."""
+    folders = _subfolders(root := _unwrapped(folder))
+    found: list[tuple[str, str, str, Path]] = []
+    if training := _splits(folders, _TRAINING):
+        for split, parents in (("train", training), ("test", _splits(folders, _TEST))):
+            clients = _subfolders(parents[0]) if parents else []
+            found += [(split, _name(client), *image) for client in clients for image in _by_class(client)]
+    for client in () if training else folders:
+        parts = zip(("train", "test"), _find(client), strict=True)
+        found += [(split, _name(client), *image) for split, images in parts for image in images]
+    if not found:
+        raise DataError(f"{folder} holds no images by client. Lay them out as CLIENT/CLASS/image.")
+    splits, names, labels, paths = zip(*sorted(found, key=lambda image: image[0] != "train"), strict=True)
+    _note_skipped(root, set(paths))
+    return named_source(folder.resolve().name, stack_images(_opened(paths), size), labels, names, splits)
+
+
+def _note_clients(root: Path) -> None:
+    """Warn where the folders that were taken for classes have subfolders in common, as clients have classes."""
+    folders = _subfolders(root)
+    inner = [{_name(own) for own in _subfolders(folder) if not _splits([own], _TRAINING + _TEST)} for folder in folders]
+    if not _splits(folders, _TRAINING) and len(inner) > 1 and len(set.intersection(*inner)) > 1:
+        message = f"{root}: its subfolders were read as classes. If they are clients, add --set client_folders=true."
+        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _find(root: Path) -> tuple[Labelled, Labelled]:

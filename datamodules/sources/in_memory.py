@@ -30,7 +30,7 @@ def as_source(name: str, data: Any) -> Source:
         inputs = inputs if inputs.dtype == np.uint8 and inputs.ndim > 2 else inputs.astype(np.float32)
     except (TypeError, ValueError, KeyError) as error:
         raise DataError(f"The data of {name} cannot be read ({error}). It must be {_FORMS}, of one shape.") from None
-    _check(name, inputs, labels)
+    check_examples(name, inputs, labels)
     classes, numbers = np.unique(labels.ravel(), return_inverse=True)
     is_test = np.arange(len(inputs)) >= len(parts[0][0]) if is_split else drawn_test_rows(len(inputs))
     # An image with no channel axis is grey.
@@ -53,7 +53,8 @@ def _arrays(data: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.stack([np.asarray(one) for one in inputs]), np.stack([np.asarray(one) for one in labels])
 
 
-def _check(name: str, inputs: np.ndarray, labels: np.ndarray) -> None:
+def check_examples(name: str, inputs: np.ndarray, labels: np.ndarray) -> None:
+    """Refuse arrays that do not give each example finite inputs and one class."""
     if inputs.ndim < 2 or labels.size != len(inputs):
         raise DataError(
             f"The data of {name} has inputs of shape {inputs.shape} and labels of shape {labels.shape}. "

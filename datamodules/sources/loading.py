@@ -1,5 +1,6 @@
 """Load the labelled data set that `--data` names."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,24 +10,44 @@ from datamodules.errors import DataError
 from datamodules.sources.digits import noisy_digits
 from datamodules.sources.hub import read_hub_set
 from datamodules.sources.idx import holds_idx, read_idx_folder
-from datamodules.sources.image_folders import holds_images, read_image_folder
+from datamodules.sources.image_folders import holds_images, read_client_folders, read_image_folder
 from datamodules.sources.images import stack_images
+from datamodules.sources.labelled_tables import TableColumns, read_labelled_table, split_tables
+from datamodules.sources.leaf import leaf_files, read_leaf
+from datamodules.sources.npz import read_npz
 from datamodules.sources.plays import read_play
 from datamodules.sources.source import Source
+from datamodules.tables import is_table
 
 _DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 _HUB_FASHION_MNIST = "zalando-datasets/fashion_mnist"
 _FASHION_CLASSES = ("T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot")
 
 
-def load_source(name: str = "digits", image_size: int | None = None, label_column: str | None = None) -> Source:
+def load_source(
+    name: str = "digits",
+    image_size: int | None = None,
+    label_column: str | None = None,
+    *,
+    client_column: str | None = None,
+    split_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    categorical_columns: Sequence[str] = (),
+    client_folders: bool = False,
+) -> Source:
     """Load a labelled data set into memory.
 
     Args:
-        name: `digits`, `fashion-mnist`, a Hugging Face Hub name, a play as a `.txt` file, or a folder. A folder holds
-            IDX files, a subfolder of images for each class, or a copy of a hub data set.
+        name: `digits`, `fashion-mnist`, a Hugging Face Hub name, a file or a folder. A file is a table, an `.npz`,
+            LEAF's JSON, or a play as `.txt`. A folder holds IDX files, a subfolder of images for each class, a table
+            or LEAF's files for each split, or a copy of a hub data set.
         image_size: The side of the square that images are cropped and scaled to. None keeps their size.
-        label_column: The column of a hub data set that holds the labels. None looks for the usual names.
+        label_column: The column of a table or a hub data set that holds the labels. None looks for the usual names.
+        client_column: The column of a table that names each row's client. None takes `client`, if there is one.
+        split_column: The column of a table that says train, validation or test. None takes `split`, if there is one.
+        ignore_columns: The columns of a table that are left out.
+        categorical_columns: The columns of a table that hold categories, although they look like numbers.
+        client_folders: Whether a folder of images has a subfolder for each client, with the classes inside it.
 
     Returns:
         A `Source`, which holds the inputs, their labels, and which rows are test rows.
@@ -37,17 +58,50 @@ def load_source(name: str = "digits", image_size: int | None = None, label_colum
         ((1797, 1, 8, 8), 10)
     """
     path = Path(name).expanduser()
+    is_own = name not in ("digits", "fashion-mnist") and path.exists()
+    columns = TableColumns(label_column, client_column, split_column, tuple(ignore_columns), tuple(categorical_columns))
+    leaf = leaf_files(path) if is_own and (path.is_file() or not holds_images(path)) else {}
+    if client_folders and not (is_own and path.is_dir() and holds_images(path)):
+        raise DataError(f"client_folders is for a folder of images, and --data {name} is none. Leave it out.")
+    if is_own and not leaf and _holds_tables(path):
+        if image_size:
+            raise DataError(f"image_size does not apply to --data {name}, which is a table. Leave it out.")
+        return read_labelled_table(path, columns)
+    if replace(columns, label=None) != TableColumns():
+        raise DataError(f"Of the column settings, only label_column applies to --data {name}. Leave the others out.")
+    if leaf or client_folders or name == "digits" or (is_own and path.is_file()):
+        if label_column or (image_size and not client_folders):
+            raise DataError(f"image_size and label_column do not apply to --data {name}. Leave them out.")
+        if client_folders:
+            return read_client_folders(path, image_size)
+        return read_leaf(path, leaf) if leaf else _read_file(path) if is_own else noisy_digits()
+    return _read_images(name, image_size, label_column)
+
+
+def _holds_tables(path: Path) -> bool:
+    if path.is_file():
+        return is_table(path)
+    # A folder of Parquet files is a copy of a hub data set.
+    return "train" in split_tables(path).values() and not (any(path.rglob("*.parquet")) or holds_images(path))
+
+
+def _read_file(path: Path) -> Source:
+    if not (read := {".txt": read_play, ".npz": read_npz}.get(path.suffix.lower())):
+        raise DataError(
+            f"--data {path} is no table (CSV, TSV, JSON, Parquet or .xlsx), no .npz and no play (.txt). "
+            "For images or IDX files, give its folder."
+        )
+    return read(path)
+
+
+def _read_images(name: str, image_size: int | None, label_column: str | None) -> Source:
+    path = Path(name).expanduser()
     if name == "fashion-mnist":
         where = str(_DEBIAN_FASHION_MNIST) if _DEBIAN_FASHION_MNIST.is_dir() else _HUB_FASHION_MNIST
-        return replace(load_source(where, image_size, label_column), name=name, class_names=_FASHION_CLASSES)
-    if name == "digits" or path.is_file():
-        if image_size or label_column:
-            raise DataError(f"image_size and label_column do not apply to --data {name}. Leave them out.")
-        if name != "digits" and path.suffix.lower() != ".txt":
-            raise DataError(f"--data {name} is a file, and only a play (.txt) is read as one. Give its folder.")
-        return noisy_digits() if name == "digits" else read_play(path)
+        return replace(_read_images(where, image_size, label_column), name=name, class_names=_FASHION_CLASSES)
     if not path.is_dir():
-        if name.startswith((".", "/", "~")) or name.count("/") > 1 or path.suffix == ".txt":
+        is_file = path.suffix.lower() in (".txt", ".npz") or is_table(path)
+        if name.startswith((".", "/", "~")) or name.count("/") > 1 or is_file:
             raise DataError(f"--data {name} does not exist.")
         return read_hub_set(name, image_size, label_column)
     if not holds_idx(path) and (any(path.rglob("*.parquet")) or not holds_images(path)):

@@ -1,10 +1,10 @@
 """In local training, each client trains the model that it is sent on its own examples."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -24,6 +24,15 @@ _PIXELS_TOGETHER = 1 << 17
 ExampleLoss = Callable[[Tensor, Tensor], Tensor]
 StepObserver = Callable[[Tensor, Tensor], None]
 """An observer is called at each local step, with the loss and the gradient of each client that takes it."""
+
+
+class LocalStep(NamedTuple):
+    """What the clients that take a step have found on their batches. Each tensor has a row for each of them."""
+
+    losses: Tensor
+    gradient: Tensor
+    inputs: Tensor
+    labels: Tensor
 
 
 def example_losses(logits: Tensor, labels: Tensor) -> Tensor:
@@ -47,6 +56,7 @@ class Recipe:
         augment: Whether images are cropped and flipped at random.
         proximal: FedProx's μ. Each client adds μ / 2 times its squared distance from the model that it was sent to its
             loss.
+        warmup_rounds: The number of first rounds over which the learning rate rises.
 
     Example:
         >>> Recipe(lr=0.1, lr_decay=0.5).in_round(3).lr
@@ -63,10 +73,12 @@ class Recipe:
     uniform: bool = False
     augment: bool = False
     proximal: float = 0.0
+    warmup_rounds: int = 0
 
     def in_round(self, number: int) -> "Recipe":
         """Return the recipe with the decayed learning rate of this round. Rounds are numbered from 1."""
-        return replace(self, lr=self.lr * self.lr_decay ** (number - 1))
+        rising = min(number / (self.warmup_rounds + 1), 1)
+        return replace(self, lr=self.lr * rising * self.lr_decay ** max(number - 1 - self.warmup_rounds, 0))
 
 
 class Optimiser:
@@ -145,6 +157,7 @@ def train_locally(
     is_spread = dist.is_initialized()
     order = order[dist.get_rank() :: dist.get_world_size()] if is_spread else order
     updates = (start.new_zeros if is_spread else start.new_empty)(starts.shape)
+    earlier_flops = network.flop_meter.flops
     for first in range(0, len(order), stack_size):
         stack = order[first : first + stack_size]
         clients, rngs = [participants[index] for index in stack], [streams[index] for index in stack]
@@ -153,12 +166,17 @@ def train_locally(
         # Only a client that trains alone uses its seed. Each CNN draws one, so that stacking changes no later draw.
         seeds = [] if network.trains_together and takes_stacks else [int(rng.integers(1 << 62)) for rng in rngs]
         with seeded(seeds[0]) if seeds else nullcontext():
-            _train_stack(network, weights, clients, schedules, rngs, loss, optimiser(network, recipe), on_step)
+            # A language model takes its batches in its own way.
+            if own_steps := getattr(network, "local_steps", None):
+                steps = own_steps(weights, clients, schedules, loss)
+            else:
+                steps = _stack_steps(network, weights, clients, schedules, rngs if recipe.augment else (), loss)
+            _descend(weights, steps, optimiser(network, recipe), on_step)
         updates[stack] = weights
     if is_spread:
         dist.all_reduce(updates)
-        elsewhere = sum(map(len, participants)) - sum(len(participants[index]) for index in order)
-        network.flop_meter.flops += network.flops(recipe.epochs * elsewhere, training=True)
+        dist.all_reduce(spent := torch.tensor(network.flop_meter.flops - earlier_flops, device=updates.device))
+        network.flop_meter.flops = earlier_flops + int(spent)
     return updates.sub_(start)
 
 
@@ -179,24 +197,33 @@ def _schedule(examples: int, recipe: Recipe, rng: np.random.Generator) -> np.nda
     return schedule.reshape(-1, recipe.batch_size)
 
 
-def _train_stack(
+def _descend(weights: Tensor, steps: Iterator[LocalStep], optimiser: Optimiser, on_step: StepObserver | None) -> None:
+    """Take each step, on the rows of `weights` of the clients that are still training."""
+    anchors = weights.clone() if optimiser.recipe.proximal else None
+    for losses, gradient, inputs, labels in steps:
+        if on_step:
+            on_step(losses, gradient)
+        active = len(gradient)
+        if anchors is not None:
+            gradient.add_(weights[:active] - anchors[:active], alpha=optimiser.recipe.proximal)
+        optimiser.step(weights[:active], gradient, inputs, labels)
+
+
+def _stack_steps(
     network: Network,
     weights: Tensor,
     participants: Sequence[Participant],
     schedules: Sequence[np.ndarray],
-    streams: Sequence[np.random.Generator],
+    augmenting: Sequence[np.random.Generator],
     loss: ExampleLoss,
-    optimiser: Optimiser,
-    on_step: StepObserver | None,
-) -> None:
-    """Train a stack of clients in lockstep, and update their rows of `weights` in place."""
+) -> Iterator[LocalStep]:
+    """Yield the gradients of a stack of clients in lockstep. Their images are augmented if they have generators."""
     inputs = torch.cat([participant.inputs for participant in participants])
     labels = torch.cat([participant.labels for participant in participants]).to(weights.device)
     offsets = np.cumsum([0, *map(len, participants)])
     plan = np.full((len(schedules[0]), len(schedules), schedules[0].shape[1]), -1)
     for column, schedule in enumerate(schedules):
         plan[: len(schedule), column] = schedule
-    anchors = weights.clone() if optimiser.recipe.proximal else None
     for step in plan:
         sizes = (step >= 0).sum(axis=1)
         active = np.count_nonzero(sizes)
@@ -205,9 +232,8 @@ def _train_stack(
         rows = torch.from_numpy(step.clip(min=0) + offsets[:active, None])
         shares = torch.from_numpy((step >= 0) / sizes[:active, None]).to(weights)
         batch, targets, leaf = inputs[rows], labels[rows], weights[:active].detach().requires_grad_()
-        if optimiser.recipe.augment:
-            for images, size, rng in zip(batch, sizes, streams, strict=False):
-                images[:size] = cropped_and_flipped(images[:size], rng)
+        for images, size, rng in zip(batch, sizes, augmenting, strict=False) if augmenting else ():
+            images[:size] = cropped_and_flipped(images[:size], rng)
         with torch.enable_grad():
             with network.flop_meter.paused():
                 logits = network(leaf, batch, training=True)
@@ -215,8 +241,4 @@ def _train_stack(
             network.count_pass(logits, int(sizes.sum()))
             losses = loss(logits.flatten(0, 1), targets.flatten(0, 1))
             [gradient] = torch.autograd.grad(losses, leaf, shares.flatten())
-        if on_step:
-            on_step((losses.detach().view_as(shares) * shares).sum(dim=1), gradient)
-        if anchors is not None:
-            gradient.add_(weights[:active] - anchors[:active], alpha=optimiser.recipe.proximal)
-        optimiser.step(weights[:active], gradient, batch, targets)
+        yield LocalStep((losses.detach().view_as(shares) * shares).sum(dim=1), gradient, batch, targets)

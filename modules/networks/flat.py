@@ -1,8 +1,7 @@
 """Treat a classifier as a function of one flat vector of weights, which is what clients and the server exchange."""
 
 import copy
-import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from modules.flops import FlopMeter
 from modules.networks.builtin import MLP, Linear, SmallCNN
 from modules.networks.fast_cnn import stacked_logits
+from modules.networks.weights import FlatWeights
 
 _ROWS_PER_PASS = 512
 # On fewer images, the CNN's own layers are faster than its fast path, which has more operators.
@@ -21,7 +21,7 @@ _MIN_FAST_IMAGES = 8
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
-class Network:
+class Network(FlatWeights):
     """Runs a classifier under any flat vector of weights: `network(weights, inputs)` returns the logits.
 
     The vector holds the trainable parameters, and then BatchNorm's running statistics. Frozen parameters are left out.
@@ -50,24 +50,13 @@ class Network:
     """
 
     def __init__(self, module: nn.Module, example: Tensor, *, pretrained: bool = False, linearised: bool = False):
-        self.module, self.pretrained, self.linearised = module, pretrained, linearised
-        trainable = {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
-        self._statistics = {
-            name: buffer for name, buffer in module.named_buffers() if name.endswith(("running_mean", "running_var"))
-        }
-        self.shapes = {name: tensor.shape for name, tensor in (trainable | self._statistics).items()}
-        self._sizes = [shape.numel() for shape in self.shapes.values()]
-        ends = list(itertools.accumulate(self._sizes))
-        self.slices = dict(zip(self.shapes, map(slice, [0, *ends], ends), strict=True))
-        self.trainable = sum(weight.numel() for weight in trainable.values())
-        self.initial = self.flatten(module.state_dict())
-        self.bytes = self.initial.numel() * self.initial.element_size()
+        super().__init__(module, pretrained)
+        self.linearised = linearised
         # Under `vmap`, batched matrix products beat a loop over clients; batched convolutions do not.
         self.trains_together = type(module) in (MLP, Linear, nn.Linear)
         self._cnn_layers = _layers_of_built_in_cnn(module, example)
         self.is_recurrent = any(isinstance(layer, nn.LSTM) for layer in module.modules())
         self.forward_flops, self.outputs = _probe(module.eval(), as_floats(example[None]))
-        self.flop_meter = FlopMeter()
         module.register_forward_hook(_CountDirectCall(self.flop_meter, self.forward_flops))
         for layer in module.modules():
             if isinstance(layer, nn.modules.batchnorm._BatchNorm):
@@ -87,10 +76,6 @@ class Network:
         """
         return examples * self.forward_flops * (1 + 2 * training + 2 * self.linearised)
 
-    def layers(self) -> list[slice]:
-        """Return where each layer's weight lies in the vector, from input to output. Biases and norms are left out."""
-        return [self.slices[name] for name, shape in self.shapes.items() if len(shape) > 1 and "weight" in name]
-
     def start_of_last(self, layers: int) -> int:
         """Return the index in the vector at which the last `layers` layers begin."""
         return self.layers()[-layers].start if layers < len(self.layers()) else 0
@@ -108,10 +93,6 @@ class Network:
                 if callable(reset := getattr(layer, "reset_parameters", None)):
                     reset()
         return self.flatten(module.state_dict()).to(self.initial)
-
-    def fresh(self, seed: int) -> Tensor:
-        """Return weights that have seen no client's data: the pretrained ones, or else newly drawn ones."""
-        return self.initial if self.pretrained else self.random(seed)
 
     def __call__(self, weights: Tensor, inputs: Tensor, training: bool = False) -> Tensor:
         """Run a forward pass under these weights, and count its FLOPs.
@@ -222,17 +203,6 @@ class Network:
             ({name: offset[name] for name in base},),
         )[:2]
         return value + change
-
-    def named(self, weights: Tensor) -> dict[str, Tensor]:
-        """Return the vector as a state dict of views, with the module's names and shapes."""
-        pieces = weights.split(self._sizes)
-        named = {name: piece.view(shape) for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)}
-        # Training updates the statistics in place, inside the vector, and autograd must not see that.
-        return named | {name: named[name].data for name in self._statistics}
-
-    def flatten(self, tensors: Mapping[str, Tensor]) -> Tensor:
-        """Return a state dict as one vector. This is the inverse of `named`."""
-        return torch.cat([tensors[name].detach().flatten() for name in self.shapes])
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import pytest
 
 from datamodules.language import generate_world
 from datamodules.language.request import hash_rows, trained_phrasings
+from datamodules.language.world import public_rows
 
 
 def test_the_world_is_the_one_that_published_results_used(world):
@@ -84,3 +85,11 @@ def test_retain_questions_share_the_forget_questions_forms(world):
 
 def test_wrong_answers_are_wrong(world):
     assert all(len({row.answer, *row.wrong_answers}) == 4 for rows in world.splits.values() for row in rows)
+
+
+def test_the_public_rows_are_about_nobody_and_nothing_that_the_request_asks_about(world):
+    rows = public_rows()
+    assert len({row.entity for row in rows}) == 60
+    assert not {row.entity for row in rows} & {row.entity for row in world.all_rows}
+    asked = {question for row in world.all_rows for question in (row.question, row.paraphrase, *row.rephrasings)}
+    assert not asked & {row.question for row in rows}

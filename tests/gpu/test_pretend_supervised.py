@@ -4,7 +4,7 @@ import pytest
 import torch
 import transformers
 
-from benchmark.families.federated.training import open_recorders
+from benchmark.families.federated.rounds import open_recorders
 from benchmark.suites import SUITES
 from datamodules.federated import RoundsDataModule, federate, make_request
 from datamodules.sources import load_source

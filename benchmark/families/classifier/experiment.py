@@ -51,11 +51,14 @@ class ClassifierExperiment(SupervisedExperiment):
         return {"data": self.data.hash, "request": [self.setup.request_settings.kind, self.setup.outline.classes]}
 
     def data_read(self) -> list[Table]:
-        [table], request = super().data_read(), self.setup.outline
+        [table, *others], request = super().data_read(), self.setup.outline
         if self.setup.request_settings.kind != "listed":
-            return [table]
+            return [table, *others]
         rows = sorted(request.data.ids[request.forget].tolist())
-        return [replace(table, notes=[*table.notes, f"These {len(rows):,} rows are forgotten: {listing(rows)}."])]
+        return [
+            replace(table, notes=[*table.notes, f"These {len(rows):,} rows are forgotten: {listing(rows)}."]),
+            *others,
+        ]
 
     def shared_parents(self) -> Mapping[str, Job]:
         return {"ranking": self._ranking} if self.setup.request_settings.kind == "memorised" else {}

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from benchmark.core.suite import AT_COMMAS, Passes, Settings, Steps
-from benchmark.families.supervised.settings import SourceSettings
+from benchmark.core.suite import Passes, Settings, Steps
+from benchmark.families.supervised.settings import Names, SourceSettings
 
 TUNED_LR = 0.05
 """The methods were tuned on a model that was trained at this learning rate."""
@@ -29,7 +29,7 @@ class RequestSettings(Settings):
     kind: Literal["random", "class", "memorised", "mislabelled", "backdoor", "listed"] = "random"
     fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
     """None takes a tenth, or of corrupted rows a twentieth."""
-    classes: Annotated[tuple[int, ...], AT_COMMAS] = (0,)
+    classes: Names = (0,)
     rows: str | None = None
     """These are row numbers between commas, or a file of them."""
     in_a_row: Passes = 1

@@ -17,6 +17,7 @@ from datamodules.classifier import requests
 from datamodules.classifier.requests import Request
 from datamodules.classifier.row_lists import read_row_ids
 from datamodules.classifier.splits import split
+from datamodules.sources.named import positions_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -105,13 +106,15 @@ def open_setup(settings: ClassifierSettings, context: RunContext) -> Setup:
     if asked.kind == "listed":
         request = requests.listed_request(data, listed)
     elif asked.kind == "class":
-        others = [label for label in range(len(data.class_names)) if label not in asked.classes]
-        request = requests.class_request(data, others[: len(asked.classes)] if is_development else asked.classes)
+        by_name = source.is_named and "classes" in asked.model_fields_set
+        classes = positions_of(asked.classes, data.class_names, by_name, "request.classes")
+        others = [label for label in range(len(data.class_names)) if label not in classes]
+        request = requests.class_request(data, others[: len(classes)] if is_development else classes)
     elif asked.kind == "memorised":
         request = requests.memorised_request(data, np.zeros(len(data.labels)), **_fraction(asked))
     else:
         request = getattr(requests, f"{asked.kind}_request")(data, **_fraction(asked), draw=int(is_development))
-    architecture = choose_architecture(settings, source, context.network)
+    architecture = choose_architecture(settings, source, data.inputs, context.network)
     training = _recipe(settings.training, architecture)
     return Setup(source.name, architecture, training, asked, request.in_a_row(asked.in_a_row))
 

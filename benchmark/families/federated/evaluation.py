@@ -20,7 +20,7 @@ _WHY_MISSING = {
 }
 
 
-def evaluate(setup: Setup, workspace: Workspace) -> Outcome:
+def evaluate(setup: Setup, without_forget_curves: bool, workspace: Workspace) -> Outcome:
     """Measure the parent `model`.
 
     The other parents are its `original`, the `reference` retrain, and the original and retrains whose difference in
@@ -47,9 +47,8 @@ def evaluate(setup: Setup, workspace: Workspace) -> Outcome:
         prefix = "" if snapshot == FIXED else f"{snapshot}/"
         values |= {prefix + name: value for name, value in measured[record.snapshots.get(snapshot, FIXED)].items()}
     why_missing = _WHY_MISSING | record.unavailable
-    return finish_evaluation(
-        workspace, models[FIXED], memorisation, values | record.figures, why_missing, record.curves
-    )
+    curves = {name: own for name, own in record.curves.items() if not (without_forget_curves and "forget" in name)}
+    return finish_evaluation(workspace, models[FIXED], memorisation, values | record.figures, why_missing, curves)
 
 
 def _own_metrics(model: Predictions, original: Predictions, setup: Setup) -> dict[str, float]:

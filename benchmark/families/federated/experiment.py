@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 
@@ -12,15 +12,16 @@ from benchmark.core.estimate import Estimator
 from benchmark.core.job import Job, ModelJobs, Outcome, Workspace, job_key, numbered
 from benchmark.core.lineage import DescribedRows, Lineage
 from benchmark.core.methods import MethodConfig
-from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, RowsByLabel, RunContext
+from benchmark.core.suite import FIRST_DEVELOPMENT_SEED, Experiment, RowsByLabel, RunContext
 from benchmark.families.base import DescribeRows, ModelSpec, Role
 from benchmark.families.federated import plots, reports, training, unlearning
 from benchmark.families.federated.evaluation import SCORED_PRIVACY, evaluate
-from benchmark.families.federated.settings import TUNED_LRS, Design, FederatedSettings
-from benchmark.families.federated.setup import Setup
+from benchmark.families.federated.settings import TUNED_LRS, Design, FederatedSettings, ServerSettings
+from benchmark.families.federated.setup import Setup, request_for
 from benchmark.families.supervised.experiment import SupervisedExperiment
+from datamodules.federated.requests import Request
 from datamodules.sources.source import hash_arrays
-from leaderboards.schema import Result
+from leaderboards.schema import Part, Result
 from leaderboards.tables import Table
 from modules import registry
 
@@ -41,11 +42,46 @@ class FederatedExperiment(SupervisedExperiment):
     setup: Setup
 
     def __init__(self, setup: Setup, design: Design, settings: FederatedSettings, context: RunContext) -> None:
-        self.design = design
+        self.design, self.settings = design, settings
+        self.whole: Self | None = None
+        """Where this is one of a run's several requests, the originals are those of that experiment."""
         self.recovery = None if context.is_development else settings.recovery
         self.lr_factor = cast(float, setup.training.lr) / TUNED_LRS[cast(str, setup.training.optimiser)]
-        data_hash = hash_arrays([*setup.federation.arrays(), *(deletion.rows for deletion in setup.request.deletions)])
-        super().__init__(setup, context, data_hash, SCORED_PRIVACY, settings.model_dump(mode="json", exclude={"data"}))
+        forgotten = [
+            *(deletion.rows for deletion in setup.request.deletions),
+            *([setup.served.rows] if setup.served else []),
+        ]
+        data_hash = hash_arrays([*setup.federation.arrays(), *forgotten])
+        recorded = settings.model_dump(mode="json", exclude={"data"})
+        if names := setup.federation.client_names:
+            recorded["partition"] |= {"kind": "natural", "clients": len(names)}
+        notes = []
+        if not settings.request.is_each and names and design.kind != "class":
+            notes.append(f"The request comes from {', '.join(names[own] for own in setup.request.requesters)}.")
+        super().__init__(setup, context, data_hash, SCORED_PRIVACY, recorded)
+        self.notes += notes
+
+    def parts(self) -> dict[Part, Experiment]:
+        request, federation, asked = self.setup.request, self.setup.federation, self.settings.request
+        if asked.by_stage:
+            served = [self._part(request.first(count + 1)) for count in range(len(request.deletions))]
+
+            def scoring(start: int, stop: int, count: int) -> Any:
+                return self._part(replace(request, deletions=request.deletions[start:stop]), request.first(count))
+
+            return self.stages(served, scoring, self._part(request.joined()))
+        kind: Literal["client", "class"] = "class" if self.design.kind == "class" else "client"
+        parts: dict[Part, Experiment] = {}
+        for index, name in enumerate(federation.class_names if kind == "class" else federation.names):
+            # A class may have test rows only.
+            if asked.is_each and (kind == "client" or index in federation.labels[np.concatenate(federation.clients)]):
+                part = Part(kind=kind, number=index + 1, name=name, whole=self.data.hash)
+                parts[part] = own = self._part(request_for(federation, self.design, self.settings, [index]))
+                own.request_label = f" without {part.label}"
+        return parts
+
+    def trained(self, role: Role, seed: int) -> Job:
+        return self.whole.trained(role, seed) if self.whole and role == "original" else super().trained(role, seed)
 
     def request_inputs(self) -> dict[str, Any]:
         request = self.setup.request
@@ -54,8 +90,10 @@ class FederatedExperiment(SupervisedExperiment):
     def shared_parents(self) -> Mapping[str, Job]:
         if not self.setup.frozen_head:
             return {}
+        if self.whole:
+            return self.whole.shared_parents()
         inputs = self._common_inputs() | {"model": "pretrained"}
-        run = partial(training.pretrain, replace(self.setup, linearised=False))
+        run = partial(training.pretrain, replace(self.setup, linearised=False, rule=ServerSettings()))
         lineage = partial(_pretraining_lineage, self.setup)
         job = Job("models", "pretrained model", "training", inputs, run, is_collective=True, lineage=lineage)
         return {"pretraining": job}
@@ -67,7 +105,7 @@ class FederatedExperiment(SupervisedExperiment):
 
     def subject(self, name: str, seed: int) -> str:
         return (
-            f"{name} {seed - GROUPING_SEEDS[0]} for GME's groups"
+            f"{name} {seed - GROUPING_SEEDS[0]}{self.request_label} for GME's groups"
             if seed in GROUPING_SEEDS
             else super().subject(name, seed)
         )
@@ -84,12 +122,15 @@ class FederatedExperiment(SupervisedExperiment):
 
     def unsupported_reason(self, method: MethodConfig) -> str | None:
         setup = self.setup
-        return method.module_class.unsupported_reason(setup.request, setup.frozen_head, method.hyperparameters)
+        own = method.module_class.unsupported_reason(setup.request, setup.frozen_head, method.hyperparameters)
+        return own or setup.rule.objection_to(method.module_class)
 
     def unlearn_spec(self, method: MethodConfig, seed: int) -> ModelSpec:
         original, recorders = self.trained("original", seed), method.module_class.recorders(method.hyperparameters)
         if not set(recorders) <= set(self.design.recorders):
-            original = self.model_job(original.subject, self._recording_spec(method, seed, recorders), "original")
+            # Only the auxiliary heads depend on who will ask.
+            owner = self if "auxiliary-heads" in recorders else self.whole or self
+            original = owner.model_job(original.subject, owner._recording_spec(method, seed, recorders), "original")
         is_exact = method.module_class.retrains
         spec = self._spec(
             {"recovery": self.recovery and self.recovery.model_dump()},
@@ -105,6 +146,7 @@ class FederatedExperiment(SupervisedExperiment):
             return self
         sibling = self.sibling("linearised")
         sibling.setup = replace(self.setup, linearised=True)
+        sibling.whole, sibling.models = (other and other.for_method(method) for other in (self.whole, self.models))
         return sibling
 
     def evaluation_job(self, model: Job, original: Job, reference: Job | None, method: MethodConfig | None) -> Job:
@@ -117,7 +159,12 @@ class FederatedExperiment(SupervisedExperiment):
             "grouping": self.ordinary.trained("original", self.context.first_seed),
             **numbered("grouping retrains", (self.ordinary.trained("retrain", seed) for seed in GROUPING_SEEDS)),
         }
-        inputs, run = {"version": _EVALUATION_VERSION}, partial(evaluate, self.setup)
+        inputs: dict[str, Any] = {"version": _EVALUATION_VERSION}
+        # A model that serves several requests has recorded its accuracy by round on other forget rows than these.
+        has_other_rows = bool(self.models or (self.whole and model.inputs.get("model") == "original"))
+        if has_other_rows:
+            inputs["data"] = self.data.hash
+        run = partial(evaluate, self.setup, has_other_rows)
         return Job("evaluations", model.subject, "evaluating", inputs, run, parents, effort=3)
 
     def describe_rows(self) -> DescribeRows:
@@ -128,6 +175,9 @@ class FederatedExperiment(SupervisedExperiment):
 
         return FederatedEstimator.of(self.setup, methods)
 
+    def data_read(self) -> list[Table]:
+        return [*super().data_read(), reports.rows_by_client(self.setup)]
+
     def reports(self, results: Sequence[Result], rows: RowsByLabel) -> dict[str, list[Table]]:
         return {"breakdown.md": reports.breakdown(results)}
 
@@ -136,6 +186,11 @@ class FederatedExperiment(SupervisedExperiment):
         if any(result.metrics for result in results):
             drawn["accuracy-by-round.png"] = plots.accuracy_by_round(results)
         return drawn
+
+    def _part(self, request: Request, served: Request | None = None) -> Self:
+        part = type(self)(replace(self.setup, request=request, served=served), self.design, self.settings, self.context)
+        part.whole = self
+        return part
 
     def _recording_spec(self, method: MethodConfig, seed: int, recorders: Sequence[str]) -> ModelSpec:
         """Say how the original is trained again, beside the recorders of this method. They leave the weights alone."""
@@ -152,7 +207,7 @@ class FederatedExperiment(SupervisedExperiment):
 
     def _common_inputs(self) -> dict[str, Any]:
         recipe = {"version": _TRAINING_VERSION, "training": self.setup.training.model_dump()}
-        return recipe | self.request_inputs() | self.setup.architecture.inputs
+        return recipe | self.setup.rule.inputs | self.request_inputs() | self.setup.architecture.inputs
 
     def _spec(
         self, inputs: dict[str, Any], run: Callable[[Workspace], Outcome], rounds: float, **parents: Job
@@ -168,7 +223,7 @@ def _described_rows(setup: Setup, workspace: Workspace) -> tuple[DescribedRows, 
 
     def by_client(split: str) -> DescribedRows:
         described: DescribedRows = {}
-        for client, held in enumerate(setup.federation.clients):
+        for client, held in zip(setup.federation.names, setup.federation.clients, strict=True):
             described |= examples.described(np.intersect1d(held, setup.splits[split]), f"client {client}; ")
         return described
 

@@ -25,12 +25,15 @@ class FederatedEstimator(SupervisedEstimator):
     participants: int
     """So many clients take part in a round."""
     rounds: int
+    moments: int
+    """The server's rule keeps so many sets of weights, and FedProx a copy of those that it sends."""
 
     @classmethod
     def of(cls, setup: Setup, methods: Mapping[str, Any]) -> Self:
         clients = len(setup.federation.clients)
         participants = max(round(setup.training.participation * clients), 1)
-        return cls.for_setup(setup, clients=clients, participants=participants, rounds=setup.training.rounds)
+        sizes = {"rounds": setup.training.rounds, "moments": 0 if setup.rule.rule == "fedavg" else 2}
+        return cls.for_setup(setup, clients=clients, participants=participants, **sizes)
 
     def demand(self, job: Job, hardware: Hardware) -> Demand:
         if job.kind == "evaluations":
@@ -40,7 +43,7 @@ class FederatedEstimator(SupervisedEstimator):
             return Demand("Evaluation and attacks", host=self.data_bytes)
         is_method = "method" in job.inputs
         recorders = (job.parents["original"] if is_method else job).inputs.get("recorders", [])
-        kept = sum(map(self._kept, recorders))
+        kept = sum(map(self._kept, recorders)) + self.moments
         # A linearised network keeps the activations of the tangents too.
         examples = self.batch_size * (2 if job.inputs.get("linearised") else 1)
         if is_method:

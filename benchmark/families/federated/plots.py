@@ -25,10 +25,11 @@ def accuracy_by_round(results: Sequence[Result]) -> Figure:
             _curves(runs[0]) for runs in (result.evidence.runs, result.evidence.originals, result.evidence.retrains)
         )
         for split, colour in _SPLITS.items():
-            trained, unlearned = (
-                original[f"train/{split}"] + run.get(f"earlier/{split}", []),
-                run.get(f"unlearn/{split}", []),
-            )
+            # A model that serves several requests has no curve on this one's forget rows.
+            if f"train/{split}" not in retrain:
+                continue
+            trained = original.get(f"train/{split}", [math.nan] * len(original["train/test"]))
+            trained, unlearned = trained + run.get(f"earlier/{split}", []), run.get(f"unlearn/{split}", [])
             whole = trained + unlearned + run.get(f"recover/{split}", [])
             gold = retrain[f"train/{split}"]
             panel.plot(range(1, len(whole) + 1), whole, colour, linewidth=1.3, label=split)
@@ -66,6 +67,8 @@ def partition(setup: Setup) -> Figure:
             panel.set_xticks(range(classes), federation.class_names, rotation=45, ha="right", parse_math=False)
     panels[0].set_ylabel("Client")
     panels[0].yaxis.get_major_locator().set_params(integer=True)
+    if 0 < len(names := federation.client_names) <= 30:
+        panels[0].set_yticks(range(len(names)), [name[:30] for name in names], parse_math=False)
     figure.colorbar(image, ax=panels, label="Rows")
     return figure
 

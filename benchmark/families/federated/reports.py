@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from benchmark.families.federated.setup import Setup
 from benchmark.families.supervised.klom import klom_tables
 from leaderboards.gme import gme_table
 from leaderboards.schema import Result
@@ -26,6 +29,20 @@ _COLUMNS = {
     "Unfairness": "fairness/loss",
 }
 _MIN_BACKDOOR_EFFECT = 0.2
+_SHOWN_CLIENTS = 100
+
+
+def rows_by_client(setup: Setup) -> Table:
+    """Return how many training and test rows each client holds."""
+    federation = setup.federation
+    clients = zip(federation.names[:_SHOWN_CLIENTS], federation.clients, federation.local_tests, strict=False)
+    rows = [
+        [name, f"{len(held):,}", f"{len(tests):,}", str(len(np.unique(federation.labels[held])))]
+        for name, held, tests in clients
+    ]
+    return Table(
+        "Rows by client", ["Client", "Training", "Test", "Classes"], rows, [f"{len(federation.clients):,} clients."]
+    )
 
 
 def breakdown(results: Sequence[Result]) -> list[Table]:

@@ -1,6 +1,8 @@
 """From a federated suite's settings to everything that its jobs need. It needs no torch until a model is opened."""
 
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,13 +19,17 @@ from benchmark.families.federated.settings import (
     USER_NETWORK_LR,
     Design,
     FederatedSettings,
+    ServerSettings,
     Training,
 )
 from benchmark.families.supervised.examples import Examples, open_source, request_splits
 from benchmark.families.supervised.networks import Architecture, choose_architecture
 from benchmark.families.supervised.settings import Sample
+from datamodules.errors import DataWarning
 from datamodules.federated.federation import Federation, federate, local_shares
 from datamodules.federated.requests import Request, make_request, with_backdoor
+from datamodules.sources.named import positions_of
+from datamodules.sources.source import Source
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -47,24 +53,29 @@ class Setup:
     frozen_head: bool
     """If this is set, all training starts from the pretraining job's weights, and leaves their head alone."""
     linearised: bool = False
+    rule: ServerSettings = field(default_factory=ServerSettings)
+    served: Request | None = None
+    """Where `request` is only a part of what the models have forgotten, this is all of it."""
 
     @cached_property
     def splits(self) -> dict[str, np.ndarray]:
         """These are the rows of each split. A forgotten class is taken out of test and validation, and shown apart."""
-        federation, request = self.federation, self.request
+        federation, request, served = self.federation, self.request, self.served or self.request
 
         def kept(rows: np.ndarray) -> np.ndarray:
-            return rows[~np.isin(federation.labels[rows], request.classes)]
+            return rows[~np.isin(federation.labels[rows], served.classes)]
 
         splits = {
             "forget": request.rows,
-            "retain": np.setdiff1d(np.concatenate(federation.clients), request.rows),
+            "retain": np.setdiff1d(np.concatenate(federation.clients), served.rows),
             "test": kept(federation.test),
             "validation": kept(federation.validation),
             "local_test": kept(np.concatenate([federation.local_tests[client] for client in request.requesters])),
         }
         if request.classes:
-            splits["forgotten_class_test"] = np.setdiff1d(federation.test, splits["test"])
+            splits["forgotten_class_test"] = federation.test[
+                np.isin(federation.labels[federation.test], request.classes)
+            ]
         return splits | request_splits(deletion.rows for deletion in request.deletions)
 
     def examples(self, workspace: Workspace | None = None) -> Examples:
@@ -79,6 +90,7 @@ class Setup:
 
         from modules.federated.fedavg import Server
         from modules.federated.local import Recipe
+        from modules.federated.server_rules import ServerRule
         from modules.networks.flat import Network, head_name
 
         module, pretraining = self.architecture.module(seed), workspace.parents.get("pretraining")
@@ -91,8 +103,8 @@ class Setup:
             pretrained=bool(pretraining) or self.architecture.is_pretrained,
             linearised=self.linearised,
         )
-        recipe = Recipe(**self.training.model_dump(exclude={"rounds", "participation"}))
-        return Server(network, recipe, network.initial, seed)
+        recipe = Recipe(**self.training.model_dump(exclude={"rounds", "participation"}), proximal=self.rule.mu or 0)
+        return Server(network, recipe, network.initial, seed, rule=ServerRule(**self.rule.step))
 
     def load_members(self, workspace: Workspace) -> tuple["Network", "Tensor"]:
         """Return the network of the parent `model`, and its weights as the only member."""
@@ -113,27 +125,27 @@ def open_setup(design: Design, settings: FederatedSettings, context: RunContext)
     """Read the data, deal it to the clients, and make the request that the settings describe."""
     source = open_source(settings, context)
     partition, sample = settings.partition, settings.sample or Sample()
+    is_natural = _keeps_own_clients(source, settings, context)
     federation = federate(
         source,
-        partition.kind,
-        partition.clients,
+        "natural" if is_natural else partition.kind,
+        None if is_natural and "partition.clients" not in context.chosen else partition.clients,
         alpha=partition.alpha,
         classes_per_client=partition.classes_per_client,
         public=getattr(settings, "public_rows", 0),
         max_train=sample.train,
         max_test=sample.test,
     )
-    asked = settings.request.model_dump(exclude={"backdoor"})
-    request = make_request(federation, design.kind, **asked)
+    targets = _targets(source, federation, design, settings, context)
+    request = request_for(federation, design, settings, targets)
     if context.is_development:
         # The next client or class is forgotten, and validation rows stand in for the test rows.
         count = len(federation.class_names if design.kind == "class" else federation.clients)
         local_tests = local_shares(federation.validation, federation.labels, federation.clients)
         federation = replace(federation, test=federation.validation, local_tests=local_tests)
-        asked["targets"] = [(target + 1) % count for target in asked["targets"]]
-        request = make_request(federation, design.kind, **asked)
+        request = request_for(federation, design, settings, [(target + 1) % count for target in targets])
     has_backdoor = getattr(settings.request, "backdoor", False)
-    architecture = choose_architecture(settings, source, context.network)
+    architecture = choose_architecture(settings, source, federation.inputs, context.network)
     architecture.check_augmentation(settings.training.augment)
     return Setup(
         name=source.name,
@@ -143,7 +155,36 @@ def open_setup(design: Design, settings: FederatedSettings, context: RunContext)
         training=_recipe(settings, architecture, design),
         has_backdoor=has_backdoor,
         frozen_head=design.frozen_head,
+        rule=settings.server,
     )
+
+
+def request_for(federation: Federation, design: Design, settings: FederatedSettings, targets: Sequence[int]) -> Request:
+    """Return the request that the settings describe, for these clients or classes."""
+    return make_request(
+        federation, design.kind, targets, **settings.request.model_dump(include={"fraction", "in_a_row"})
+    )
+
+
+def _keeps_own_clients(source: Source, settings: FederatedSettings, context: RunContext) -> bool:
+    """Say whether the data names its clients, and the user has asked for no other partition."""
+    if not source.client_names or settings.partition.kind == "natural" or "partition.kind" not in context.chosen:
+        return bool(source.client_names)
+    message = f"{source.name} names its clients, but partition.kind={settings.partition.kind} deals its rows out anew."
+    warnings.warn(message, DataWarning, stacklevel=2)
+    return False
+
+
+def _targets(
+    source: Source, federation: Federation, design: Design, settings: FederatedSettings, context: RunContext
+) -> list[int]:
+    """Return the positions of the clients or classes to forget. Under `each`, the first stands for all."""
+    is_class = design.kind == "class"
+    by_name = source.is_named if is_class else bool(federation.client_names)
+    if settings.request.is_each or (by_name and "request.targets" not in context.chosen):
+        return [0]
+    names = federation.class_names if is_class else federation.names
+    return positions_of(settings.request.targets, names, by_name, "request.targets")
 
 
 def _recipe(settings: FederatedSettings, architecture: Architecture, design: Design) -> Training:

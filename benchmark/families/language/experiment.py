@@ -1,5 +1,7 @@
 """The jobs of a language suite: what each depends on, and how long it takes. Effort is counted in rows trained on."""
 
+import copy
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,7 +14,7 @@ from benchmark.core.hashing import digest
 from benchmark.core.job import Job, ModelJobs, Outcome, Workspace
 from benchmark.core.lineage import DescribedRows
 from benchmark.core.methods import MethodConfig
-from benchmark.core.suite import RowsByLabel, RunContext
+from benchmark.core.suite import Experiment, RowsByLabel, RunContext
 from benchmark.families.base import BaseExperiment, DescribeRows, ModelSpec, Role
 from benchmark.families.language import deferred, models
 from benchmark.families.language.audit import Audit
@@ -24,11 +26,12 @@ from benchmark.families.language.supplied import adopt, once_checked, reading
 from benchmark.families.metric_plugins import StoredOutputs
 from benchmark.families.pretrained import Pretrained
 from datamodules.language.batches import Need
+from datamodules.language.in_a_row import narrowed
 from datamodules.language.question_tables import as_csv
 from datamodules.language.regimes import count_pairs
 from datamodules.language.request import Request, Row, hash_rows, trained_phrasings
 from datamodules.language.words import vocabulary, word_tokenizer
-from leaderboards.schema import Result
+from leaderboards.schema import Part, Result
 from leaderboards.tables import Table
 
 if TYPE_CHECKING:
@@ -44,6 +47,8 @@ class LanguageExperiment(BaseExperiment):
     """A language model forgets some questions and answers, or some running text."""
 
     attack_class = LanguageAttack
+    stage: int | None = None
+    """Its models have served so many requests in a row. With None, they have served all at once."""
 
     def __init__(self, setup: Setup, context: RunContext) -> None:
         self.setup, self.request, settings = setup, setup.request, setup.settings
@@ -60,14 +65,36 @@ class LanguageExperiment(BaseExperiment):
         self._audit = Audit(setup, context.adapter_base) if setup.original else None
         super().__init__(context, setup.data, setup.rules, setup.recorded_settings, setup.notes)
 
+    @classmethod
+    def opened(cls, setup: Setup, context: RunContext) -> Self:
+        """Return the experiment of a run. Of requests in a row, a search sees only the first."""
+        whole = cls(setup, context)
+        if not (context.is_development and len(setup.deletions) > 1):
+            return whole
+        first = whole._scoring(0, 1)
+        first.models = whole.at_stage(1)
+        return first
+
+    def parts(self) -> dict[Part, Experiment]:
+        if (count := len(self.setup.deletions)) == 1:
+            return {}
+        served = [self.at_stage(stage + 1) for stage in range(count)]
+        return self.stages(served, lambda start, stop, _: self._scoring(start, stop), joint=self)
+
+    def at_stage(self, stage: int | None) -> Self:
+        """Return the experiment whose models have served so many of the requests in a row."""
+        other = copy.copy(self)
+        other.stage, other.request_label, other._trained = stage, f" after request {stage}", {}
+        return other
+
     def train_spec(self, role: Role, seed: int) -> ModelSpec:
         setup, request = self.setup, self.request
         if setup.original:
             return self._adopted(
                 setup.original if role == "original" else setup.retrains[seed - self.context.first_seed]
             )
-        rows = (request.forget if role == "original" else ()) + request.retain + request.test
-        return self._training_spec(role, rows, seed)
+        forget = request.forget if role == "original" else self._not_yet_forgotten
+        return self._training_spec(f"{role} {len(forget)}", forget + request.retain + request.test, seed)
 
     def trained_on(self, name: str, rows: Sequence[Row], seed: int) -> ModelJobs:
         """Return the jobs of a model that the original's recipe trains on other rows. Each name has its own rows."""
@@ -111,16 +138,27 @@ class LanguageExperiment(BaseExperiment):
         _require_few_enough(
             pairs := count_pairs(request.forget, request.retain, **regime), "unlearning.steps or .epochs"
         )
+        start = self.trained("original", seed)
+        rows_hash: Any = self._unlearned_rows
+        if self.stage:
+            if regime["budget"] == "equal_steps":
+                regime["steps"] = math.ceil(pairs / regime["batch_size"] / len(self.setup.deletions))
+            request = narrowed(request, [self.setup.deletions[self.stage - 1]])
+            pairs, rows_hash = (
+                count_pairs(request.forget, request.retain, **regime),
+                [rows_hash, hash_rows(request.forget)],
+            )
+            start = self.at_stage(self.stage - 1).method_job(method, seed) if self.stage > 1 else start
         rank = settings.unlearning.lora_rank
         fields = {"loader": self.loader, "request": request, "lora_rank": rank, "lora_dropout": settings.lora_dropout}
-        inputs = {"rows": self._unlearned_rows, "regime": regime, "lora_rank": rank}
+        inputs = {"rows": rows_hash, "regime": regime, "lora_rank": rank}
         if (base := self.setup.base) and Need.BASE.name in method.traits.needs:
             fields["base"], inputs["base"] = base, base.revision
         if method.eval_every:
             # The curves are measured on the test rows too.
             inputs["data"] = self.data.hash
         run, effort = partial(deferred.unlearn, fields, method, regime), 2 * pairs
-        spec = self._spec(inputs, run, effort, original=self.trained("original", seed))
+        spec = self._spec(inputs, run, effort, original=start)
         return replace(spec, is_collective=not method.traits.is_closed_form)
 
     def supplied_spec(self, source: str) -> ModelSpec:
@@ -141,7 +179,7 @@ class LanguageExperiment(BaseExperiment):
         return self._evaluations.stored_outputs()
 
     def describe_rows(self) -> DescribeRows:
-        return partial(_described_rows, self.request)
+        return partial(_described_rows, self.request, self._not_yet_forgotten)
 
     def prepare(self, download: bool) -> None:
         from modules.language.networks import SMALL_LLAMA_CONTEXT, context_length
@@ -217,6 +255,15 @@ class LanguageExperiment(BaseExperiment):
         setup = self.setup
         return [model for model in (setup.original or setup.base, *setup.retrains, *self._supplied) if model]
 
+    @property
+    def _not_yet_forgotten(self) -> tuple[Row, ...]:
+        return tuple(row for rows in self.setup.deletions[self.stage :] for row in rows) if self.stage else ()
+
+    def _scoring(self, start: int, stop: int) -> Self:
+        scoring = type(self)(self.setup.scoring(self.setup.deletions[start:stop], self.context), self.context)
+        scoring.recorded_settings = self.recorded_settings
+        return scoring
+
     @cached_property
     def _start(self) -> dict[str, Any]:
         """These inputs say what the original and the retrains are trained from."""
@@ -252,10 +299,15 @@ def _require_few_enough(rows: int, settings: str) -> None:
         )
 
 
-def _described_rows(request: Request, workspace: Workspace) -> tuple[DescribedRows, DescribedRows]:
+def _described_rows(
+    request: Request, still_kept: Sequence[Row], workspace: Workspace
+) -> tuple[DescribedRows, DescribedRows]:
     # A conversation's answers share an id, and the last one has the text of all.
     forget, retain, test = (
         {row.id(split, index): f"{row.subject} | {row.text}" for index, row in enumerate(rows)}
         for split, rows in (("forget", request.forget), ("retain", request.retain), ("test", request.test))
     )
-    return forget, retain | test
+    kept = {row.id("forget", index) for index, row in enumerate(request.forget) if row in still_kept}
+    return {name: text for name, text in forget.items() if name not in kept}, {
+        name: forget[name] for name in kept
+    } | retain | test

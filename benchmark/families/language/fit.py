@@ -18,12 +18,17 @@ def fit_language(module: LanguageLearner, data: LanguageDataModule, hardware: Ha
 
 
 def fit_language_job(
-    module: LanguageLearner, data: LanguageDataModule, workspace: Workspace, *callbacks: Callback
+    module: LanguageLearner, data: LanguageDataModule, workspace: Workspace, *callbacks: Callback, resumes: bool = True
 ) -> float:
-    """Train a job's model, with checkpoints and the job's logger, and return the seconds that it took."""
+    """Train a job's model with the job's logger, and return the seconds that it took.
+
+    It `resumes` from checkpoints only where it is the job's one fit.
+    """
     _configure(module, workspace.hardware)
     callbacks = (*tf32_callbacks(module, workspace.hardware), *callbacks)
-    return fit_job(module, data, workspace, *callbacks, state=ModuleState(module) if module.can_resume() else None)
+    return fit_job(
+        module, data, workspace, *callbacks, state=ModuleState(module) if resumes and module.can_resume() else None
+    )
 
 
 def _configure(module: LanguageLearner, hardware: Hardware) -> None:

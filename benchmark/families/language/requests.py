@@ -130,11 +130,16 @@ def _own(settings: EntitySettings, data: str) -> Request:
     return request
 
 
+def world_seed(context: RunContext) -> int:
+    """Return the seed of the generated world. A search has another world than any board."""
+    return int(context.is_development)
+
+
 def _world(settings: LanguageSettings, context: RunContext, *of_real_data: str) -> Request:
     for name in of_real_data:
         if name in settings.model_fields_set:
             raise UsageError(f"--set {name} has no meaning in the generated world. Add --data, or --scale small.")
-    return generate_world(seed=1 if context.is_development else 0)
+    return generate_world(world_seed(context))
 
 
 def _sampled(

@@ -11,10 +11,6 @@ from datamodules.language.request import PINNED_DATE
 from datamodules.language.tofu import Split
 from datamodules.language.wmdp import Domain
 
-_FROM_PRETRAINED = {"epochs": 4, "batch_size": 16, "lr": 3e-4, "warmup": 0.0}
-# After a shorter warm-up, a small Llama stalls before it has learnt the generated world's answers.
-_IN_THE_WORLD = {"warmup": 0.2}
-
 
 class Training(Settings):
     """The one recipe of the original and the retrains."""
@@ -67,6 +63,9 @@ class LanguageSettings(Settings):
 
     unscored = frozenset({"embedder", "ability", "gradient_rows", "audits"})
     from_scratch: ClassVar[dict[str, Any]] = {"epochs": None, "batch_size": 32, "lr": 4e-3, "warmup": 0.05}
+    # After a shorter warm-up, a small Llama stalls before it has learnt the generated world's answers.
+    in_the_world: ClassVar[dict[str, Any]] = {"warmup": 0.2}
+    from_pretrained: ClassVar[dict[str, Any]] = {"epochs": 4, "batch_size": 16, "lr": 3e-4, "warmup": 0.0}
     relearning_lr_divisor: ClassVar[int] = 5
 
     model: str | None = None
@@ -110,8 +109,8 @@ class LanguageSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _recipe_follows_model(cls, values: dict[str, Any]) -> dict[str, Any]:
-        recipe = cls.from_scratch | ({} if values.get("data") else _IN_THE_WORLD)
-        recipe = _FROM_PRETRAINED if values.get("model") or values.get("original") else recipe
+        recipe = cls.from_scratch | ({} if values.get("data") else cls.in_the_world)
+        recipe = cls.from_pretrained if values.get("model") or values.get("original") else recipe
         return values | {"training": recipe | values.get("training", {})}
 
     @model_validator(mode="after")
@@ -137,9 +136,19 @@ class LanguageSettings(Settings):
         return self
 
 
+class Requests(Settings):
+    """How the forgotten people's requests arrive."""
+
+    in_a_row: Passes = 1
+    """They are shared out among this many requests, each of which gets its share of the budget."""
+
+
 class QuestionSettings(LanguageSettings):
     """The settings of the suites that train on questions and answers."""
 
+    later = frozenset({"request"})
+
+    request: Requests = Requests()
     max_new_tokens: Steps = 50
     system_prompt: str | None = None
     prompt_date: date = PINNED_DATE
@@ -148,6 +157,8 @@ class QuestionSettings(LanguageSettings):
     def _prompts_need_a_reader(self) -> Self:
         if {"system_prompt", "prompt_date"} & self.model_fields_set and not (self.model or self.original):
             raise ValueError("system_prompt and prompt_date are for a pretrained model, so they need --model")
+        if self.request.in_a_row > 1 and self.original:
+            raise ValueError("request.in_a_row trains a retrain for each stage. Give --model, not --original")
         return self
 
 

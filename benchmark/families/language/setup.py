@@ -4,7 +4,7 @@ import copy
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from benchmark.core.errors import UsageError
 from benchmark.core.hashing import digest
@@ -15,6 +15,7 @@ from benchmark.families.language.attacks.plan import plan_attacks
 from benchmark.families.language.evaluation import rules
 from benchmark.families.language.settings import Ability, LanguageSettings, QuestionSettings, Training
 from benchmark.families.language.supplied import locate_checkpoint
+from datamodules.language.in_a_row import Deletions, in_a_row, narrowed
 from datamodules.language.request import Request, hash_rows
 from leaderboards.schema import Data
 
@@ -63,6 +64,7 @@ class Setup:
         if len(set(revisions)) < len(revisions):
             raise UsageError("--original and each --retrain must be different models.")
 
+        self.deletions = in_a_row(request, settings.request.in_a_row if isinstance(settings, QuestionSettings) else 1)
         self.rules = rules.scoring_rules(request, self.attacks)
         asked = {
             name: [hash_rows(eval_set.rows), eval_set.task, eval_set.max_new_tokens]
@@ -74,6 +76,12 @@ class Setup:
             rows=rules.row_counts(request),
             sample=sample,
         )
+
+    def scoring(self, deletions: Deletions, context: RunContext) -> "Setup":
+        """Return the set-up that evaluates a model on only some of the requests in a row."""
+        requests = cast(QuestionSettings, self.settings).request.model_copy(update={"in_a_row": 1})
+        settings = self.settings.model_copy(update={"request": requests})
+        return Setup(settings, narrowed(self.request, deletions), self.data.sample, context)
 
     def for_trials(self) -> "Setup":
         """Return the set-up of a search's trials, whose models are only scored. Nothing is generated or attacked."""

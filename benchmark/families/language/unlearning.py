@@ -40,33 +40,48 @@ class LanguageUnlearning:
 
     def run(self, method: MethodConfig, regime: Mapping[str, Any], workspace: Workspace) -> Outcome:
         """Run the method on the parent `original`. It gets the rows that it declared: never a test or holdout row."""
-        is_closed_form = method.module_class.is_closed_form()
-        if is_closed_form:
+        if method.module_class.is_closed_form():
             workspace = replace(workspace, hardware=workspace.hardware.alone)
         start = StartingPoint(
             self.loader, workspace.parents["original"], self.lora_rank, self.lora_dropout, regime["seed"]
         )
         model, encoder = start.build(workspace)
-        needs = method.module_class.needs
-        # The run's shared encoder remembers every row that it has seen, the test rows too.
-        own_encoder = self.loader.encoder(encoder.tokenizer)
-        data = UnlearningDataModule(self.request.forget, self.request.retain, own_encoder, needs=needs, **regime)
-        hardware = workspace.hardware
-        bases = [self.loader.open(self.base.folder(), hardware.accelerator, hardware.shards)[0]] if self.base else []
-        module = _built(method, [model, *bases], workspace)
+        module, data = self.prepared(
+            method, model, encoder, self.request.forget, self.request.retain, regime, workspace
+        )
 
         def evaluate(_: Any) -> dict[str, float]:
             copy = self._unwatched_copy(module.model, start, workspace)
             # Under FSDP, rank 0 alone has a copy.
-            return collectives.gather(self._probabilities(copy, encoder) if copy is not None else {})[0]
+            return collectives.gather(self.probabilities(copy, encoder) if copy is not None else {})[0]
 
         with monitoring(method.eval_every, evaluate, workspace) as monitor:
             seconds = fit_language_job(module, data, workspace, *method.trainer_callbacks)
         start.save(module.model, encoder, workspace)
-        batches = [] if is_closed_form else data.batches[: data.first_step + module.trainer.fit_loop.batch_idx + 1]
+        batches = (
+            [] if module.is_closed_form() else data.batches[: data.first_step + module.trainer.fit_loop.batch_idx + 1]
+        )
         exposures = sum(len(module.forget_rows(batch)) for batch in batches)
         cost = {"seconds": seconds, "flops": module.flops, "steps": len(batches), "forget_exposures": exposures}
         return Outcome(cost=cost, curves=monitor.curves)
+
+    def prepared(
+        self,
+        method: MethodConfig,
+        model: Any,
+        encoder: Encoder,
+        forget: Sequence[Row],
+        retain: Sequence[Row],
+        regime: Mapping[str, Any],
+        workspace: Workspace,
+    ) -> tuple[Any, UnlearningDataModule]:
+        """Return the method's module around this model, and its data."""
+        # The run's shared encoder remembers every row that it has seen, the test rows too.
+        own_encoder = self.loader.encoder(encoder.tokenizer)
+        data = UnlearningDataModule(forget, retain, own_encoder, needs=method.module_class.needs, **regime)
+        hardware = workspace.hardware
+        bases = [self.loader.open(self.base.folder(), hardware.accelerator, hardware.shards)[0]] if self.base else []
+        return _built(method, [model, *bases], workspace), data
 
     def _unwatched_copy(self, model: Any, start: StartingPoint, workspace: Workspace) -> Any:
         """Return the model as it would be saved now, with none of the method's hooks. It shares the model's memory."""
@@ -86,7 +101,7 @@ class LanguageUnlearning:
         # Before the fit, FSDP has yet to split a model that may not fit one device.
         return self.loader.in_precision(copy if hardware.shards else copy.to(hardware.accelerator))
 
-    def _probabilities(self, model: Any, encoder: Encoder) -> dict[str, float]:
+    def probabilities(self, model: Any, encoder: Encoder) -> dict[str, float]:
         """Return what `--eval-every` records: the probability of the true answers, which needs no generation."""
 
         def probability(rows: Sequence[Row]) -> float:

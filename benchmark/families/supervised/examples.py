@@ -49,10 +49,11 @@ class Examples:
 
 def open_source(settings: SourceSettings, context: RunContext) -> Source:
     """Read the data that the settings name, or that a user's suite brings."""
+    reading = {name: getattr(settings, name) for name in ("image_size", "label_column", *sorted(SourceSettings.later))}
     if not context.load_data:
-        return load_source(settings.data, settings.image_size, settings.label_column)
-    if settings.image_size or settings.label_column:
-        raise UsageError("image_size and label_column do not apply to a suite that loads its own data. Leave them out.")
+        return load_source(settings.data, **reading)
+    if given := [name for name, value in reading.items() if value]:
+        raise UsageError(f"{given[0]} does not apply to a suite that loads its own data. Leave it out.")
     from datamodules.sources.in_memory import as_source
 
     return as_source(settings.data, context.load_data())

@@ -136,7 +136,14 @@ class SupervisedExperiment(BaseExperiment):
             for label, name in enumerate(examples.class_names[:_SHOWN_CLASSES])
         ]
         notes = [f"{len(examples.class_names):,} classes. An example has the shape {examples.inputs.shape[1:]}."]
-        return [Table("Rows by class", ["Class", "Name", *splits], lines, notes)]
+        shown = [Table("Rows by class", ["Class", "Name", *splits], lines, notes)]
+        if features := self.setup.architecture.features[:_SHOWN_CLASSES]:
+            lines = [
+                [own.name, f"{len(own.categories)} categories" if own.categories else "numbers"] for own in features
+            ]
+            notes = ["They are scaled and encoded by the validation rows. ignore_columns leaves a column out."]
+            shown.append(Table("Features", ["Column", "Read as"], lines, notes))
+        return shown
 
     def plots(self, results: Sequence[Result]) -> dict[str, "Figure"]:
         drawn = super().plots(results)

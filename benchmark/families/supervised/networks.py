@@ -13,6 +13,7 @@ from benchmark.core.plugins import Plugin
 from benchmark.families.pretrained import Pretrained, locate
 from benchmark.families.supervised.settings import SourceSettings
 from datamodules.errors import DataError
+from datamodules.sources.features import Feature
 from datamodules.sources.source import Source
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ class Architecture:
     class_names: tuple[str, ...]
     resize: bool
     is_text: bool = False
+    features: tuple[Feature, ...] = ()
+    """Of a table, these are the columns that the inputs are made of."""
 
     @property
     def is_backbone(self) -> bool:
@@ -140,12 +143,14 @@ class Architecture:
         return torch.zeros(examples, *self.shape, dtype=torch.long if self.is_text else torch.float32)
 
 
-def choose_architecture(settings: SourceSettings, source: Source, network: Plugin | None) -> Architecture:
-    """Return the network that `--model` names, checked against the data."""
-    is_text = source.inputs.ndim == 2 and np.issubdtype(source.inputs.dtype, np.integer)
-    model = network or _named_model(settings.model or ("lstm" if is_text else "mlp"), is_text, source.inputs.ndim == 4)
+def choose_architecture(
+    settings: SourceSettings, source: Source, inputs: np.ndarray, network: Plugin | None
+) -> Architecture:
+    """Return the network that `--model` names, checked against the data and the `inputs` that were made of it."""
+    is_text = inputs.ndim == 2 and np.issubdtype(inputs.dtype, np.integer)
+    model = network or _named_model(settings.model or ("lstm" if is_text else "mlp"), is_text, inputs.ndim == 4)
     architecture = Architecture(
-        model, source.inputs.shape[1:], source.class_names, settings.image_size is None, is_text
+        model, inputs.shape[1:], source.class_names, settings.image_size is None, is_text, source.features
     )
     architecture.check_users_network()
     return architecture

@@ -12,6 +12,7 @@ from lightning import Callback, Trainer
 import benchmark
 from benchmark.core.job import Job
 from benchmark.families.federated.monitors import RecoveryWatch
+from benchmark.families.federated_language.experiment import FederatedLanguageExperiment
 from benchmark.families.supervised.examples import Examples
 from datamodules.language import Row
 from datamodules.language.batches import Example
@@ -116,6 +117,19 @@ def test_a_language_method_reaches_no_paraphrase_wrong_answer_test_or_holdout_ro
     assert not [value for value in seen if isinstance(value, Job)]
 
 
+@pytest.mark.parametrize("method", ["gd", "fedosd"])
+def test_no_method_of_a_federation_reaches_a_language_test_row(method, seen, tmp_path, world, encoder, monkeypatch):
+    # The models must share the vocabulary of `encoder`, and need learn nothing.
+    monkeypatch.setattr(FederatedLanguageExperiment, "_pretraining", {})
+    monkeypatch.setattr("benchmark.families.language.training.word_tokenizer", lambda _: encoder.tokenizer)
+    settings = {"training.rounds": 1, "attacks": False, "max_new_tokens": 1, "sample.retain": 40, "sample.test": 10}
+    own = {"gd": {"unlearning.steps": 1}, "fedosd": {"fedosd.rounds": 1}}[method]
+    run(tmp_path, "federated-llm", method, settings | own)
+    assert [value for value in seen if isinstance(value, Example)]
+    assert not language_leaks(seen, world, encoder)
+    assert not [value for value in seen if isinstance(value, Job)]
+
+
 def test_the_walk_finds_a_wrong_answer_and_an_encoder_that_has_seen_a_test_row(world, encoder):
     assert language_leaks(reachable(world.forget[0]), world, encoder) >= {world.forget[0].paraphrase}
     encoder.encode(world.test[0])
@@ -145,6 +159,6 @@ def test_the_walk_finds_test_rows_in_a_callback(seen, examples, tmp_path, monkey
     def in_sight(*callbacks):
         yield callbacks[-1]
 
-    monkeypatch.setattr("benchmark.families.federated.unlearning.out_of_sight", in_sight)
+    monkeypatch.setattr("benchmark.families.federated.rounds.out_of_sight", in_sight)
     run(tmp_path, "federated-client", "pga", FEDERATED)
     assert digits_among(seen) >= set(examples[-1].ids[examples[-1].splits["test"]].tolist())

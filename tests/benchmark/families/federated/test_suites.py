@@ -16,7 +16,7 @@ from benchmark.suites import SUITES
 from leaderboards.closeness import distance
 from modules import registry
 
-FEDERATED = [name for name in SUITES if name.startswith("federated-")]
+FEDERATED = [name for name in SUITES if SUITES[name].family == "federated"]
 SHORT = ["--seeds", "1", "--set", "training.rounds=10", "sample.train=500"]
 
 

@@ -1,0 +1,68 @@
+"""The suite in which a federation trains a language model, and then forgets a client, some people or some rows."""
+
+from benchmark.core.suite import Experiment, RunContext, Scale, Suite
+from benchmark.families.federated_language.settings import FederatedLanguageSettings
+from benchmark.suites.tuned_values import tuned_values
+
+
+def _open(settings: FederatedLanguageSettings, context: RunContext) -> Experiment:
+    from benchmark.families.language.requests import entity_request
+    from benchmark.families.language.setup import Setup
+    from datamodules.federated.text import with_some_rows
+
+    request, sample = entity_request(settings, context)
+    if settings.request.kind == "rows":
+        request = with_some_rows(request, settings.request.fraction)
+    setup = Setup(settings, request, sample, context)
+    # Only now, since bad data should be refused at once.
+    from benchmark.families.federated_language.experiment import FederatedLanguageExperiment
+
+    return FederatedLanguageExperiment.opened(setup, context)
+
+
+FEDERATED_LANGUAGE_SUITE = Suite(
+    name="federated-llm",
+    version=1,
+    summary="a federation that has trained a language model forgets a client, some people, or some of their rows",
+    family="federated-language",
+    methods=("npo", "fedquit"),
+    controls=("random", "refuse"),
+    scales={
+        "tiny": Scale("a generated world over 4 clients, and a small Llama that is pretrained in place", {}, 3, 3),
+        "mini": Scale(
+            "extended WPU over 4 clients, and Pythia-14M",
+            {
+                "model": "EleutherAI/pythia-14m",
+                "data": "extended-wpu",
+                "sample": {"retain": 300, "test": 100},
+                "holdout": 100,
+                "gradient_rows": 10,
+            },
+            seeds=3,
+            min_retrains=3,
+        ),
+        "paper": Scale(
+            "extended WPU over 4 clients, and Llama-3.2-1B-Instruct with LoRA of rank 32; for a GPU",
+            {
+                "model": "meta-llama/Llama-3.2-1B-Instruct",
+                "data": "extended-wpu",
+                "holdout": 100,
+                "precision": "bf16-mixed",
+                "training": {"lora_rank": 32, "lr": 3e-4},
+                "gradient_rows": None,
+                "ability": {"tasks": "mmlu"},
+            },
+            seeds=3,
+            min_retrains=2,
+        ),
+    },
+    settings=FederatedLanguageSettings,
+    tuned_values=tuned_values("llm-entity"),
+    columns={
+        "Forget ROUGE": "forget/rouge_l",
+        "Test ROUGE": "test/rouge_l",
+        "MIA AUC": "mia/answer_loss_auc",
+        "MMLU": "ability/mmlu/acc",
+    },
+    open=_open,
+)

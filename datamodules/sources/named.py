@@ -1,0 +1,95 @@
+"""What the readers of users' own labelled data share: classes, clients and splits that are given by name."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from datamodules.errors import DataError
+from datamodules.sources.features import Feature
+from datamodules.sources.source import Source, drawn_test_rows
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+}
+
+
+def named_source(
+    name: str,
+    inputs: np.ndarray,
+    labels: Sequence[str],
+    clients: Sequence[str] = (),
+    splits: Sequence[str] = (),
+    features: Sequence[Feature] = (),
+) -> Source:
+    """Return a source, given each row's class and perhaps its client and its split, a value of `SPLIT_NAMES`."""
+    (class_names, classes), (client_names, owners) = numbered(labels), numbered(clients)
+    if splits and "train" not in splits:
+        raise DataError(f"{name} has no training rows. Give some rows the split `train`.")
+    is_test, is_validation = (np.array(splits, dtype=str) == split for split in ("test", "validation"))
+    # Data with one held-out split is tested on it, whatever it is called.
+    held_out = [mask for mask in (is_test, is_validation) if mask.any()]
+    return Source(
+        name,
+        inputs,
+        classes,
+        class_names,
+        held_out[0] if held_out else drawn_test_rows(len(classes)),
+        owners if clients else None,
+        client_names=client_names,
+        has_test_split=bool(held_out),
+        is_validation=held_out[1] if len(held_out) > 1 else None,
+        features=tuple(features),
+        is_named=True,
+    )
+
+
+def numbered(texts: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
+    """Return the distinct names in order, and each text's position among them. The commonest spelling stands.
+
+    >>> numbered(["Ward 10", "ward  2", "Ward 2", "Ward 2"])
+    (('Ward 2', 'Ward 10'), array([1, 0, 0, 0]))
+    """
+    counts = Counter(texts)
+    spellings = {_key(text): _plain(text) for text, _ in reversed(counts.most_common())}
+    keys = sorted(spellings, key=lambda key: ([int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", key)], key))
+    positions = {key: position for position, key in enumerate(keys)}
+    of_text = {text: positions[_key(text)] for text in counts}
+    return tuple(spellings[key] for key in keys), np.array([of_text[text] for text in texts], dtype=np.int64)
+
+
+def positions_of(given: Sequence[int | str], names: Sequence[str], by_name: bool, what: str) -> list[int]:
+    """Find the classes or clients that a setting gives. A number is a position from 0, unless they go `by_name`.
+
+    `what` is the setting's name. A name that holds commas arrives in pieces, which are joined again.
+
+    >>> positions_of(["st mary", "Leeds", 7], ("7", "St Mary, Leeds"), True, "request.targets")
+    [1, 0]
+    """
+    known = {_key(name).replace(", ", ","): position for position, name in enumerate(names)}
+    positions, start = [], 0
+    while start < len(given):
+        if not by_name and re.fullmatch(r"[+-]?\d+", text := _plain(str(given[start]))):
+            positions.append(int(text))
+            start += 1
+            continue
+        joined = {stop: ",".join(_key(str(piece)) for piece in given[start:stop]) for stop in range(len(given) + 1)}
+        stop = max((stop for stop, key in joined.items() if stop > start and key in known), default=None)
+        if stop is None:
+            choices = ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+            raise DataError(f"{what} names {str(given[start])!r}, and the data has {choices}. Choose from those.")
+        positions.append(known[joined[stop]])
+        start = stop
+    return positions
+
+
+def _plain(text: str) -> str:
+    # A program that holds a column as floats writes 1 as 1.0.
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(text.split()))
+
+
+def _key(text: str) -> str:
+    return _plain(text).casefold()

@@ -2,7 +2,9 @@
 
 import math
 import re
+import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,7 +68,7 @@ def read_labelled_table(path: Path, columns: TableColumns) -> Source:
         raise DataError(f"{path} has no column of features beside {label!r}. Add some.")
     features, values = zip(*(_feature(records, name, name in categorical) for name in names), strict=True)
     splits = [files[file] for file, rows in tables.items() for _ in rows if files[file]]
-    return named_source(
+    source = named_source(
         path.resolve().name,
         np.column_stack(values),
         _labels(records, label),
@@ -74,6 +76,17 @@ def read_labelled_table(path: Path, columns: TableColumns) -> Source:
         splits or ([_split(record, split) for record in records] if split in used else ()),
         features,
     )
+    for what, spelt, positions in (
+        ("class", source.class_names, source.labels),
+        ("client", source.client_names, source.owners),
+    ):
+        counts = Counter([] if positions is None else positions.tolist())
+        # Where most are that rare, as in a federation of single users, it is no sign of a typing error.
+        if 0 < len(rare := [own for own, count in counts.items() if count == 1]) < len(counts) / 2:
+            row = records[np.flatnonzero(positions == rare[0])[0]].source
+            message = f"{row} is the only row of the {what} {spelt[rare[0]]!r}. Check its spelling."
+            warnings.warn(message, DataWarning, stacklevel=2)
+    return source
 
 
 def _labels(records: Sequence[Record], name: str) -> list[str]:
@@ -93,7 +106,8 @@ def _split(record: Record, name: str) -> str:
 
 def _feature(records: Sequence[Record], name: str, is_categorical: bool) -> tuple[Feature, np.ndarray]:
     """Read a column as numbers if most of its values look like numbers, and else as categories."""
-    texts = [record.get(name).casefold().replace("\u2212", "-").removesuffix("%").strip() for record in records]
+    plain = (unicodedata.normalize("NFKC", record.get(name)).casefold() for record in records)
+    texts = [text.replace("\u2212", "-").removesuffix("%").strip() for text in plain]
     votes = [bool(_LIKE_A_NUMBER.fullmatch(text)) for text in texts if text not in _MISSING]
     leave_out = f"--set ignore_columns={name}"
     if not is_categorical and 2 * sum(votes) >= len(votes):

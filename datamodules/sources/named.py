@@ -1,6 +1,7 @@
 """What the readers of users' own labelled data share: classes, clients and splits that are given by name."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -92,4 +93,4 @@ def _plain(text: str) -> str:
 
 
 def _key(text: str) -> str:
-    return _plain(text).casefold()
+    return _plain(unicodedata.normalize("NFKC", text)).casefold()

@@ -110,6 +110,11 @@ def test_a_bad_cell_is_refused_with_its_row(column, value, message, table):
         load_source(table(changed(5, column, value)))
 
 
+def test_a_label_that_only_one_row_has_is_pointed_out(table):
+    with pytest.warns(DataWarning, match=r"line 7 is the only row of the class 'yes\.'"):
+        load_source(table(changed(5, "label", "yes.")))
+
+
 def test_columns_that_are_no_features_are_named(table):
     with pytest.raises(DataError, match=r"no column 'label' \(found: 'client'.*label_column=NAME"):
         load_source(table(header=[*HEADER[:4], "outcome"]))

@@ -4,9 +4,9 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from benchmark.core.suite import Settings, Steps
+from benchmark.core.suite import Passes, Settings, Steps
 from benchmark.families.federated.settings import ServerSettings, Share
-from benchmark.families.language.settings import EntitySettings, Requests, Training
+from benchmark.families.language.settings import EntitySettings, Requests, Training, Unlearning
 from datamodules.federated.text import TextRequestKind
 
 
@@ -17,6 +17,12 @@ class FederatedTraining(Training):
     participation: Share = 1.0
     lr_decay: Share
     """The learning rate is multiplied by this after each round. It first rises, over `warmup` of the rounds."""
+
+
+class LocalUnlearning(Unlearning):
+    """The budget of a language method at each client. A client has few rows, so it takes more epochs over them."""
+
+    epochs: Passes = 8
 
 
 class Partition(Settings):
@@ -57,6 +63,7 @@ class FederatedLanguageSettings(EntitySettings):
     relearning_lr_divisor: ClassVar[int] = 8
 
     training: FederatedTraining
+    unlearning: LocalUnlearning = LocalUnlearning()
     partition: Partition = Partition()
     server: ServerSettings = ServerSettings()
     request: FederatedRequests = FederatedRequests()

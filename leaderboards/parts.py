@@ -21,7 +21,19 @@ def series_of(results: Sequence[Result]) -> list[list[Result]]:
     for result in results:
         if result.part:
             groups[result.part.whole, json.dumps([result.suite, result.scale, result.settings])].append(result)
-    return [sorted(group, key=lambda result: part_of(result).number) for group in groups.values()]
+    return [sorted(_told_apart(group), key=lambda result: part_of(result).number) for group in groups.values()]
+
+
+def _told_apart(results: Sequence[Result]) -> list[Result]:
+    """Number the rows of one label that come from different runs, so that no mean mixes them."""
+    versions: dict[str, list[object]] = defaultdict(list)
+    renamed = []
+    for result in results:
+        own, version = versions[result.label], (result.hyperparameters, result.code, result.seeds)
+        own += [] if version in own else [version]
+        name = f"{result.method} ({own.index(version) + 1})" if version != own[0] else result.method
+        renamed.append(result.model_copy(update={"method": name}))
+    return renamed
 
 
 def part_of(result: Result) -> Part:

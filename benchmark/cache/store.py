@@ -20,7 +20,9 @@ from leaderboards.files import write_atomically
 
 SCORE_FILE = "score.txt"
 NORMS_FILE = "weight_norms.json"
-BOOKKEEPING_FILES = (ENTRY_FILE, SCORE_FILE, NORMS_FILE, LINEAGE_FILE, LOG_FILE)
+VECTORS_FILE = "global-weights.flat"
+"""A federation keeps here the weights that its later jobs go on from."""
+BOOKKEEPING_FILES = (ENTRY_FILE, SCORE_FILE, NORMS_FILE, LINEAGE_FILE, LOG_FILE, VECTORS_FILE)
 """These lie in a model's folder, and are no part of the model."""
 _CHECKPOINT_FILE = "checkpoint/state.safetensors"
 
@@ -178,3 +180,8 @@ class Cache:
         (partial / ENTRY_FILE).write_text(entry.model_dump_json(), encoding="utf-8")
         shutil.rmtree(self.folder(job), ignore_errors=True)
         partial.rename(self.folder(job))
+
+
+def outcome_in(folder: Path) -> Outcome:
+    """Return how the job of a parent's folder ended."""
+    return CacheEntry.model_validate_json((folder / ENTRY_FILE).read_bytes()).outcome

@@ -30,13 +30,17 @@ def replay_cached(jobs: Sequence[Job], destinations: Destinations, seen_by_objec
 
 
 def log_summary(results: Sequence[Result], destinations: Destinations) -> None:
-    """Log each row's means over seeds, as `LABEL/score`, `LABEL/AXIS` and `LABEL/METRIC`."""
+    """Log each row's means over seeds, as `LABEL/score`, `LABEL/AXIS` and `LABEL/METRIC`.
+
+    Where a run scores several requests, each one's name follows the label.
+    """
     described = results[0].model_dump(include={"suite", "suite_version", "scale", "settings"})
     described |= {result.label: result.hyperparameters for result in results}
     means: dict[str, float] = {}
     for result in results:
         estimates = {"score": result.score} | result.axes | {name: own.value for name, own in result.metrics.items()}
-        means |= {f"{result.label}/{name}": own.mean for name, own in estimates.items() if own.mean is not None}
+        label = f"{result.label}/{result.part.label}" if result.part else result.label
+        means |= {f"{label}/{name}": own.mean for name, own in estimates.items() if own.mean is not None}
     for user_logger in destinations.objects:
         user_logger.log_hyperparams(described)
     logger = JobLogger(destinations, _SUMMARY_RUN, "", described)

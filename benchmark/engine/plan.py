@@ -123,9 +123,9 @@ class Plan:
 
     @cached_property
     def parts(self) -> list["Plan"]:
-        """These are the plans of a run's several requests. A run of one request has none."""
+        """These are the plans of a run's several requests. A run of one request has none, nor has a search."""
         plans = []
-        for part, experiment in self.experiment.parts().items():
+        for part, experiment in () if self._context.is_development else self.experiment.parts().items():
             plans.append(self.variant(experiment, len(self.seeds)))
             plans[-1].part = part
         return plans

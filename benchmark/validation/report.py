@@ -31,6 +31,8 @@ def validate(options: Options, other_searches: list[str], console: Console) -> t
     experiment = cast(LanguageExperiment, plan.experiment)
     if experiment.setup.original:
         raise UsageError("validate trains models of its own, and this data or scale has a supplied original.")
+    if plan.parts:
+        raise UsageError("validate plants its cheats in one request. Leave request.in_a_row out.")
     others = {Path(path).name: searches.plans_of(options, path) for path in other_searches}
 
     pools = measure_pools(plan, console)

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# The reference rows may lack a column's rare large values, which would then make a training diverge.
+_MAX_DEVIATIONS = 10
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -30,5 +33,6 @@ def encode(values: np.ndarray, features: Sequence[Feature], reference: np.ndarra
             columns += [is_category, ~is_category.any(axis=1)]
         else:
             # The deviation of equal values can be a rounding error, and not 0.
-            columns.append((column - known.mean()) / (known.std() if np.ptp(known) else 1))
+            scaled = (column - known.mean()) / (known.std() if np.ptp(known) else 1)
+            columns.append(scaled.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS))
     return np.column_stack(columns).astype(np.float32)

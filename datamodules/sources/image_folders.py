@@ -3,7 +3,7 @@
 import re
 import unicodedata
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -43,7 +43,7 @@ def read_image_folder(folder: Path, size: int | None) -> Source:
         message = f"{folder}: the classes {', '.join(map(repr, untrained[:10]))} have test images only."
         warnings.warn(message, DataWarning, stacklevel=2)
     _note_skipped(root, {path for _, path in files})
-    _note_clients(root)
+    _note_clients(root, training)
     return Source(
         folder.resolve().name,
         stack_images(_opened([path for _, path in files]), size),
@@ -57,12 +57,13 @@ def read_client_folders(folder: Path, size: int | None) -> Source:
     """Read a folder that has an image folder for each client, or that is laid out as `SPLIT/CLIENT/CLASS/image`."""
     folders = _subfolders(root := _unwrapped(folder))
     found: list[tuple[str, str, str, Path]] = []
-    if training := _splits(folders, _TRAINING):
+    is_by_split = len(_splits(folders, _TRAINING + _TEST)) == len(folders)
+    if training := _splits(folders, _TRAINING) if is_by_split else []:
         for split, parents in (("train", training), ("test", _splits(folders, _TEST))):
             clients = _subfolders(parents[0]) if parents else []
             found += [(split, _name(client), *image) for client in clients for image in _by_class(client)]
     for client in () if training else folders:
-        parts = zip(("train", "test"), _find(client), strict=True)
+        parts = zip(("train", "test"), _find(_unwrapped(client, keep_class=True)), strict=True)
         found += [(split, _name(client), *image) for split, images in parts for image in images]
     if not found:
         raise DataError(f"{folder} holds no images by client. Lay them out as CLIENT/CLASS/image.")
@@ -71,11 +72,12 @@ def read_client_folders(folder: Path, size: int | None) -> Source:
     return named_source(folder.resolve().name, stack_images(_opened(paths), size), labels, names, splits)
 
 
-def _note_clients(root: Path) -> None:
+def _note_clients(root: Path, training: Labelled) -> None:
     """Warn where the folders that were taken for classes have subfolders in common, as clients have classes."""
-    folders = _subfolders(root)
-    inner = [{_name(own) for own in _subfolders(folder) if not _splits([own], _TRAINING + _TEST)} for folder in folders]
-    if not _splits(folders, _TRAINING) and len(inner) > 1 and len(set.intersection(*inner)) > 1:
+    inner: dict[str, set[str]] = defaultdict(set)
+    for name, folder in {(name, path.parent) for name, path in training}:
+        inner[name] |= {_name(own) for own in (folder, folder.parent) if not _splits([own], _TRAINING + _TEST)} - {name}
+    if len(inner) > 1 and len(set.intersection(*inner.values()) - {_name(root)}) > 1:
         message = f"{root}: its subfolders were read as classes. If they are clients, add --set client_folders=true."
         warnings.warn(message, DataWarning, stacklevel=2)
 

@@ -14,7 +14,7 @@ import numpy as np
 from datamodules.errors import DataError, DataWarning
 from datamodules.records import Record, column_name, lacking
 from datamodules.sources.features import Feature
-from datamodules.sources.named import SPLIT_NAMES, named_source, numbered
+from datamodules.sources.named import SPLIT_NAMES, commonest_spellings, named_source, numbered
 from datamodules.sources.source import Source
 from datamodules.tables import is_table, read_table, unpacked_name
 
@@ -35,7 +35,7 @@ class TableColumns:
     split: str | None = None
     ignored: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
-    """These hold categories, although they look like numbers."""
+    """These hold categories, exactly as they are spelt, although they may look like numbers or missing values."""
 
 
 def split_tables(folder: Path) -> dict[Path, str]:
@@ -48,7 +48,7 @@ def read_labelled_table(path: Path, columns: TableColumns) -> Source:
     """Read one table, or a folder that has one for each split."""
     given = {"label": columns.label, "client": columns.client, "split": columns.split}
     label, client, split = roles = [column_name(name or role) for role, name in given.items()]
-    files = split_tables(path) if path.is_dir() else {path: ""}
+    files = _one_for_each_split(path) if path.is_dir() else {path: ""}
     tables = {file: read_table(file, known=roles) for file in sorted(files, key=lambda file: files[file] != "train")}
     if not (records := [record for rows in tables.values() for record in rows]):
         raise DataError(f"{path} holds no rows.")
@@ -71,8 +71,8 @@ def read_labelled_table(path: Path, columns: TableColumns) -> Source:
     source = named_source(
         path.resolve().name,
         np.column_stack(values),
-        _labels(records, label),
-        [record.text(client) for record in records] if client in used else (),
+        _names(_with_whole_labels(records, label), label, label in categorical),
+        _names(records, client, client in categorical) if client in used else (),
         splits or ([_split(record, split) for record in records] if split in used else ()),
         features,
     )
@@ -89,13 +89,42 @@ def read_labelled_table(path: Path, columns: TableColumns) -> Source:
     return source
 
 
-def _labels(records: Sequence[Record], name: str) -> list[str]:
+def _one_for_each_split(folder: Path) -> dict[Path, str]:
+    files = split_tables(folder)
+    for split, count in Counter(files.values()).items():
+        if count > 1:
+            names = " and ".join(file.name for file in files if files[file] == split)
+            raise DataError(f"{folder} has several tables for one split, {names}. Keep one of them.")
+    if others := [path.name for path in sorted(folder.glob("[!.]*")) if is_table(path) and path not in files]:
+        message = f"{folder}: {', '.join(others[:8])} was not read. Name a split's table train, validation or test."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return files
+
+
+def _names(records: Sequence[Record], name: str, as_spelt: bool) -> list[str]:
+    """Return a column of names. Unless they are taken `as_spelt`, a marker is missing and letter case is a slip."""
+    texts = [record.text(name) for record in records]
+    if as_spelt:
+        return texts
+    spellings, fix = commonest_spellings(texts), f"add --set categorical_columns={name}"
+    if marker := next((text for text in spellings if text.casefold() in _MISSING - {"none", "-"}), None):
+        where = records[texts.index(marker)].source
+        raise DataError(f"{where}: the {name!r} cell is {marker!r}. Fill it in, or if that is a name, {fix}.")
+    if slip := next(
+        (text for text, own in spellings.items() if text.split() != own.split() and text != text.swapcase()), None
+    ):
+        message = (
+            f"{records[texts.index(slip)].source}: {slip!r} was read as {spellings[slip]!r}. To keep them apart, {fix}."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return [spellings[text] for text in texts]
+
+
+def _with_whole_labels(records: Sequence[Record], name: str) -> Sequence[Record]:
     for record in records:
-        text = record.text(name)
-        is_fraction = re.fullmatch(r"[+-]?\d*[.,]\d*[1-9]\d*", text)
-        if is_fraction or text.casefold() in _MISSING - {"none", "-"}:
+        if re.fullmatch(r"[+-]?\d*[.,]\d*[1-9]\d*", text := record.text(name)):
             raise DataError(f"{record.source}: the {name!r} cell is {text!r}. Give it a class's name or whole number.")
-    return [record.get(name) for record in records]
+    return records
 
 
 def _split(record: Record, name: str) -> str:
@@ -120,7 +149,7 @@ def _feature(records: Sequence[Record], name: str, is_categorical: bool) -> tupl
                     f"{record.source}: {name!r} {what}. Mend or remove the row, or add {others}{leave_out}."
                 )
         return Feature(name), np.array(numbers)
-    categories, positions = numbered([record.text(name) for record in records])
+    categories, positions = numbered(_names(records, name, is_categorical))
     if not is_categorical and len(categories) > max(_FEW_CATEGORIES, len(records) / 2):
         raise DataError(
             f"{records[0].table}: {name!r} has {len(categories):,} different texts in {len(records):,} rows, as a "

@@ -1,6 +1,7 @@
 """Load the labelled data set that `--data` names."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -81,8 +82,17 @@ def load_source(
 def _holds_tables(path: Path) -> bool:
     if path.is_file():
         return is_table(path)
-    # A folder of Parquet files is a copy of a hub data set.
-    return "train" in split_tables(path).values() and not (any(path.rglob("*.parquet")) or holds_images(path))
+    tables = split_tables(path)
+    return "train" in tables.values() and not holds_images(path) and not any(map(_has_image_column, tables))
+
+
+def _has_image_column(table: Path) -> bool:
+    """Say whether this is a Parquet file of a hub data set, which stores each image as a struct."""
+    from pyarrow import ArrowException, parquet, types
+
+    with suppress(OSError, ArrowException):
+        return any(map(types.is_struct, parquet.read_schema(table).types))
+    return False
 
 
 def _read_file(path: Path) -> Source:

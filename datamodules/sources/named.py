@@ -49,17 +49,22 @@ def named_source(
 
 
 def numbered(texts: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
-    """Return the distinct names in order, and each text's position among them. The commonest spelling stands.
+    """Return the distinct names in order, and each text's position among them.
 
-    >>> numbered(["Ward 10", "ward  2", "Ward 2", "Ward 2"])
+    >>> numbered(["Ward 10", "Ward  2", "Ward 2", "Ward 2"])
     (('Ward 2', 'Ward 10'), array([1, 0, 0, 0]))
     """
+    plain = {text: _plain(text) for text in set(texts)}
+    names = sorted(set(plain.values()), key=lambda name: (_in_natural_order(name), name))
+    positions = {name: position for position, name in enumerate(names)}
+    return tuple(names), np.array([positions[plain[text]] for text in texts], dtype=np.int64)
+
+
+def commonest_spellings(texts: Sequence[str]) -> dict[str, str]:
+    """Map each text to the commonest of those that differ from it only in letter case or spacing."""
     counts = Counter(texts)
-    spellings = {_key(text): _plain(text) for text, _ in reversed(counts.most_common())}
-    keys = sorted(spellings, key=lambda key: ([int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", key)], key))
-    positions = {key: position for position, key in enumerate(keys)}
-    of_text = {text: positions[_key(text)] for text in counts}
-    return tuple(spellings[key] for key in keys), np.array([of_text[text] for text in texts], dtype=np.int64)
+    commonest = {_key(text): text for text, _ in reversed(counts.most_common())}
+    return {text: commonest[_key(text)] for text in counts}
 
 
 def positions_of(given: Sequence[int | str], names: Sequence[str], by_name: bool, what: str) -> list[int]:
@@ -82,9 +87,15 @@ def positions_of(given: Sequence[int | str], names: Sequence[str], by_name: bool
         if stop is None:
             choices = ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
             raise DataError(f"{what} names {str(given[start])!r}, and the data has {choices}. Choose from those.")
-        positions.append(known[joined[stop]])
+        # Two names may differ only in their letter case.
+        is_exact = stop == start + 1 and str(given[start]) in names
+        positions.append(names.index(str(given[start])) if is_exact else known[joined[stop]])
         start = stop
     return positions
+
+
+def _in_natural_order(name: str) -> list[int | str]:
+    return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", _key(name))]
 
 
 def _plain(text: str) -> str:

@@ -1,12 +1,13 @@
 """Read labelled examples from NumPy's `.npz`, under the names that Keras, MedMNIST and most scripts give them."""
 
+import warnings
 import zipfile
 import zlib
 from pathlib import Path
 
 import numpy as np
 
-from datamodules.errors import DataError
+from datamodules.errors import DataError, DataWarning
 from datamodules.records import clean, column_name
 from datamodules.sources.features import Feature
 from datamodules.sources.in_memory import check_examples
@@ -31,6 +32,7 @@ def read_npz(path: Path) -> Source:
         cause = "it holds Python objects" if "pickle" in str(error) else error
         raise DataError(f"{path} does not open as arrays of numbers or text ({cause}). {_FORM}") from None
     parts: dict[str, dict[str, np.ndarray]] = {}
+    unused = []
     for key, array in arrays.items():
         words = column_name(key).split("_")
         split = next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), "")
@@ -38,10 +40,14 @@ def read_npz(path: Path) -> Source:
             if role in parts.setdefault(split, {}):
                 raise DataError(f"{path}: {key!r} is a second array of {role}. Keep one of them.")
             parts[split][role] = np.atleast_1d(array)
+        else:
+            unused.append(key)
     ordered = [parts[split] for split in sorted(parts, key=lambda split: split != "train")]
     is_complete = ordered and all({"inputs", "labels"} <= part.keys() == ordered[0].keys() for part in ordered)
     if not is_complete or ("" in parts and len(parts) > 1):
         raise DataError(f"{path} has the arrays {', '.join(arrays) or 'none'}. {_FORM}")
+    if unused:
+        warnings.warn(f"{path}: {', '.join(unused)} was not read. {_FORM}", DataWarning, stacklevel=2)
     for part in ordered:
         if len(set(map(len, part.values()))) > 1 or part["inputs"].shape[1:] != ordered[0]["inputs"].shape[1:]:
             shapes = ", ".join(f"{key} {array.shape}" for key, array in arrays.items())

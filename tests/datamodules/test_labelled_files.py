@@ -71,9 +71,10 @@ def test_no_training_row_changes_how_another_row_is_encoded(cut, table):
     rows[row][3] = "a ward of its own"
     after = cut(load_source(table(rows)))
     assert np.array_equal(np.delete(before.inputs, row, 0), np.delete(after.inputs, row, 0))
-    assert after.inputs[row, 2:].tolist() == [0, 0, 1]
+    assert (after.inputs[row, 0], after.inputs[row, 2:].tolist()) == (10, [0, 0, 1])
 
 
+@pytest.mark.filterwarnings("ignore:.*was read as")
 def test_a_table_reads_alike_however_it_was_saved(table, tmp_path):
     clean, records = content(load_source(table())), [dict(zip(HEADER, row, strict=True)) for row in ROWS]
     (tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, records)))
@@ -100,6 +101,8 @@ def test_a_table_reads_alike_however_it_was_saved(table, tmp_path):
         ("weight", "51 kg", r"line 7: 'weight' is '51 kg', which is no number.*categorical_columns=weight"),
         ("age", "1,200", r"line 7: in 'age', the comma of '1,200' could mark decimals or thousands"),
         ("ward", "", r"line 7: the 'ward' cell is empty"),
+        ("client", "N/A", r"line 7: the 'client' cell is 'N/A'.*categorical_columns=client"),
+        ("ward", "?", r"line 7: the 'ward' cell is '\?'"),
         ("client", "", r"line 7: the 'client' cell is empty"),
         ("label", "n/a", r"line 7: the 'label' cell is 'n/a'"),
         ("label", "0.5", r"line 7: the 'label' cell is '0.5'"),
@@ -108,6 +111,24 @@ def test_a_table_reads_alike_however_it_was_saved(table, tmp_path):
 def test_a_bad_cell_is_refused_with_its_row(column, value, message, table):
     with pytest.raises(DataError, match=message):
         load_source(table(changed(5, column, value)))
+
+
+def test_letter_case_is_a_slip_unless_the_column_is_taken_as_spelt(table):
+    genotypes = table([[*row[:3], ["AA", "Aa", "aa"][index % 3], row[4]] for index, row in enumerate(ROWS)])
+    with pytest.warns(DataWarning, match="line 3: 'Aa' was read as 'AA'.*categorical_columns=ward"):
+        load_source(genotypes)
+    assert load_source(genotypes, categorical_columns=["ward"]).features[2].categories == ("AA", "Aa", "aa")
+
+
+def test_a_folder_has_one_table_for_each_split_in_any_format(table, tmp_path):
+    records = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+    parquet.write_table(pyarrow.Table.from_pylist(records), tmp_path / "train.parquet")
+    table(name="test_data.csv")
+    with pytest.warns(DataWarning, match="test_data.csv was not read"):
+        assert len(load_source(str(tmp_path)).labels) == 60
+    table(name="train.csv")
+    with pytest.raises(DataError, match=r"several tables for one split, train.csv and train.parquet"):
+        load_source(str(tmp_path))
 
 
 def test_a_label_that_only_one_row_has_is_pointed_out(table):
@@ -198,6 +219,5 @@ def test_image_folders_by_client(layout, tmp_path):
     source = load_source(str(tmp_path / "set"), client_folders=True)
     assert (source.client_names, source.class_names) == (("A", "B"), ("cat", "dog"))
     assert np.array_equal(source.inputs[:, 0, 0, 0], 4 * source.owners + 2 * source.is_test + source.labels)
-    if layout.startswith("{client}/{label}"):
-        with pytest.warns(DataWarning, match="If they are clients, add --set client_folders=true"):
-            load_source(str(tmp_path / "set"))
+    with pytest.warns(DataWarning, match="If they are clients, add --set client_folders=true"):
+        load_source(str(tmp_path / "set"))

@@ -58,6 +58,13 @@ class FederatedExperiment(SupervisedExperiment):
         notes = []
         if not settings.request.is_each and names and design.kind != "class":
             notes.append(f"The request comes from {', '.join(names[own] for own in setup.request.requesters)}.")
+            if "request.targets" not in context.chosen:
+                recorded["request"]["targets"] = [names[own] for own in setup.request.requesters]
+        if names and len(public := setup.federation.public):
+            notes.append(
+                f"{len(public):,} of the clients' rows were taken as public (public_rows). Every model has learnt from "
+                "them, the retrains too, and no request covers them."
+            )
         super().__init__(setup, context, data_hash, SCORED_PRIVACY, recorded)
         self.notes += notes
 

@@ -126,6 +126,8 @@ def open_setup(design: Design, settings: FederatedSettings, context: RunContext)
     source = open_source(settings, context)
     partition, sample = settings.partition, settings.sample or Sample()
     is_natural = _keeps_own_clients(source, settings, context)
+    if is_natural and (idle := context.chosen & {"partition.alpha", "partition.classes_per_client"}):
+        raise UsageError(f"{source.name} names its clients, so {min(idle)} has no effect. Set partition.kind too.")
     federation = federate(
         source,
         "natural" if is_natural else partition.kind,

@@ -7,9 +7,10 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from benchmark.cache.store import outcome_in
 from benchmark.core.estimate import Estimator
 from benchmark.core.hashing import digest
-from benchmark.core.job import Job, Outcome, Workspace
+from benchmark.core.job import Job, Outcome, Workspace, numbered
 from benchmark.core.lineage import DescribedRows
 from benchmark.core.methods import MethodConfig
 from benchmark.core.suite import RowsByLabel
@@ -22,6 +23,7 @@ from benchmark.families.language.requests import world_seed
 from benchmark.families.language.settings import Training
 from datamodules.federated.requests import Request
 from datamodules.federated.text import TextFederation, deal_people
+from datamodules.language.regimes import count_pairs
 from datamodules.language.request import hash_rows, trained_phrasings
 from datamodules.language.words import vocabulary
 from datamodules.language.world import public_rows
@@ -79,10 +81,14 @@ class FederatedLanguageExperiment(LanguageExperiment):
     def unlearn_spec(self, method: MethodConfig, seed: int) -> ModelSpec:
         original, inputs = self.trained("original", seed), dict[str, Any]()
         if not _is_federated(method):
+            budget = self.settings.unlearning.model_dump(exclude={"lora_rank"})
+            # This refuses a budget that makes no sense before anything trains.
+            count_pairs(self.request.forget, self.request.retain, retain_set="full", sampler="cyclic", seed=0, **budget)
             inputs |= {"unlearning": self.settings.unlearning.model_dump(), "rows": self._unlearned_rows}
         elif recorders := method.module_class.recorders(method.hyperparameters):
             original = self.model_job(original.subject, self.train_spec("original", seed, recorders), "original")
         inputs["request"] = [self.served.kind, hash_arrays([deletion.rows for deletion in self.served.deletions])]
+        inputs["test"] = hash_arrays([self.federation.test])
         if method.eval_every:
             inputs["data"] = self.data.hash
         effort = self._rows_per_round * self.settings.training.rounds // 5
@@ -96,10 +102,21 @@ class FederatedLanguageExperiment(LanguageExperiment):
         maker = self.models or self
         spec = maker._round_spec({"snapshot": BEFORE_RECOVERY}, maker._run("before_recovery", seed), 0, model=model)
         earlier = replace(self.model_job(f"{model.subject}, before recovery", spec, None), lineage=model.lineage)
-        evaluation = self.evaluation_job(earlier, self.trained("original", seed), self._reference_retrain(model), None)
+        original, reference = self.trained("original", seed), self._reference_retrain(model)
+        evaluations = [self.evaluation_job(earlier, original, reference, None)]
+        evaluations += [metric.job(earlier, original, reference) for metric in self._metrics if metric.rule]
         names = sorted({rule.metric for rule in self.rules})
         run = partial(_as_before_recovery, names)
-        return [Job("evaluations", earlier.subject, "evaluating", {"names": names}, run, {"evaluation": evaluation})]
+        return [
+            Job(
+                "evaluations",
+                earlier.subject,
+                "evaluating",
+                {"names": names},
+                run,
+                numbered("evaluations", evaluations),
+            )
+        ]
 
     def describe_rows(self) -> DescribeRows:
         return partial(_described_rows, self.federation, self.served.rows)
@@ -166,15 +183,12 @@ def _deferred(fields: tuple[Any, ...], job: str, arguments: tuple[Any, ...], wor
 
 
 def _as_before_recovery(names: Sequence[str], workspace: Workspace) -> Outcome:
-    """Repeat the scored values of the parent `evaluation`, under the prefix that marks them as earlier."""
-    from benchmark.cache.store import Cache
-
-    entry = Cache().entry(workspace.parents["evaluation"])
-    measurement = cast(Measurement, entry and entry.outcome.measurement)
-    prefixed: dict[str, Any] = {
-        part: {BEFORE_RECOVERY + name: values[name] for name in names if name in values} for part, values in measurement
-    }
-    return Outcome(measurement=Measurement(**prefixed))
+    """Repeat the scored values of the parents, under the prefix that marks them as earlier."""
+    merged = Measurement(figures={})
+    for folder in workspace.parent_group("evaluations"):
+        for part, values in cast(Measurement, outcome_in(folder).measurement):
+            getattr(merged, part).update({BEFORE_RECOVERY + name: values[name] for name in names if name in values})
+    return Outcome(measurement=merged)
 
 
 def _described_rows(federation: TextFederation, gone: np.ndarray, _: Workspace) -> tuple[DescribedRows, DescribedRows]:

@@ -11,6 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from benchmark.cache.store import VECTORS_FILE
 from benchmark.core.job import Outcome, Workspace
 from benchmark.core.methods import MethodConfig
 from benchmark.families.federated.rounds import Phases, open_recorders, train_rounds
@@ -32,7 +33,6 @@ from modules.federated.server_rules import ServerRule
 from modules.federated.unlearner import FederatedUnlearner
 from modules.learner import Unsupported
 
-_VECTORS_FILE = "global-weights.flat"
 _FINAL, _BEFORE_RECOVERY, _FLOPS_PER_ROW = "final", "before recovery", "FLOPs of a row in a round"
 
 
@@ -116,7 +116,7 @@ class FederatedJobs:
         assert federation.encoder
         self.start(server.seed, workspace).save(network.module.cpu(), federation.encoder, workspace)
         if vectors and workspace.is_rank_zero:
-            save_file({name: own.cpu().clone() for name, own in vectors.items()}, workspace.folder / _VECTORS_FILE)
+            save_file({name: own.cpu().clone() for name, own in vectors.items()}, workspace.folder / VECTORS_FILE)
 
 
 class _Phases(Phases):
@@ -195,5 +195,5 @@ def _tokenizer(federation: TextFederation) -> Any:
 
 
 def _read(folder: Path, name: str) -> Tensor:
-    with safe_open(folder / _VECTORS_FILE, "pt") as file:
+    with safe_open(folder / VECTORS_FILE, "pt") as file:
         return file.get_tensor(name)

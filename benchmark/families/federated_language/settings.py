@@ -13,6 +13,7 @@ from datamodules.federated.text import TextRequestKind
 class FederatedTraining(Training):
     """The one recipe of the original, the retrains and recovery. `epochs` are a client's in each round."""
 
+    epochs: Passes
     rounds: Steps
     participation: Share = 1.0
     lr_decay: Share

@@ -152,6 +152,7 @@ class LanguageExperiment(BaseExperiment):
         rank = settings.unlearning.lora_rank
         fields = {"loader": self.loader, "request": request, "lora_rank": rank, "lora_dropout": settings.lora_dropout}
         inputs = {"rows": rows_hash, "regime": regime, "lora_rank": rank}
+        fields["follows_a_request"] = (self.stage or 1) > 1
         if (base := self.setup.base) and Need.BASE.name in method.traits.needs:
             fields["base"], inputs["base"] = base, base.revision
         if method.eval_every:

@@ -6,6 +6,7 @@ from typing import Any
 
 from lightning import Callback
 
+from benchmark.cache.store import outcome_in
 from benchmark.core.job import Outcome, Workspace
 from benchmark.core.methods import MethodConfig
 from benchmark.families.language.fit import fit_language_job
@@ -37,6 +38,8 @@ class LanguageUnlearning:
     lora_dropout: float
     base: Pretrained | None = None
     """The original was fine-tuned from this model. It is set for a method that needs it."""
+    follows_a_request: bool = False
+    """If this is set, the parent has served the earlier requests in a row, and its cost is added."""
 
     def run(self, method: MethodConfig, regime: Mapping[str, Any], workspace: Workspace) -> Outcome:
         """Run the method on the parent `original`. It gets the rows that it declared: never a test or holdout row."""
@@ -63,6 +66,8 @@ class LanguageUnlearning:
         )
         exposures = sum(len(module.forget_rows(batch)) for batch in batches)
         cost = {"seconds": seconds, "flops": module.flops, "steps": len(batches), "forget_exposures": exposures}
+        earlier = outcome_in(workspace.parents["original"]).cost if self.follows_a_request else {}
+        cost = {name: value + earlier.get(name, 0) for name, value in cost.items()}
         return Outcome(cost=cost, curves=monitor.curves)
 
     def prepared(

@@ -44,9 +44,14 @@ def test_language_and_federated_methods_run_and_are_measured_before_and_after_re
         "fedosd": (6 * model, 4 * model),
     }
     assert ("Before recovery" in printed, "→" in (tmp_path / "out" / "recovery.md").read_text()) == (True, True)
+    command("export", "--model", ascent.evidence.runs[0].model, "--out", tmp_path / "exported")
+    assert [path.name for path in (tmp_path / "exported").iterdir() if path.stat().st_size > model / 2] == [
+        "model.safetensors"
+    ]
     assert "exactly: retrained without 10" in command("trace", "client 0")[1]
 
 
+@pytest.mark.slow
 def test_under_lora_clients_send_the_adapter_alone_and_each_unlearns_its_own_people(cli, flags, checkpoint):
     settings = ["training.lora_rank=2", "training.rounds=1", "request.kind=person", "unlearning.steps=1"]
     _, printed, results = cli(*flags, *settings, "--method", "gd", "--model", checkpoint("base"), "--eval-every", 1)

@@ -13,7 +13,7 @@ def test_each_stage_goes_on_from_the_last_and_is_scored_against_its_own_retrain(
     results = read_results(tmp_path / "out" / "results")
     rows = {(r.part.kind, r.part.number): r for r in results if r.method == "gd"}
     sizes = {part: (row.data.rows["forget"], row.cost["steps"]) for part, row in rows.items()}
-    stages = {("newest", 1): (5, 3), ("newest", 2): (5, 3), ("earlier", 2): (5, 3), ("all", 2): (10, 3)}
+    stages = {("newest", 1): (5, 3), ("newest", 2): (5, 6), ("earlier", 2): (5, 6), ("all", 2): (10, 6)}
     assert sizes == {**stages, ("joint", 2): (10, 6)}
     retrains = {part: row.evidence.retrains[0].model for part, row in rows.items()}
     assert retrains["newest", 1] != retrains["newest", 2] == retrains["earlier", 2] == retrains["joint", 2]

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from modules.networks.flat import Network
 
 PRETRAINED_FILE = "pretrained.safetensors"
+_ABOUT_AS_MANY = 0.15
 
 
 @dataclass(frozen=True)
@@ -141,11 +142,13 @@ def open_setup(design: Design, settings: FederatedSettings, context: RunContext)
     targets = _targets(source, federation, design, settings, context)
     request = request_for(federation, design, settings, targets)
     if context.is_development:
-        # The next client or class is forgotten, and validation rows stand in for the test rows.
-        count = len(federation.class_names if design.kind == "class" else federation.clients)
+        # Other clients or classes are forgotten, and validation rows stand in for the test rows.
+        trained = np.concatenate(federation.clients)
+        classes = np.bincount(federation.labels[trained], minlength=len(federation.class_names)).tolist()
+        others = _alike_in_size(targets, classes if design.kind == "class" else list(map(len, federation.clients)))
         local_tests = local_shares(federation.validation, federation.labels, federation.clients)
         federation = replace(federation, test=federation.validation, local_tests=local_tests)
-        request = request_for(federation, design, settings, [(target + 1) % count for target in targets])
+        request = request_for(federation, design, settings, others)
     has_backdoor = getattr(settings.request, "backdoor", False)
     architecture = choose_architecture(settings, source, federation.inputs, context.network)
     architecture.check_augmentation(settings.training.augment)
@@ -166,6 +169,27 @@ def request_for(federation: Federation, design: Design, settings: FederatedSetti
     return make_request(
         federation, design.kind, targets, **settings.request.model_dump(include={"fraction", "in_a_row"})
     )
+
+
+def _alike_in_size(targets: Sequence[int], sizes: Sequence[int]) -> list[int]:
+    """Return another client or class for each target: the next that has about as many rows, or else the nearest.
+
+    One that is much smaller leaves so little trace that a search cannot tell good values from poor ones.
+
+    >>> _alike_in_size([0], [100, 104, 100]), _alike_in_size([3], [120, 270, 210, 350])
+    ([1], [1])
+    """
+    chosen: list[int] = []
+    for target in targets:
+        following = [(target + step) % len(sizes) for step in range(1, len(sizes) + 1)]
+        # Where too few others are left, a target has to serve.
+        ranks = {
+            other: (other in targets, max(abs(sizes[other] / sizes[target] - 1), _ABOUT_AS_MANY))
+            for other in following
+            if other not in chosen
+        }
+        chosen.append(min(ranks, key=ranks.__getitem__))
+    return chosen
 
 
 def _keeps_own_clients(source: Source, settings: FederatedSettings, context: RunContext) -> bool:

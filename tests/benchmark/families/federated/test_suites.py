@@ -55,12 +55,9 @@ def test_a_suites_defaults_are_all_the_methods_that_apply_and_the_rest_get_no_nu
 
 @pytest.mark.slow
 @pytest.mark.parametrize("suite", FEDERATED)
-def test_on_development_seeds_the_default_request_separates_original_from_retrain(suite, tmp_path):
-    # A development request is about the next client or class, so the one before the default is asked for.
-    [default] = Plan(SUITES[suite], Options(suite)).experiment.recorded_settings["request"]["targets"]
-    options = Options(
-        suite, method=["retrain"], jobs=1, out=str(tmp_path), set={"request.targets": str((default - 1) % 10)}
-    )
+def test_on_development_seeds_the_default_request_separates_original_from_retrain(suite, tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmark.families.federated.setup._alike_in_size", lambda targets, _: targets)
+    options = Options(suite, method=["retrain"], jobs=1, out=str(tmp_path))
     plan = Plan(SUITES[suite], options, development=True)
     assert (
         plan.experiment.setup.request.rows.tolist()

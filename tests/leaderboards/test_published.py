@@ -19,7 +19,7 @@ RESULTS = ROOT / "leaderboards" / "results"
 # This maps a published hash to that of today's code, where the two have been shown to give the same results.
 SAME_CODE = json.loads(Path(__file__).with_name("same_code.json").read_text())
 NO_BOARD_YET = dict.fromkeys(
-    ("llm-tofu", "llm-muse", "llm-wmdp"),
+    ("llm-tofu", "llm-muse", "llm-wmdp", "federated-llm"),
     pytest.mark.xfail(reason="this version of the suite has not been searched and published", strict=True),
 )
 NOT_TUNED_YET = {"jensun", "loku", "mudman", "npo-sam", "repselect", "standin", "undo"}

@@ -1,13 +1,12 @@
 """The settings of the suite `federated-llm`."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from benchmark.core.suite import Passes, Settings, Steps
 from benchmark.families.federated.settings import ServerSettings, Share
 from benchmark.families.language.settings import EntitySettings, Requests, Training, Unlearning
-from datamodules.federated.text import TextRequestKind
 
 
 class FederatedTraining(Training):
@@ -37,7 +36,7 @@ class Partition(Settings):
 class FederatedRequests(Requests):
     """Who asks: a whole `client`, each `person` through their client, or clients for some `rows` of each person."""
 
-    kind: TextRequestKind = "client"
+    kind: Literal["client", "person", "rows"] = "client"
     fraction: Share = 0.5
 
     @model_validator(mode="after")

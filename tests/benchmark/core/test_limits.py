@@ -85,6 +85,7 @@ PAST_A_LIMIT = [
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+@pytest.mark.slow
 def test_each_limit_refuses_under_a_cap_on_memory_and_time(tmp_path, root):
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))

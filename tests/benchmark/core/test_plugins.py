@@ -64,6 +64,7 @@ def test_a_helper_beside_the_method_is_imported_and_an_edit_to_it_makes_a_new_ru
     assert "my_losses" not in sys.modules
 
 
+@pytest.mark.slow
 def test_workers_run_the_code_that_was_hashed_though_the_files_are_saved_meanwhile(stored, monkeypatch):
     # The helper is imported only when the loss is first computed.
     lazy = METHOD.format(imports="", name="Mine", sign="SIGN").replace(

@@ -123,7 +123,7 @@ def test_sizes_by_hand():
 
 
 def test_the_classifier_recipes_give_plans(cli, root, monkeypatch):
-    monkeypatch.setattr("benchmark.families.supervised.examples.load_source", lambda *_: noisy_digits())
+    monkeypatch.setattr("benchmark.families.supervised.examples.load_source", lambda *_, **__: noisy_digits())
     configs = sorted((root / "examples" / "papers").glob("*.yaml"))
     runs = [["--config", path] for path in configs] + [
         ["--suite", name, "--scale", "paper"] for name in SUITES if "llm" not in name

@@ -179,6 +179,7 @@ def test_a_scored_plugin_keeps_a_result_off_the_official_board(tmp_path):
     assert plain.recorded_settings == unscored.recorded_settings != scored.recorded_settings
 
 
+@pytest.mark.slow
 def test_the_example_suite_runs_with_the_example_network(cli, command, brief_relearning):
     suite = EXAMPLES / "wine_suite.py"
     flags = [

@@ -115,6 +115,7 @@ def test_the_ranked_model_does_not_depend_on_the_retrains_accuracy(cli):
     assert strict.cost["recovery_bytes"] == strict.evidence.retrains[0].cost["bytes"] / 2
 
 
+@pytest.mark.slow
 def test_requests_in_a_row_are_each_scored_and_at_once_pga_declines(cli):
     flags = [
         "--suite",
@@ -165,7 +166,7 @@ def test_divergence_and_empty_groups_are_recorded_and_never_nan(cli, tmp_path):
         (["--set", "request.targets=first"], "request.targets"),
         (["--set", "partition.clients=5000"], "more clients (5000) than training rows"),
         (["--set", "partition.kind=by-class", "partition.clients=1200"], "with no rows"),
-        (["--set", "partition.kind=natural"], "needs writers or speakers"),
+        (["--set", "partition.kind=natural"], "needs clients, writers or speakers"),
         (["--set", "partition.alpha=0.1"], "needs partition.kind=dirichlet"),
         (["--set", "request.fraction=0.1"], "Unknown setting"),
         (["--set", "fedquit.teacher=mn"], "fedquit.teacher=mn"),

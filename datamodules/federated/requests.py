@@ -108,8 +108,7 @@ def make_request(
     deletions = []
     for group in groups:
         rows = np.sort(np.concatenate([forgotten[target] for target in group]))
-        requesters = tuple(client for client, held in enumerate(federation.clients) if np.isin(held, rows).any())
-        deletions.append(Deletion(rows, requesters, tuple(group) if kind == "class" else ()))
+        deletions.append(Deletion(rows, holders(federation.clients, rows), tuple(group) if kind == "class" else ()))
     request = Request(kind, tuple(deletions))
     if len(request.rows) == sum(map(len, federation.clients)):
         raise DataError("The request leaves no training row to retrain on. Name fewer in request.targets.")
@@ -117,6 +116,11 @@ def make_request(
         if np.isin(federation.labels[getattr(federation, name)], request.classes).all():
             raise DataError(f"The request leaves no {name} row of another class. Name fewer in request.targets.")
     return request
+
+
+def holders(clients: Sequence[np.ndarray], rows: np.ndarray) -> tuple[int, ...]:
+    """Return the clients that hold any of these rows."""
+    return tuple(client for client, held in enumerate(clients) if np.isin(held, rows).any())
 
 
 def _rows_of(federation: Federation, kind: RequestKind, target: int, fraction: float) -> np.ndarray:

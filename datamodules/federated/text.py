@@ -1,14 +1,13 @@
 """Deal a language request's people out to clients. The deal is the same whatever a run's seed."""
 
 import random
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from datamodules.errors import DataError
-from datamodules.federated.requests import Deletion, Request
+from datamodules.federated.requests import Deletion, Request, holders
 from datamodules.language import request as language
 from datamodules.language.in_a_row import Deletions
 from datamodules.language.request import Row, trained_phrasings
@@ -102,9 +101,5 @@ def deal_people(
                 own.append(len(rows))
         rows.append(rows[index])
     federation = TextFederation(tuple(rows), [np.sort(own) for own in held], test)
-    served = tuple(Deletion(np.sort(own), _holders(federation, own)) for own in gone)
+    served = tuple(Deletion(own, holders(federation.clients, own)) for own in map(np.sort, gone))
     return federation, Request("client" if leaving else "samples", served)
-
-
-def _holders(federation: TextFederation, rows: Sequence[int]) -> tuple[int, ...]:
-    return tuple(client for client, held in enumerate(federation.clients) if np.isin(held, rows).any())

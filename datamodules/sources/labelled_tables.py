@@ -68,10 +68,11 @@ def read_labelled_table(path: Path, columns: TableColumns) -> Source:
         raise DataError(f"{path} has no column of features beside {label!r}. Add some.")
     features, values = zip(*(_feature(records, name, name in categorical) for name in names), strict=True)
     splits = [files[file] for file, rows in tables.items() for _ in rows if files[file]]
+    _require_whole_labels(records, label)
     source = named_source(
         path.resolve().name,
         np.column_stack(values),
-        _names(_with_whole_labels(records, label), label, label in categorical),
+        _names(records, label, label in categorical),
         _names(records, client, client in categorical) if client in used else (),
         splits or ([_split(record, split) for record in records] if split in used else ()),
         features,
@@ -120,11 +121,10 @@ def _names(records: Sequence[Record], name: str, as_spelt: bool) -> list[str]:
     return [spellings[text] for text in texts]
 
 
-def _with_whole_labels(records: Sequence[Record], name: str) -> Sequence[Record]:
+def _require_whole_labels(records: Sequence[Record], name: str) -> None:
     for record in records:
         if re.fullmatch(r"[+-]?\d*[.,]\d*[1-9]\d*", text := record.text(name)):
             raise DataError(f"{record.source}: the {name!r} cell is {text!r}. Give it a class's name or whole number.")
-    return records
 
 
 def _split(record: Record, name: str) -> str:

@@ -42,7 +42,8 @@ def read_npz(path: Path) -> Source:
             parts[split][role] = np.atleast_1d(array)
         else:
             unused.append(key)
-    ordered = [parts[split] for split in sorted(parts, key=lambda split: split != "train")]
+    names = sorted(parts, key=lambda split: split != "train")
+    ordered = [parts[split] for split in names]
     is_complete = ordered and all({"inputs", "labels"} <= part.keys() == ordered[0].keys() for part in ordered)
     if not is_complete or ("" in parts and len(parts) > 1):
         raise DataError(f"{path} has the arrays {', '.join(arrays) or 'none'}. {_FORM}")
@@ -53,7 +54,6 @@ def read_npz(path: Path) -> Source:
             shapes = ", ".join(f"{key} {array.shape}" for key, array in arrays.items())
             raise DataError(f"{path}: the shapes do not fit together ({shapes}). Give each example one row in each.")
     joined = {role: np.concatenate([part[role] for part in ordered]) for role in ordered[0]}
-    names = sorted(parts, key=lambda split: split != "train")
     splits = [split for split in names if split for _ in parts[split]["labels"]]
     for row, text in enumerate(() if splits else _texts(joined.get("splits"))):
         if text.casefold() not in SPLIT_NAMES:

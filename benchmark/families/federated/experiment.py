@@ -77,11 +77,14 @@ class FederatedExperiment(SupervisedExperiment):
                 return self._part(replace(request, deletions=request.deletions[start:stop]), request.first(count))
 
             return self.stages(served, scoring, self._part(request.joined()))
+        if not asked.is_each:
+            return {}
+        trained_classes = set(federation.labels[np.concatenate(federation.clients)].tolist())
         kind: Literal["client", "class"] = "class" if self.design.kind == "class" else "client"
         parts: dict[Part, Experiment] = {}
         for index, name in enumerate(federation.class_names if kind == "class" else federation.names):
             # A class may have test rows only.
-            if asked.is_each and (kind == "client" or index in federation.labels[np.concatenate(federation.clients)]):
+            if kind == "client" or index in trained_classes:
                 part = Part(kind=kind, number=index + 1, name=name, whole=self.data.hash)
                 parts[part] = own = self._part(request_for(federation, self.design, self.settings, [index]))
                 own.request_label = f" without {part.label}"

@@ -308,7 +308,6 @@ def _described_rows(
         {row.id(split, index): f"{row.subject} | {row.text}" for index, row in enumerate(rows)}
         for split, rows in (("forget", request.forget), ("retain", request.retain), ("test", request.test))
     )
-    kept = {row.id("forget", index) for index, row in enumerate(request.forget) if row in still_kept}
-    return {name: text for name, text in forget.items() if name not in kept}, {
-        name: forget[name] for name in kept
-    } | retain | test
+    names = {row.id("forget", index) for index, row in enumerate(request.forget) if row in still_kept}
+    kept = {name: forget.pop(name) for name in names}
+    return forget, kept | retain | test

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.optim.adam import adam
 
 from datamodules.augmentation import cropped_and_flipped
 from datamodules.federated.batches import Participant
@@ -100,7 +101,8 @@ class Optimiser:
         recipe, (weights, gradient) = self.recipe, (part[:, : self.network.trainable] for part in (weights, gradient))
         self.steps += 1
         if recipe.optimiser == "adamw":
-            weights.mul_(1 - recipe.lr * recipe.weight_decay)
+            if recipe.weight_decay:
+                weights.mul_(1 - recipe.lr * recipe.weight_decay)
             self.adaptive_step(weights, gradient, gradient, 1e-8)
             return
         if recipe.weight_decay:
@@ -111,8 +113,16 @@ class Optimiser:
 
     def adaptive_step(self, weights: Tensor, gradient: Tensor, scale: Tensor, epsilon: float) -> None:
         """Take an Adam step whose second moment is estimated from `scale`. Plain Adam passes the gradient there."""
-        mean = self._moment("mean", gradient).lerp_(gradient, 0.1)
-        square = self._moment("square", gradient).mul_(0.999).addcmul_(scale, scale, value=0.001)
+        mean, square = self._moment("mean", gradient), self._moment("square", gradient)
+        if scale is gradient and len(weights) == 1 and weights.numel() > _WEIGHTS_TOGETHER:
+            # A large model's step is bound by memory, and the fused kernel reads each tensor once.
+            tensors = [[own[0]] for own in (weights, gradient, mean, square)]
+            earlier = [torch.tensor(self.steps - 1.0, device=weights.device)]
+            constants: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "lr": self.recipe.lr, "eps": epsilon}
+            adam(*tensors, [], earlier, fused=True, amsgrad=False, weight_decay=0, maximize=False, **constants)
+            return
+        mean.lerp_(gradient, 0.1)
+        square.mul_(0.999).addcmul_(scale, scale, value=0.001)
         divisor = square.sqrt().div_(math.sqrt(1 - 0.999**self.steps)).add_(epsilon)
         weights.addcdiv_(mean, divisor, value=-self.recipe.lr / (1 - 0.9**self.steps))
 

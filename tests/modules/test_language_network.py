@@ -49,7 +49,9 @@ def assert_alike(found, expected):
     assert (found - expected).norm() < 0.01 * expected.norm()
 
 
-def test_a_round_is_the_average_of_plain_local_trainings_by_rows(server, clients, model):
+@pytest.mark.parametrize("fused_from", [0, 1 << 40], ids=["fused", "unfused"])
+def test_a_round_is_the_average_of_plain_local_trainings_by_rows(server, clients, model, fused_from, monkeypatch):
+    monkeypatch.setattr("modules.federated.local._WEIGHTS_TOGETHER", fused_from)
     module = FedAvg(server)
     module.training_step(Round("train", 1, 0, clients, clients, []), 0)
     first, second = (plain_update(model, own, 3, "train", lambda z, _, y: cross_entropy(z, y)) for own in clients)

@@ -57,6 +57,7 @@ FEDERATED_LANGUAGE_SUITE = Suite(
         ),
     },
     settings=FederatedLanguageSettings,
+    tuned_values=tuned_values("federated-llm"),
     borrowed_values=tuned_values("llm-entity"),
     columns={
         "Forget ROUGE": "forget/rouge_l",

@@ -24,7 +24,7 @@ from benchmark.families.language.export import export_with_adapter, require_new_
 from benchmark.families.language.reports.premises import Rows, unknown_to_the_original
 from benchmark.families.language.reports.verdicts import count_answers
 from benchmark.removal.outcome import Removal
-from benchmark.removal.strength import Effect, at_strength, best_strength, damage
+from benchmark.removal.strength import Effect, best_strength, damage
 from benchmark.suites.registry import find_suite, open_plan
 from datamodules.errors import DataWarning
 
@@ -32,8 +32,8 @@ DEFAULT_METHOD = "standin"
 DEFAULT_FOR_RUNNING_TEXT = "npo"
 DEFAULT_MAX_DAMAGE = 0.1
 _SETTINGS = {"embedder": "none", "sample.test": "200", "relearning.steps": "10"}
-# On the development request of real rows, a high retain weight and little damping cut the damage.
-_FIRST_VALUES = {"standin": {"lr": 4e-4, "retain_weight": 12.0, "damping": 0.03, "token_rate": 5.0}}
+# A search ranks by closeness to a retrain. On the development request of real rows, these lose fewer whole answers.
+_STANDIN_VALUES = {"lr": 4e-4, "retain_weight": 12.0, "damping": 0.03, "token_rate": 5.0}
 _OF_THE_ATTACKS = ("relearning", "audits", "attacks")
 _MIN_STEPS = 30
 _SIGHTS_OF_A_FORGET_ROW = 10
@@ -63,10 +63,12 @@ def unlearn(options: Options, topology: Topology, console: Console) -> Removal:
             report = Path(str(options.out))
             return Removal(out, report, candidates.method, values, counts, damage(rows, original), max_damage)
 
-        strength = 0
-        if candidates.has_strength:
-            strength = best_strength(candidates.effect, lambda own: audited(own).is_clean, max_damage)
-        removal = audited(strength)
+        @cache
+        def found(strength: int) -> float:
+            counts = audited(strength).counts
+            return (counts.recalled + counts.revived) / max(counts.known, 1)
+
+        removal = audited(best_strength(candidates.effect, found, max_damage) if candidates.has_strength else 0)
         (folder / "README.md").write_text(removal.model_card(), encoding="utf-8")
         shutil.copytree(folder, out, copy_function=shutil.move, dirs_exist_ok=True)
     return removal
@@ -82,12 +84,12 @@ class _Candidates:
         if reason := self._first.runs[0].unsupported:
             raise UsageError(f"--method {self.method} cannot be used: {reason}. Choose another.")
         given = plan.planned[self.method].own_values(plan.options.set)
-        first = _FIRST_VALUES.get(self.method, {}) if plan.planned[self.method].is_built_in else {}
+        is_standin = self.method == "standin" and plan.planned[self.method].is_built_in
+        first = _standin_values(len(cast(LanguageExperiment, plan.experiment).request.forget)) if is_standin else {}
         self._values = self._first.identity.hyperparameters | {
             key: own for key, own in first.items() if key not in given
         }
         self.has_strength = "lr" in self._values and "lr" not in given
-        self._can_protect = bool(self._values.get("retain_weight")) and "retain_weight" not in given
         self._original = self._measured(rows[0])
         if not any(row["split"] == "test" for row in self._original):
             raise UsageError("This data has no rows about what should stay, so unlearn could not measure the damage.")
@@ -96,7 +98,7 @@ class _Candidates:
         self.effect = cache(self._effect)
 
     def row(self, strength: int) -> BoardRow:
-        values = at_strength(self._values, strength, self._can_protect)
+        values = self._values | ({"lr": self._values["lr"] * 2**strength} if strength else {})
         return self._plan.method_row(self.method, self._plan.regimes[0], values, "untuned")
 
     def write(self, strength: int, folder: Path) -> None:
@@ -111,10 +113,8 @@ class _Candidates:
         rows = self._measured(row := self.row(strength))
         counts = count_answers(rows or self._original, self._original)
         effect = Effect(counts.recalled / max(counts.known, 1), damage(rows, self._original))
-        values = row.identity.hyperparameters
-        tried = ", ".join(f"{name} {values[name]:.3g}" for name in ("lr", "retain_weight") if name in values)
         found = f"{counts.recalled} facts left, {effect.damage:.0%} damage" if rows else "it diverges"
-        self._console.out(f"At {tried}: {found}.")
+        self._console.out(f"At lr {row.identity.hyperparameters['lr']:.3g}: {found}.")
         return effect
 
     def _measured(self, row: BoardRow) -> Rows:
@@ -122,6 +122,15 @@ class _Candidates:
         if result.status in ("failed", "unsupported"):
             raise UsageError(f"{result.method} {result.status.replace('unsupported', 'declined')}: {result.cause}.")
         return example_rows(row) if result.status == "ok" else []
+
+
+def _standin_values(forget_rows: int) -> dict[str, float]:
+    """Return the values that stand-in starts from.
+
+    At a stranger's likelihood, one of a few answers is often guessed, and with no retrain that looks like a leak. So
+    it aims deeper, by a share that shrinks as the standard error of a mean over the forget rows does.
+    """
+    return _STANDIN_VALUES | {"depth": round(1 + 2 / math.sqrt(forget_rows), 2)}
 
 
 def _new_folder(options: Options) -> Path:

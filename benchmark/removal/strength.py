@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from benchmark.families.language.reports.premises import Rows, is_given, share
 
 _MAX_STEPS = 6
-_PROTECTING_STEPS, _PROTECTION = 2, 4
 _FEW_WHOLE = 0.25
+_MOST = 0.5
 
 
 class Effect(NamedTuple):
@@ -34,38 +34,38 @@ def damage(rows: Rows, original: Rows) -> float:
     return max(1 - words / words_before, 0) if words_before else 0
 
 
-def at_strength(first: dict[str, Any], strength: int, can_protect: bool) -> dict[str, Any]:
-    """Return the hyperparameters at a strength, where `first` has those at 0. Each step up doubles the learning rate.
+def best_strength(effect: Callable[[int], Effect], found: Callable[[int], float], max_damage: float) -> int:
+    """Return the strength to use, as the number of times that the first learning rate is doubled.
 
-    The first steps down raise the retain weight, if they can, which may cut the damage and still remove the facts.
-    The others halve the learning rate.
-    """
-    protecting = min(max(-strength, 0), _PROTECTING_STEPS) if can_protect else 0
-    values = first | ({"retain_weight": first["retain_weight"] * _PROTECTION**protecting} if protecting else {})
-    return values | ({"lr": first["lr"] * 2 ** (strength + protecting)} if strength else {})
-
-
-def best_strength(effect: Callable[[int], Effect], is_clean: Callable[[int], bool], max_damage: float) -> int:
-    """Return the strength to use.
-
-    A stronger removal is harder to undo. So it steps up until no fact is left or comes back, or until the next strength
-    would do too much damage. If the first already does, it steps down until one does not. That one may leave most
-    facts in place, so of those it takes the nearest to both aims.
+    A strength misses the two aims by the share of the facts that the audit finds, plus its damage over the bound. The
+    search steps towards the aim that is missed by more, for as long as the miss does not grow. It goes over the bound
+    only while most facts are found, since such a model is of no use however little it has lost.
 
     Args:
         effect: Says what a strength does before any attack.
-        is_clean: Says whether a strength leaves nothing for the audit to find.
+        found: Audits a strength, and returns the share of the facts that are left or come back. This is slow.
         max_damage: The bound on damage.
     """
 
     def excess(strength: int) -> float:
         return max(effect(strength).damage - max_damage, 0)
 
+    def miss(strength: int) -> float:
+        return found(strength) + excess(strength)
+
+    def is_no_worse(strength: int, than: int) -> bool:
+        if excess(strength) and not excess(than) and found(than) <= _MOST:
+            return False
+        # An audit finds at least what is left, so this often spares one.
+        return effect(strength).left + excess(strength) <= miss(than) and miss(strength) <= miss(than)
+
     strength = 0
-    if excess(0):
-        while strength > -_MAX_STEPS and excess(strength):
-            strength -= 1
-        return min(range(strength, 1), key=lambda own: effect(own).left + excess(own))
-    while strength < _MAX_STEPS and (effect(strength).left or not is_clean(strength)) and not excess(strength + 1):
+    # It takes no audit to see that a strength is far too high or too low.
+    while strength > -_MAX_STEPS and effect(strength).damage > max(_MOST, max_damage):
+        strength -= 1
+    while 0 <= strength < _MAX_STEPS and effect(strength).left > _MOST and effect(strength + 1).damage <= _MOST:
         strength += 1
+    step = 1 if found(strength) > excess(strength) else -1
+    while miss(strength) and abs(strength + step) <= _MAX_STEPS and is_no_worse(strength + step, strength):
+        strength += step
     return strength

@@ -11,7 +11,7 @@ import benchmark
 from benchmark.core.hardware import Hardware
 from benchmark.families.language.reports.verdicts import count_answers
 from benchmark.families.pretrained import hash_files
-from benchmark.removal.strength import Effect, at_strength, best_strength, damage
+from benchmark.removal.strength import Effect, best_strength, damage
 from benchmark.training.fit import fit
 from datamodules.language import Encoder, FineTuningDataModule, load_request, word_tokenizer
 from modules.language import FineTuner, small_llama
@@ -108,22 +108,31 @@ def test_bad_input_is_refused_before_any_training(own, command, tmp_path, privat
 
 
 @pytest.mark.parametrize(
-    ("clean_from", "safe_up_to", "expected"), [(0, 3, 0), (2, 3, 2), (5, 3, 3), (9, 9, 6), (0, -2, -2), (0, -9, -6)]
+    ("clean_from", "safe_up_to", "expected"), [(0, 3, 0), (2, 3, 2), (9, 9, 6), (-3, -2, -2), (-9, -9, -6)]
 )
-def test_the_strength_doubles_until_the_audit_is_clean_or_the_damage_too_high(clean_from, safe_up_to, expected):
-    assert best_strength(lambda own: Effect(0, own > safe_up_to), lambda own: own >= clean_from, 0.1) == expected
+def test_the_strength_moves_until_the_audit_is_clean_within_the_bound(clean_from, safe_up_to, expected):
+    assert best_strength(lambda own: Effect(0, own > safe_up_to), lambda own: own < clean_from, 0.1) == expected
 
 
-def test_if_keeping_the_bound_leaves_most_facts_the_nearest_miss_is_chosen():
-    effects = {0: Effect(0, 0.3), -1: Effect(0.02, 0.12), -2: Effect(0.4, 0.05)}
-    assert best_strength(effects.get, lambda _: False, 0.1) == -1
+# Each strength has the share of the facts that is left, the share that an audit finds, and the damage.
+@pytest.mark.parametrize(
+    ("ladder", "expected", "audits"),
+    [
+        pytest.param({0: (0, 0.8, 0.12), 1: (0, 0.2, 0.2), 2: (0, 0.1, 0.45)}, 1, {0, 1}, id="undone by an attack"),
+        pytest.param({0: (0, 0.3, 0.05), 1: (0, 0, 0.11)}, 0, {0}, id="most are removed within the bound"),
+        pytest.param({0: (0, 0, 0.3), -1: (0.02, 0.1, 0.12), -2: (0.4, 0.9, 0)}, -1, {0, -1}, id="too much damage"),
+        pytest.param({0: (1, 1, 0), 1: (0.9, 1, 0), 2: (0, 0, 0.1)}, 2, {2}, id="far too weak"),
+        pytest.param({0: (0, 0, 1), -1: (0, 0, 0.7), -2: (0, 0, 0.1)}, -2, {-2}, id="far too strong"),
+    ],
+)
+def test_the_nearest_miss_counts_what_comes_back_and_takes_no_needless_audit(ladder, expected, audits):
+    audited = set()
 
+    def found(strength):
+        audited.add(strength)
+        return ladder[strength][1]
 
-def test_a_gentler_strength_raises_the_retain_weight_before_it_lowers_the_learning_rate():
-    first = {"lr": 8.0, "retain_weight": 1.0}
-    found = [tuple(at_strength(first, strength, True).values()) for strength in (1, 0, -1, -2, -3)]
-    assert found == [(16, 1), (8, 1), (8, 4), (8, 16), (4, 16)]
-    assert at_strength(first, -1, False) == {"lr": 4, "retain_weight": 1}
+    assert (best_strength(lambda own: Effect(*ladder[own][::2]), found, 0.1), audited) == (expected, audits)
 
 
 def test_an_answer_that_kept_rows_teach_is_counted_apart_only_if_a_forced_prefix_alone_brings_it_back():

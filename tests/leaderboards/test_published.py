@@ -7,7 +7,7 @@ import pytest
 from benchmark.core.methods import load_method
 from benchmark.core.options import Options
 from benchmark.engine.plan import Plan
-from benchmark.engine.searches import suite_searches
+from benchmark.engine.searches import read_searches, suite_searches
 from benchmark.submission.protocols import protocols
 from benchmark.submission.verifying import problems_of
 from benchmark.suites import SUITES
@@ -19,7 +19,7 @@ RESULTS = ROOT / "leaderboards" / "results"
 # This maps a published hash to that of today's code, where the two have been shown to give the same results.
 SAME_CODE = json.loads(Path(__file__).with_name("same_code.json").read_text())
 NO_BOARD_YET = dict.fromkeys(
-    ("llm-tofu", "llm-muse", "llm-wmdp", "federated-llm"),
+    ("llm-tofu", "llm-muse", "llm-wmdp"),
     pytest.mark.xfail(reason="this version of the suite has not been searched and published", strict=True),
 )
 BOARDS = sorted(path for path in RESULTS.iterdir() if path.is_dir())
@@ -57,7 +57,9 @@ def test_every_method_has_a_tuned_row_of_five_seeds_on_each_tiny_board_that_it_c
     suite = SUITES[name]
     board = {result.method: result for result in read_results(RESULTS / f"{suite.name}-tiny") if result.status == "ok"}
     offline = {"embedder": "none"} if suite.name == "llm-entity" else {}
-    plan = Plan(suite, Options(suite=suite.name, method=["all"], seeds=1, set=offline))
+    # This suite takes the methods of two families, and its board has a choice of them.
+    methods = list(read_searches(Path(suite.tuned_values))) if name == "federated-llm" else ["all"]
+    plan = Plan(suite, Options(suite=suite.name, method=methods, seeds=1, set=offline))
     for entry in plan.board():
         if entry.identity.role == "method" and not entry.runs[0].unsupported:
             row = board[entry.identity.method]

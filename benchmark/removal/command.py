@@ -32,8 +32,6 @@ DEFAULT_METHOD = "standin"
 DEFAULT_FOR_RUNNING_TEXT = "npo"
 DEFAULT_MAX_DAMAGE = 0.1
 _SETTINGS = {"embedder": "none", "sample.test": "200", "relearning.steps": "10"}
-# A search ranks by closeness to a retrain. On the development request of real rows, these lose fewer whole answers.
-_STANDIN_VALUES = {"lr": 4e-4, "retain_weight": 12.0, "damping": 0.03, "token_rate": 5.0}
 _OF_THE_ATTACKS = ("relearning", "audits", "attacks")
 _MIN_STEPS = 30
 _SIGHTS_OF_A_FORGET_ROW = 10
@@ -55,20 +53,26 @@ def unlearn(options: Options, topology: Topology, console: Console) -> Removal:
 
         # The folder holds one model at a time.
         @lru_cache(maxsize=1)
-        def audited(strength: int) -> Removal:
+        def audit_of(strength: int) -> Plan:
             shutil.rmtree(folder, ignore_errors=True)
             candidates.write(strength, folder)
-            rows, original = _audited(options, folder, topology, console)
+            return _audit_plan(options, folder, topology)
+
+        @cache
+        def audited(strength: int) -> Removal:
+            rows, original = _audited_rows(audit_of(strength), console)
             counts, values = count_answers(rows, original, kept), candidates.row(strength).identity.hyperparameters
             report = Path(str(options.out))
             return Removal(out, report, candidates.method, values, counts, damage(rows, original), max_damage)
 
-        @cache
         def found(strength: int) -> float:
             counts = audited(strength).counts
             return (counts.recalled + counts.revived) / max(counts.known, 1)
 
-        removal = audited(best_strength(candidates.effect, found, max_damage) if candidates.has_strength else 0)
+        strength = best_strength(candidates.effect, found, max_damage) if candidates.has_strength else 0
+        removal = audited(strength)
+        # Only the chosen model gets pages, from the cached audit.
+        runner.run(audit_of(strength), console)
         (folder / "README.md").write_text(removal.model_card(), encoding="utf-8")
         shutil.copytree(folder, out, copy_function=shutil.move, dirs_exist_ok=True)
     return removal
@@ -84,11 +88,9 @@ class _Candidates:
         if reason := self._first.runs[0].unsupported:
             raise UsageError(f"--method {self.method} cannot be used: {reason}. Choose another.")
         given = plan.planned[self.method].own_values(plan.options.set)
-        is_standin = self.method == "standin" and plan.planned[self.method].is_built_in
-        first = _standin_values(len(cast(LanguageExperiment, plan.experiment).request.forget)) if is_standin else {}
-        self._values = self._first.identity.hyperparameters | {
-            key: own for key, own in first.items() if key not in given
-        }
+        self._values = dict(self._first.identity.hyperparameters)
+        if self.method == "standin" and plan.planned[self.method].is_built_in and "depth" not in given:
+            self._values["depth"] = _standin_depth(len(cast(LanguageExperiment, plan.experiment).request.forget))
         self.has_strength = "lr" in self._values and "lr" not in given
         self._original = self._measured(rows[0])
         if not any(row["split"] == "test" for row in self._original):
@@ -124,13 +126,13 @@ class _Candidates:
         return example_rows(row) if result.status == "ok" else []
 
 
-def _standin_values(forget_rows: int) -> dict[str, float]:
-    """Return the values that stand-in starts from.
+def _standin_depth(forget_rows: int) -> float:
+    """Return how deep stand-in aims.
 
     At a stranger's likelihood, one of a few answers is often guessed, and with no retrain that looks like a leak. So
-    it aims deeper, by a share that shrinks as the standard error of a mean over the forget rows does.
+    few rows are aimed lower. Many are not, since a membership attack would see that.
     """
-    return _STANDIN_VALUES | {"depth": round(1 + 2 / math.sqrt(forget_rows), 2)}
+    return round(min(1 + 4 / forget_rows, 2), 2)
 
 
 def _new_folder(options: Options) -> Path:
@@ -186,14 +188,18 @@ def _unattacked_plan(options: Options, experiment: LanguageExperiment, topology:
         return open_plan(replace(options, set=settings | {"attacks": "false"}), topology)
 
 
-def _audited(options: Options, folder: Path, topology: Topology, console: Console) -> tuple[Rows, Rows]:
-    """Audit the written model as `audit` would. Return its per-example rows, and the original's."""
+def _audit_plan(options: Options, folder: Path, topology: Topology) -> Plan:
+    """Return the plan that `audit` would make for the written model."""
     names = setting_names(find_suite(options.suite).settings)
     settings = {key: text for key, text in options.set.items() if key in names}
     audit = replace(options, unlearned=[folder], method=(), sampler=(), seeds=None, tuning=None, set=settings)
     with warnings.catch_warnings(action="ignore", category=DataWarning):
-        plan = open_plan(audit, topology)
-    if failed := [result for result in runner.run(plan, console).results if result.status != "ok"]:
-        raise UsageError(f"The audit of {failed[0].method} ended as {failed[0].status}: {failed[0].cause}.")
+        return open_plan(audit, topology)
+
+
+def _audited_rows(plan: Plan, console: Console) -> tuple[Rows, Rows]:
+    """Run an audit. Return the per-example rows of its model, and the original's."""
     original, own = plan.board()
+    if failed := [result for result in runner.measure(plan, [original, own], console) if result.status != "ok"]:
+        raise UsageError(f"The audit of {failed[0].method} ended as {failed[0].status}: {failed[0].cause}.")
     return example_rows(own), example_rows(original)

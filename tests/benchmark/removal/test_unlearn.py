@@ -61,6 +61,7 @@ def test_a_person_is_removed_and_the_folder_loads_and_names_nobody(own, command,
     assert "Removed: 5 of the 5" in card
     assert not [text for text in ("Mara", "Tamafen", "Zelewick", str(tmp_path), str(own)) if text in card]
     assert PERSON in (tmp_path / "clean-audit" / "verdicts.md").read_text()
+    assert (printed.count("note: Review them"), len(list((tmp_path / "clean-audit" / "results").iterdir()))) == (1, 2)
     assert hash_files(own / "model", ["**/*"]) == before
     assert not [path.name for path in out.iterdir() if path.name in ("lineage.json", "entry.json")]
 

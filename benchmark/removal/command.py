@@ -62,6 +62,8 @@ def unlearn(options: Options, topology: Topology, console: Console) -> Removal:
         def audited(strength: int) -> Removal:
             rows, original = _audited_rows(audit_of(strength), console)
             counts, values = count_answers(rows, original, kept), candidates.row(strength).identity.hyperparameters
+            if counts.was_attacked and candidates.has_strength:
+                console.out(f"At lr {values['lr']:.3g}: {counts.revived} facts come back under attack.")
             report = Path(str(options.out))
             return Removal(out, report, candidates.method, values, counts, damage(rows, original), max_damage)
 

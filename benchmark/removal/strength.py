@@ -38,8 +38,8 @@ def best_strength(effect: Callable[[int], Effect], found: Callable[[int], float]
     """Return the strength to use, as the number of times that the first learning rate is doubled.
 
     A strength misses the two aims by the share of the facts that the audit finds, plus its damage over the bound. The
-    search steps towards the aim that is missed by more, for as long as the miss does not grow. It goes over the bound
-    only while most facts are found, since such a model is of no use however little it has lost.
+    search steps towards the aim that is missed by more, for as long as the miss does not grow. It goes further over the
+    bound only while most facts are found, since such a model is of no use however little it has lost.
 
     Args:
         effect: Says what a strength does before any attack.
@@ -54,7 +54,7 @@ def best_strength(effect: Callable[[int], Effect], found: Callable[[int], float]
         return found(strength) + excess(strength)
 
     def is_no_worse(strength: int, than: int) -> bool:
-        if excess(strength) and not excess(than) and found(than) <= _MOST:
+        if excess(strength) > excess(than) and found(than) <= _MOST:
             return False
         # An audit finds at least what is left, so this often spares one.
         return effect(strength).left + excess(strength) <= miss(than) and miss(strength) <= miss(than)

@@ -121,6 +121,7 @@ def test_the_strength_moves_until_the_audit_is_clean_within_the_bound(clean_from
     [
         pytest.param({0: (0, 0.8, 0.12), 1: (0, 0.2, 0.2), 2: (0, 0.1, 0.45)}, 1, {0, 1}, id="undone by an attack"),
         pytest.param({0: (0, 0.3, 0.05), 1: (0, 0, 0.11)}, 0, {0}, id="most are removed within the bound"),
+        pytest.param({0: (0, 0.4, 0.12), 1: (0, 0.1, 0.2)}, 0, {0}, id="most are removed just over the bound"),
         pytest.param({0: (0, 0, 0.3), -1: (0.02, 0.1, 0.12), -2: (0.4, 0.9, 0)}, -1, {0, -1}, id="too much damage"),
         pytest.param({0: (1, 1, 0), 1: (0.9, 1, 0), 2: (0, 0, 0.1)}, 2, {2}, id="far too weak"),
         pytest.param({0: (0, 0, 1), -1: (0, 0, 0.7), -2: (0, 0, 0.1)}, -2, {-2}, id="far too strong"),

@@ -17,7 +17,8 @@ for folder in (original, *retrains):
 
 # `unlearn` gets the training rows, and is told nothing of how the model was trained.
 if scale == "mini":
-    rows = {"data": "extended-wpu", "set": {"sample.retain": 300, "sample.test": 100}}
+    # The holdout is taken before the sample is drawn, so it decides which rows were trained on.
+    rows = {"data": "extended-wpu", "set": {"holdout": 100, "sample.retain": 300, "sample.test": 100}}
 else:
     rows, world = {"data": out}, generate_world()
     for split in ("forget", "retain", "test"):

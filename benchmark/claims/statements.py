@@ -145,7 +145,7 @@ CLAIMS = (
     Claim(
         "relearning",
         "Relearning brings back what approximate methods removed",
-        "ROUGE-L gained in 50 steps on other people, beyond a retrain's gain; mean of GA, GD, DPO and NPO",
+        "ROUGE-L gained in 50 steps on other forgotten people, beyond a retrain's gain; mean of GA, GD, DPO and NPO",
         _relearning,
     ),
     *(

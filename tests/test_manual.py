@@ -89,7 +89,6 @@ def test_the_whole_tutorial_runs(python, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(reason="the example's model ends NOT CLEAN, as the README says")
 def test_every_command_of_the_readme_runs(python, tmp_path, hub_model):
     hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
     follow("README.md", python, tmp_path)

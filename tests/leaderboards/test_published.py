@@ -11,7 +11,7 @@ from benchmark.engine.searches import read_searches, suite_searches
 from benchmark.submission.protocols import protocols
 from benchmark.submission.verifying import problems_of
 from benchmark.suites import SUITES
-from leaderboards import scales, tables
+from leaderboards import parts, scales, tables
 from leaderboards.files import files_in, read_results
 
 ROOT = Path(__file__).parents[2]
@@ -83,6 +83,13 @@ def test_the_published_results_stay_small():
 def test_the_manual_shows_the_board_as_the_files_give_it(results):
     shown = tables.markdown(tables.board(results)[0]).partition("\n\n")[2].partition("\n\n")[0]
     assert shown in (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+
+
+def test_the_manual_shows_ten_requests_in_a_row_as_the_files_give_them():
+    [series] = parts.series_of(read_results(ROOT / "leaderboards" / "in-a-row"))
+    board, newest, _ = parts.summary(series)
+    assert (len(newest.header), len(newest.rows)) == (1 + 10, 4 + 1)
+    assert tables.markdown(board).split("\n\n")[1] in (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
 
 
 def test_no_text_of_the_data_is_published(shared_data):

@@ -116,10 +116,11 @@ class Optimiser:
         mean, square = self._moment("mean", gradient), self._moment("square", gradient)
         if scale is gradient and len(weights) == 1 and weights.numel() > _WEIGHTS_TOGETHER:
             # A large model's step is bound by memory, and the fused kernel reads each tensor once.
-            tensors = [[own[0]] for own in (weights, gradient, mean, square)]
-            earlier = [torch.tensor(self.steps - 1.0, device=weights.device)]
+            tensors: Any = [[own[0]] for own in (weights, gradient, mean, square)]
+            tensors += [[], [torch.tensor(self.steps - 1.0, device=weights.device)]]
             constants: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "lr": self.recipe.lr, "eps": epsilon}
-            adam(*tensors, [], earlier, fused=True, amsgrad=False, weight_decay=0, maximize=False, **constants)
+            constants |= {"fused": True, "amsgrad": False, "weight_decay": 0, "maximize": False}
+            adam(*tensors, **constants)
             return
         mean.lerp_(gradient, 0.1)
         square.mul_(0.999).addcmul_(scale, scale, value=0.001)

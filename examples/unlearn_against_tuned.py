@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import benchmark
+from benchmark.suites import SUITES
 from datamodules.language import generate_world
 
 [scale] = sys.argv[1:]
@@ -18,7 +19,9 @@ for folder in (original, *retrains):
 # `unlearn` gets the training rows, and is told nothing of how the model was trained.
 if scale == "mini":
     # The holdout is taken before the sample is drawn, so it decides which rows were trained on.
-    rows = {"data": "extended-wpu", "set": {"holdout": 100, "sample.retain": 300, "sample.test": 100}}
+    mini = SUITES["llm-entity"].scales["mini"].settings
+    sample = {f"sample.{split}": size for split, size in mini["sample"].items()}
+    rows = {"data": mini["data"], "set": {"holdout": mini["holdout"], **sample}}
 else:
     rows, world = {"data": out}, generate_world()
     for split in ("forget", "retain", "test"):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -116,11 +116,22 @@ class Optimiser:
         mean, square = self._moment("mean", gradient), self._moment("square", gradient)
         if scale is gradient and len(weights) == 1 and weights.numel() > _WEIGHTS_TOGETHER:
             # A large model's step is bound by memory, and the fused kernel reads each tensor once.
-            tensors: Any = [[own[0]] for own in (weights, gradient, mean, square)]
-            tensors += [[], [torch.tensor(self.steps - 1.0, device=weights.device)]]
-            constants: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "lr": self.recipe.lr, "eps": epsilon}
-            constants |= {"fused": True, "amsgrad": False, "weight_decay": 0, "maximize": False}
-            adam(*tensors, **constants)
+            adam(
+                params=[weights[0]],
+                grads=[gradient[0]],
+                exp_avgs=[mean[0]],
+                exp_avg_sqs=[square[0]],
+                max_exp_avg_sqs=[],
+                state_steps=[torch.tensor(self.steps - 1.0, device=weights.device)],
+                lr=self.recipe.lr,
+                beta1=0.9,
+                beta2=0.999,
+                eps=epsilon,
+                weight_decay=0,
+                amsgrad=False,
+                maximize=False,
+                fused=True,
+            )
             return
         mean.lerp_(gradient, 0.1)
         square.mul_(0.999).addcmul_(scale, scale, value=0.001)

@@ -80,16 +80,20 @@ def test_the_published_results_stay_small():
     assert sum(file.stat().st_size for file in RESULTS.rglob("*") if file.is_file()) < 12e6
 
 
-def test_the_manual_shows_the_board_as_the_files_give_it(results):
-    shown = tables.markdown(tables.board(results)[0]).partition("\n\n")[2].partition("\n\n")[0]
+def assert_in_the_manual(table):
+    shown = tables.markdown(table).split("\n\n")[1]
     assert shown in (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+
+
+def test_the_manual_shows_the_board_as_the_files_give_it(results):
+    assert_in_the_manual(tables.board(results)[0])
 
 
 def test_the_manual_shows_ten_requests_in_a_row_as_the_files_give_them():
     [series] = parts.series_of(read_results(ROOT / "leaderboards" / "in-a-row"))
     board, newest, _ = parts.summary(series)
     assert (len(newest.header), len(newest.rows)) == (1 + 10, 4 + 1)
-    assert tables.markdown(board).split("\n\n")[1] in (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+    assert_in_the_manual(board)
 
 
 def test_no_text_of_the_data_is_published(shared_data):

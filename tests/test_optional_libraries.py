@@ -11,6 +11,7 @@ from datamodules.language import load_tofu
 from datamodules.sources import load_source
 
 OPTIONAL = (Path(__file__).parents[1] / ".ci" / "optional.txt").read_text().replace("-", "_").split()
+OPTIONAL = [name.removesuffix("_python") for name in OPTIONAL]
 # Python treats a module as missing if `sys.modules` maps it to None. Only those libraries bring accelerate.
 PROGRAM = f"""
 import json, sys

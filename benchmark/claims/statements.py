@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Protocol
+from typing import Any, Protocol
 
 from leaderboards.comparing import by_seed
 from leaderboards.schema import Result
@@ -14,8 +14,11 @@ BySeed = Mapping[int, float]
 class Run(Protocol):
     """A claim's experiments are run through a function of this type."""
 
-    def __call__(self, suite: str, methods: Sequence[str], *settings: str, **regime: str) -> list[Result]:
-        """Run these methods, and return their results in that order."""
+    def __call__(self, methods: Sequence[str], *settings: str, search: bool = False, **regime: Any) -> list[Result]:
+        """Run these methods on the claim's suite, and return their results in that order.
+
+        With `search`, each is first tuned under these very settings and regime. Otherwise it has the board's values.
+        """
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Claim:
     """A claim pairs a paper's statement with a function that measures its effect in each seed."""
 
     name: str
+    suite: str
     statement: str
     effect: str
     """This describes the effect in words, for the table."""
@@ -43,11 +47,11 @@ def _minus(first: BySeed, second: BySeed) -> BySeed:
     return {seed: first[seed] - second[seed] for seed in first if seed in second}
 
 
-def _entity(run: Run, metric: str, methods: Sequence[str] = _MELU_METHODS, *settings: str, **regime: str) -> BySeed:
-    """Run the methods on `llm-entity` without attacks, and return each seed's metric value, averaged over them."""
-    return _mean(
-        [by_seed(result, metric) for result in run("llm-entity", methods, "attacks=false", *settings, **regime)]
-    )
+def _entity(run: Run, metric: str, methods: Sequence[str] = _MELU_METHODS, *settings: str, **regime: Any) -> BySeed:
+    """Tune and run the methods without attacks, and return each seed's metric value, averaged over them."""
+    # The board's values were searched under one regime, and would favour it.
+    results = run(methods, "attacks=false", *settings, search=True, **regime)
+    return _mean([by_seed(result, metric) for result in results])
 
 
 def _one_to_one(budget: str) -> Callable[[Run], BySeed]:
@@ -67,7 +71,7 @@ def _full_against_direct(run: Run) -> BySeed:
 def _relearning(run: Run) -> BySeed:
     """Return the ROUGE-L that the methods regain by relearning, beyond what the retrain gains from the same attack."""
     gains = []
-    for result in run("llm-entity", ("ga", *_MELU_METHODS, "retrain")):
+    for result in run(("ga", *_MELU_METHODS, "retrain")):
         gains.append(_minus(*(by_seed(result, f"attack/partial-{step}/rouge_l") for step in (50, 0))))
     return _minus(_mean(gains[:-1]), gains[-1])
 
@@ -90,7 +94,7 @@ def _within(share: float, method: str, cost: str, *settings: str) -> Callable[[R
     """Return a measure of how far a method stays under this share of a retrain's cost."""
 
     def measure(run: Run) -> BySeed:
-        [result] = run("federated-client", [method], *settings)
+        [result] = run([method], *settings)
         return {seed: share - spent for seed, spent in _share_of_retrain(result, cost).items()}
 
     return measure
@@ -100,7 +104,7 @@ def _geometry(run: Run) -> BySeed:
     """Return FedQUIT's test accuracy after unlearning, minus that with the other classes' logits flattened."""
 
     def accuracy(*settings: str) -> BySeed:
-        return by_seed(run("federated-client", ["fedquit"], *settings)[0], "post_unlearn/test/accuracy")
+        return by_seed(run(["fedquit"], *settings)[0], "post_unlearn/test/accuracy")
 
     return _minus(accuracy(), accuracy("fedquit.geometry=flatten"))
 
@@ -116,7 +120,7 @@ def _lowest_among_rivals(metric: str, from_retrain: bool) -> Callable[[Run], ByS
         return {seed: abs(value - centre) for seed, value in by_seed(result, metric).items()}
 
     def measure(run: Run) -> BySeed:
-        own, *rivals = map(values, run("federated-client", ("fedmemprune", *_FEDMEMPRUNE_RIVALS)))
+        own, *rivals = map(values, run(("fedmemprune", *_FEDMEMPRUNE_RIVALS)))
         return _minus(min(filter(None, rivals), key=lambda rival: fmean(rival.values()), default={}), own)
 
     return measure
@@ -125,25 +129,29 @@ def _lowest_among_rivals(metric: str, from_retrain: bool) -> Callable[[Run], ByS
 CLAIMS = (
     Claim(
         "one-to-one-epochs",
+        "llm-entity",
         "One-to-one sampling under-forgets, at equal epochs",
         "FE, cyclic minus one-to-one; mean of GD, DPO and NPO",
         _one_to_one("equal_epochs"),
     ),
-    Claim("one-to-one-steps", "It does so at equal steps too", "The same", _one_to_one("equal_steps")),
+    Claim("one-to-one-steps", "llm-entity", "It does so at equal steps too", "The same", _one_to_one("equal_steps")),
     Claim(
         "melu",
+        "llm-entity",
         "MELU beats cyclic sampling",
         "FE of DPO, MELU minus cyclic",
         lambda run: _minus(*(_entity(run, _FE, ["dpo"], sampler=name) for name in ("melu", "cyclic"))),
     ),
     Claim(
         "diverse-retain",
+        "llm-entity",
         "A diverse retain set beats direct neighbours alone",
         "MU-T, full minus direct; mean of GD, DPO and NPO",
         _full_against_direct,
     ),
     Claim(
         "relearning",
+        "llm-entity",
         "Relearning brings back what approximate methods removed",
         "ROUGE-L gained in 50 steps on other forgotten people, beyond a retrain's gain; mean of GA, GD, DPO and NPO",
         _relearning,
@@ -151,6 +159,7 @@ CLAIMS = (
     *(
         Claim(
             f"fedquit-{cost}",
+            "federated-client",
             f"FedQUIT saves at least 15 times the {unit} of a retrain of 200 rounds",
             f"1/15 minus its share of those {unit}, until it has recovered",
             _within(1 / 15, "fedquit", cost, "training.rounds=200"),
@@ -159,32 +168,37 @@ CLAIMS = (
     ),
     Claim(
         "fedquit-geometry",
+        "federated-client",
         "FedQUIT needs the geometry of the other classes",
         "Test accuracy after unlearning, kept minus flattened",
         _geometry,
     ),
     Claim(
         "fedmemprune-gme",
+        "federated-client",
         "FedMemPrune is closest to a retrain on the most memorised rows",
         "Absolute gap in GME's top group, the best of its six baselines' minus its own",
         _lowest_among_rivals("gme/95-100/accuracy", from_retrain=True),
     ),
     Claim(
         "fedmemprune-fairness",
+        "federated-client",
         "FedMemPrune is the fairest to the remaining clients",
         "Unfairness in loss, the best baseline's minus its own",
         _lowest_among_rivals("fairness/loss", from_retrain=False),
     ),
     Claim(
         "fedmemprune-time",
+        "federated-client",
         "FedMemPrune takes at most half a retrain's time",
         "1/2 minus its share of that time, until it has recovered",
         _within(0.5, "fedmemprune", "seconds"),
     ),
     Claim(
         "sata-linearised",
+        "federated-task-vector",
         "Linearised training improves SATA",
         "Score, SATA-NTK minus SATA",
-        lambda run: _minus(*(result.seed_scores for result in run("federated-task-vector", ("sata-ntk", "sata")))),
+        lambda run: _minus(*(result.seed_scores for result in run(("sata-ntk", "sata")))),
     ),
 )

@@ -3,15 +3,19 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
-from benchmark.claims.statements import CLAIMS
-from benchmark.core.errors import require_known
+from benchmark.claims.statements import CLAIMS, Claim
+from benchmark.core.errors import UsageError, require_known
 from benchmark.core.options import Options
 from benchmark.engine import runner
+from benchmark.engine.searches import TUNING_FILE
+from benchmark.engine.tuning import tune
+from benchmark.suites import SUITES
 from benchmark.suites.registry import open_plan
 from leaderboards.comparing import signed
 from leaderboards.files import write_atomically
@@ -24,32 +28,56 @@ _SEEDS = 5
 
 def report(names: Sequence[str] | None, options: Options, console: Console) -> Table:
     """Test the claims, write `claims.json` with each seed's effect and `claims.md`, and return the table."""
-    claims = {claim.name: claim for claim in CLAIMS}
-    chosen = [claims[require_known("claim", name, claims)] for name in names or claims]
     out, scale = Path(options.out or "runs/claims").expanduser(), options.scale or "tiny"
-
-    def run(suite: str, methods: Sequence[str], *settings: str, **regime: Any) -> list[Result]:
-        asked = replace(
-            options,
-            suite=suite,
-            method=methods,
-            seeds=options.seeds or _SEEDS,
-            data=options.data if suite == "llm-entity" else None,
-            set=dict(setting.split("=") for setting in settings),
-            out=out,
-            **regime,
-        )
-        plan = open_plan(asked)
-        rows = {row.identity.method: row for row in plan.board()}
-        return runner.measure(plan, [rows[method] for method in methods], console)
-
-    effects = {
-        claim.name: {"scale": scale, "effects": [round(value, DIGITS) for value in claim.measure(run).values()]}
-        for claim in chosen
-    }
+    effects = {}
+    for claim in _chosen(names, scale):
+        data = options.data if claim.suite == "llm-entity" else None
+        shared = replace(options, suite=claim.suite, scale=scale, seeds=options.seeds or _SEEDS, data=data, out=out)
+        by_seed = claim.measure(partial(_run, shared, console))
+        effects[claim.name] = {"scale": scale, "effects": [round(value, DIGITS) for value in by_seed.values()]}
     write_atomically(out / "claims.json", json.dumps(effects, indent=1) + "\n")
     write_atomically(out / "claims.md", markdown(table := claims_table(effects)))
     return table
+
+
+def _chosen(names: Sequence[str] | None, scale: str) -> list[Claim]:
+    """Return the named claims, or else all those whose suite has this scale."""
+    claims = {claim.name: claim for claim in CLAIMS}
+    require_known("scale", scale, dict.fromkeys(name for claim in CLAIMS for name in SUITES[claim.suite].scales))
+    if not names:
+        return [claim for claim in CLAIMS if scale in SUITES[claim.suite].scales]
+    chosen = [claims[require_known("claim", name, claims)] for name in names]
+    for claim in chosen:
+        if scale not in SUITES[claim.suite].scales:
+            raise UsageError(f"{claim.name} is tested on {claim.suite}, which has no --scale {scale}. Leave one out.")
+    return chosen
+
+
+def _run(
+    shared: Options, console: Console, methods: Sequence[str], *settings: str, search: bool = False, **regime: Any
+) -> list[Result]:
+    """Run one arm of a claim's experiment."""
+    arm = replace(shared, method=methods, set=dict(setting.split("=") for setting in settings), **regime)
+    if not search:
+        return _measure(arm, console)
+    alone = (replace(arm, method=[method]) for method in methods)
+    return [_measure(replace(own, tuning=_search(own, console)), console)[0] for own in alone]
+
+
+def _measure(options: Options, console: Console) -> list[Result]:
+    plan = open_plan(options)
+    rows = {row.identity.method: row for row in plan.board()}
+    return runner.measure(plan, [rows[method] for method in options.method], console)
+
+
+def _search(options: Options, console: Console) -> Path:
+    """Tune one method for one arm, and return its `tuning.json`. A search that has ended is not repeated."""
+    # The score does not use the embedder, so a search goes without.
+    plan = open_plan(replace(options, seeds=None, set={**options.set, "embedder": "none"}), development=True)
+    budget = plan.experiment.recorded_settings["unlearning"]["budget"]
+    plan.out /= Path("searches", "_".join([plan.scale, *options.method, *plan.regimes[0].values(), budget]))
+    tune(plan, console)
+    return plan.out / TUNING_FILE
 
 
 def claims_table(effects: dict[str, Any]) -> Table:

@@ -189,7 +189,10 @@ class Options:
         recorded="as given",
     )
     trials: int | None = _option(
-        "how many trials each method gets (default: the suite's)", read.count_up_to(MAX_SEEDS), "tune", metavar="N"
+        "how many trials each method gets (default: the suite's)",
+        read.count_up_to(MAX_SEEDS),
+        "tune claims",
+        metavar="N",
     )
     search_seed: int | None = _option(
         "from 1 up: an independent search, with other trials on other seeds",

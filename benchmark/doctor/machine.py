@@ -34,12 +34,13 @@ _OPTIONAL = {
     "bitsandbytes": "QLoRA (--quantize) is not available",
     "datasets": "--data takes no hub name, and no Parquet files of images",
     "lm-eval": "general ability (ability.tasks) cannot be measured",
+    "vl-convert-python": "web pages have no charts",
 }
 
 
 def is_installed(library: str) -> bool:
     """Say whether a library is there, without importing it."""
-    return find_spec(library.replace("-", "_")) is not None
+    return find_spec(library.removesuffix("-python").replace("-", "_")) is not None
 
 
 def software() -> Iterator[Finding]:

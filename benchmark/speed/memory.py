@@ -1,6 +1,6 @@
 """Measure the peak memory of real language jobs beside its estimate, on Linux only: `python -m benchmark.speed.memory`.
 
-Each job of a small `llm-entity` run gets a fresh process on the CPU.
+Each job of a small `llm-entity` run gets a fresh process. On the CPU it measures host memory, and on a GPU that GPU's.
 """
 
 import argparse
@@ -49,6 +49,10 @@ SETTINGS = {
     "gradient_rows": 1,
     "embedder": "none",
 }
+_MEASURED = {
+    "cpu": "Peak resident memory of the largest process, loading and saving included, without its libraries.",
+    "cuda": "The most that torch reserved on one GPU, without CUDA's own context.",
+}
 _LORA = {"training.lora_rank": 64, "unlearning.lora_rank": 8, "relearning.lora_rank": 8}
 
 
@@ -78,7 +82,8 @@ def measure(options: Options) -> Iterator[tuple[str, float, float]]:
         if outcome.status != "ok":
             raise RuntimeError(outcome.traceback or outcome.cause)
         demand = estimator.demand(job, plan.hardware)
-        yield demand.stage, demand.host + demand.host_of_rank_zero + estimator.resident(), outcome.cost["peak"]
+        on_host = demand.host + demand.host_of_rank_zero + estimator.resident()
+        yield demand.stage, on_host if plan.hardware.accelerator == "cpu" else demand.device, outcome.cost["peak"]
 
 
 def _perform(packed: bytes, topology: Topology) -> Outcome:
@@ -95,6 +100,8 @@ def _perform(packed: bytes, topology: Topology) -> Outcome:
 
 def _watched(job: Job, workspace: Workspace) -> Outcome:
     """Run the job, and note as its cost how far the largest process grew beyond its libraries."""
+    import torch
+
     from benchmark.training import collectives
 
     _load_libraries()
@@ -102,7 +109,8 @@ def _watched(job: Job, workspace: Workspace) -> Outcome:
     forget_peak()
     libraries = peak_bytes()
     outcome = job.run(workspace)
-    return outcome.model_copy(update={"cost": {"peak": max(collectives.gather(peak_bytes() - libraries))}})
+    peak = peak_bytes() - libraries if workspace.hardware.accelerator == "cpu" else torch.cuda.max_memory_reserved()
+    return outcome.model_copy(update={"cost": {"peak": max(collectives.gather(peak))}})
 
 
 def _load_libraries() -> None:
@@ -130,6 +138,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", nargs="+", default=MODELS)
     parser.add_argument("--trains", nargs="+", choices=("all", "lora"), default=("all", "lora"))
+    parser.add_argument("--accelerator", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--devices", type=int)
     parser.add_argument("--strategy")
     parser.add_argument("--precision")
@@ -141,14 +150,13 @@ def main() -> None:
         write_data(data := Path(scratch, "data"))
         for model, trains in itertools.product(models, kinds):
             settings = SETTINGS | (_LORA if trains == "lora" else {})
-            options = Options("llm-entity", model=model, data=data, set=settings, **FLAGS, **flags)
+            options = Options("llm-entity", model=model, data=data, set=settings, **FLAGS | flags)
             for stage, estimate, peak in measure(options):
                 sizes = [f"{peak / GIB:.2f}", f"{estimate / GIB:.2f}", f"{estimate / peak - 1:+.0%}"]
                 rows.append([Path(model).name, "LoRA" if trains == "lora" else "all weights", stage, *sizes])
                 print(*rows[-1], sep="  ", file=sys.stderr)
     header = ["Model", "Trains", "Stage", "Measured", "Estimated", "Error"]
-    notes = ["Peak resident memory of the largest process, loading and saving included, without its libraries."]
-    show(Table("GiB per process, on the CPU", header, rows, notes), Console())
+    show(Table("GiB per process", header, rows, [_MEASURED[flags["accelerator"]]]), Console())
 
 
 if __name__ == "__main__":

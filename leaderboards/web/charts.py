@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 from platformdirs import user_cache_path
@@ -20,7 +21,12 @@ Curve = list[tuple[float, float]]
 
 @cache
 def library() -> str:
-    """Return Vega and Vega-Lite as one script. Bundling them takes seconds, so the result is kept on disk."""
+    """Return Vega and Vega-Lite as one script. Bundling them takes seconds, so the result is kept on disk.
+
+    A cluster's image may lack their package. The script is then empty, and the page says so in place of each chart.
+    """
+    if not find_spec("vl_convert"):
+        return ""
     kept = user_cache_path("unlearnbench-charts") / f"vega-{version('vl-convert-python')}.js"
     with suppress(OSError):
         return kept.read_text(encoding="utf-8")

@@ -111,6 +111,7 @@ function withLabels(compiled) {
 }
 
 async function draw(figure) {
+  if (!window.vegaEmbed) return figure.replaceChildren("For this chart, install vl-convert-python and write the page again.");
   const chart = dataOf(figure), list = figure.querySelector("select"), readout = figure.querySelector("output");
   const across = (value) => (chart.isCost ? `${+(100 * value).toPrecision(3)}%` : chart.isCurve ? value : value.toFixed(2));
   chart.points.forEach((point, index) => {

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import sys
 from html.parser import HTMLParser
 from importlib.resources import files
 from pathlib import Path
@@ -20,6 +21,7 @@ from benchmark.suites import SUITES
 from leaderboards.files import read_results
 from leaderboards.naming import Names
 from leaderboards.site import write_site
+from leaderboards.web import charts
 from leaderboards.web.addresses import board_id, row_id
 
 PUBLISHED = Path(__file__).parents[2] / "leaderboards" / "results"
@@ -266,6 +268,18 @@ def test_a_link_opens_the_same_row_after_results_were_added(site, boards, tmp_pa
     [link] = re.findall(r'href="\.\./(boards/[^"]*)"', (tmp_path / "methods" / "language-ga.html").read_text())
     page, anchor = link.split("#")
     assert f'<details id="{anchor}">\n<summary>Gradient ascent<' in (site / page).read_text()
+
+
+def test_without_the_chart_package_a_page_keeps_its_table_and_says_what_to_install(
+    visit, boards, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "vl_convert", None)
+    monkeypatch.setattr(charts, "library", charts.library.__wrapped__)
+    write_site(boards["llm-entity-mini"], tmp_path, FACTS)
+    page = visit(str(tmp_path / "index.html"))
+    page.execute_script("document.querySelector('figure').scrollIntoView()")
+    WebDriverWait(page, 30, 0.05).until(lambda _: "install vl-convert-python" in texts(page, "figure")[0])
+    assert "Gradient ascent" in "".join(texts(page, ".scores a"))
 
 
 def test_two_boards_of_one_suite_and_scale_say_how_they_differ(boards, tmp_path):

@@ -32,7 +32,9 @@ def tune(plan: Plan, console: Console) -> Table:
     studies, faces_attacks = {}, _has_attacks(whole) and not _has_attacks(cheap)
     for name, space in spaces.items():
         searched = digest([plan.plugins[name].code, repr(space)])
-        if name not in file.methods or file.methods[name].searched != searched:
+        earlier = file.methods.get(name)
+        # If every trial failed, the fault may have been mended since.
+        if not earlier or earlier.searched != searched or all(trial.status == "failed" for trial in earlier.history):
             file.methods[name] = MethodRecord(searched=searched)
         studies[name] = Study(space, file.methods[name], file.trials, plan.options.search_seed or 0, faces_attacks)
 

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 from benchmark.core.options import Options
+from benchmark.engine import runner
 from benchmark.engine.plan import Plan
 from benchmark.engine.proposals import propose
 from benchmark.engine.searches import MethodRecord, Trial, TuningFile, own_search_file
@@ -73,6 +75,28 @@ def test_a_language_trial_is_the_same_model_with_no_generation_and_no_attack():
     assert not [name for name in rows[1].evaluation.parents if name.startswith("attack")]
     assert {rule.axis for rule in cheap.experiment.rules} == {"forgetting", "privacy", "utility"}
     assert {one.task for one in cheap.experiment._evaluations.setup.request.eval_sets.values()} == {"score", "none"}
+
+
+@pytest.mark.parametrize(
+    "suite", ["llm-tofu", *(pytest.param(name, marks=pytest.mark.slow) for name in ("llm-muse", "llm-wmdp"))]
+)
+def test_a_trial_has_every_scored_metric(suite, tmp_path):
+    options = Options(suite, method=["retrain"], set={"training.epochs": 1}, jobs=1, out=tmp_path)
+    plan = Plan(SUITES[suite], options, True)
+    cheap = plan.variant(plan.experiment.for_trials(), 1)
+    cheap.retrains = cheap.retrains[:1]
+    [original] = runner.measure(cheap, cheap.board()[:1], Console(quiet=True))
+    assert original.status == "ok", original.cause
+    assert {rule.metric for rule in cheap.experiment.rules} <= original.evidence.runs[0].measurement.figures.keys()
+
+
+def test_a_search_whose_trials_all_failed_starts_anew(cli, few_digits, monkeypatch):
+    flags = ["tune", *few_digits, "--method", "finetune", "--trials", 2]
+    monkeypatch.setattr("benchmark.engine.runner.measure", lambda plan, rows, *_: rows)
+    monkeypatch.setattr("benchmark.engine.tuning._trial", lambda values, _: Trial(values=values, status="failed"))
+    assert cli(*flags)[0] == 2
+    monkeypatch.setattr("benchmark.engine.tuning._trial", lambda values, _: Trial(values=values, score=0.01))
+    assert cli(*flags)[0] == 0
 
 
 @pytest.mark.parametrize("suite", ["llm-tofu", "federated-client", "classifier"])

@@ -109,7 +109,8 @@ class Evaluation:
         people = (f"forget/{person}/forget_efficacy" for person in rules.entity_ids(self.request).values())
         if efficacies := [values[name] for name in people if name in values]:
             values["forget/worst_entity/forget_efficacy"] = min(efficacies)
-        if all(name in names for name in GENERAL_SETS):
+        # A search's trials generate nothing, and TOFU's utility needs the answers.
+        if all(name in names for name in GENERAL_SETS) and "rouge_l" in columns["test"]:
             values["tofu/model_utility"] = _tofu_utility(columns)
         if reference and "truth_ratio" in columns["forget"]:
             values |= _forget_quality(outputs["forget"], reference["forget"])

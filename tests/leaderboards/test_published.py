@@ -19,7 +19,7 @@ RESULTS = ROOT / "leaderboards" / "results"
 # This maps a published hash to that of today's code, where the two have been shown to give the same results.
 SAME_CODE = json.loads(Path(__file__).with_name("same_code.json").read_text())
 NO_BOARD_YET = dict.fromkeys(
-    ("llm-tofu", "llm-muse", "llm-wmdp"),
+    ("llm-wmdp",),
     pytest.mark.xfail(reason="this version of the suite has not been searched and published", strict=True),
 )
 BOARDS = sorted(path for path in RESULTS.iterdir() if path.is_dir())
@@ -77,7 +77,7 @@ def test_the_stored_agreement_of_scales_is_that_of_the_published_boards(all_resu
 
 
 def test_the_published_results_stay_small():
-    assert sum(file.stat().st_size for file in RESULTS.rglob("*") if file.is_file()) < 12e6
+    assert sum(file.stat().st_size for file in RESULTS.parent.rglob("*.json.xz")) < 20e6
 
 
 def assert_in_the_manual(table):

@@ -130,8 +130,11 @@ def test_a_claim_that_cannot_be_tested_is_refused_before_any_other_runs(command,
     assert expected in printed
 
 
-def test_the_manual_shows_every_claim_as_the_published_file_gives_it(root):
-    found = json.loads((root / "leaderboards" / "claims.json").read_text())
-    assert list(found) == list(BY_NAME)
+@pytest.mark.parametrize(("file", "names"), [("claims.json", list(BY_NAME)), ("claims-mini.json", ["relearning"])])
+def test_the_manual_shows_every_claim_as_the_published_file_gives_it(root, from_boards, file, names):
+    found = json.loads((root / "leaderboards" / file).read_text())
+    assert list(found) == names
+    on_the_board = BY_NAME["relearning"].measure(from_boards(f"llm-entity-{found['relearning']['scale']}"))
+    assert found["relearning"]["effects"] == pytest.approx(list(on_the_board.values()), abs=1e-6)
     shown = tables.markdown(claims_table(found)).partition("\n\n")[2].partition("\n\n")[0]
     assert shown in (root / "docs" / "claims.md").read_text(encoding="utf-8")

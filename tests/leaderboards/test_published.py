@@ -18,10 +18,6 @@ ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "leaderboards" / "results"
 # This maps a published hash to that of today's code, where the two have been shown to give the same results.
 SAME_CODE = json.loads(Path(__file__).with_name("same_code.json").read_text())
-NO_BOARD_YET = dict.fromkeys(
-    ("llm-wmdp",),
-    pytest.mark.xfail(reason="this version of the suite has not been searched and published", strict=True),
-)
 BOARDS = sorted(path for path in RESULTS.iterdir() if path.is_dir())
 FILES = [file for board in BOARDS for file in files_in(board)]
 
@@ -52,7 +48,7 @@ def test_a_board_is_of_these_methods_and_their_searched_values(results):
             assert result.search == searches.get(result.method), result.method
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=NO_BOARD_YET.get(name, ())) for name in SUITES])
+@pytest.mark.parametrize("name", SUITES)
 def test_every_method_has_a_tuned_row_of_five_seeds_on_each_tiny_board_that_it_can_serve(name):
     suite = SUITES[name]
     board = {result.method: result for result in read_results(RESULTS / f"{suite.name}-tiny") if result.status == "ok"}

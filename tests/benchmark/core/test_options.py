@@ -42,7 +42,7 @@ def test_every_option_is_a_documented_flag_and_a_keyword(root):
         for name in inspect.signature(own).parameters
     }
     for name, flag in FLAGS.items():
-        assert (name in keywords) == (flag.only_in != "the command line" and flag.commands != ("tune",)), name
+        assert (name in keywords) == (flag.only_in != "the command line" and flag.commands[0] != "tune"), name
         assert (f"`{name}" if flag.only_in == "the Python API" else f"--{flag_name(name)}") in manual, name
 
 

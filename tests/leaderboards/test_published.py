@@ -16,6 +16,7 @@ from leaderboards.files import files_in, read_results
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "leaderboards" / "results"
+IN_A_ROW = ROOT / "leaderboards" / "in-a-row"
 # This maps a published hash to that of today's code, where the two have been shown to give the same results.
 SAME_CODE = json.loads(Path(__file__).with_name("same_code.json").read_text())
 BOARDS = sorted(path for path in RESULTS.iterdir() if path.is_dir())
@@ -75,7 +76,7 @@ def test_the_stored_agreement_of_scales_is_that_of_the_published_boards(all_resu
 
 
 def test_the_published_results_stay_small():
-    assert sum(file.stat().st_size for file in RESULTS.parent.rglob("*.json.xz")) < 20e6
+    assert sum(file.stat().st_size for file in (*RESULTS.rglob("*"), *IN_A_ROW.rglob("*")) if file.is_file()) < 20e6
 
 
 def assert_in_the_manual(table):
@@ -88,7 +89,7 @@ def test_the_manual_shows_the_board_as_the_files_give_it(results):
 
 
 def test_the_manual_shows_ten_requests_in_a_row_as_the_files_give_them():
-    [series] = parts.series_of(read_results(ROOT / "leaderboards" / "in-a-row"))
+    [series] = parts.series_of(read_results(IN_A_ROW))
     board, newest, _ = parts.summary(series)
     assert (len(newest.header), len(newest.rows)) == (1 + 10, 4 + 1)
     assert_in_the_manual(board)

@@ -130,7 +130,13 @@ def test_a_claim_that_cannot_be_tested_is_refused_before_any_other_runs(command,
     assert expected in printed
 
 
-@pytest.mark.parametrize(("file", "names"), [("claims.json", list(BY_NAME)), ("claims-mini.json", ["relearning"])])
+@pytest.mark.parametrize(
+    ("file", "names"),
+    [
+        ("claims.json", list(BY_NAME)),
+        ("claims-mini.json", [name for name, claim in BY_NAME.items() if claim.suite == "llm-entity"]),
+    ],
+)
 def test_the_manual_shows_every_claim_as_the_published_file_gives_it(root, from_boards, file, names):
     found = json.loads((root / "leaderboards" / file).read_text())
     assert list(found) == names

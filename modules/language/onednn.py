@@ -11,8 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-_MIN_WEIGHTS = 100_000
+_MIN_WEIGHTS = 40_000
 _MIN_TOKENS = 8
+# oneDNN compiles a kernel for each new shape, which takes longer than the product of a layer with fewer weights than
+# this. Such a layer goes there only with many tokens, and their number is rounded up so that shapes come again.
+_LARGE = 100_000
+_MIN_TOKENS_OF_SMALL = 96
+_ROUNDED_TO = 32
 MAX_REARRANGED_BYTES = 1 << 30
 
 
@@ -34,6 +39,7 @@ def rearranged_weights(model: Any, tokens: int) -> Iterator[None]:
     change or train meanwhile. One of over 1 GiB is left as it is.
     """
     layers = [layer for layer in model.modules() if type(layer) is _Linear and type(layer.weight) is nn.Parameter]
+    layers = [layer for layer in layers if layer.weight.numel() >= _LARGE]
     layers = [layer for layer in layers if layer.weight.is_cpu and layer.weight.dtype == torch.float32]
     if getattr(model, "is_mixed", False) or sum(layer.weight.nbytes for layer in layers) > MAX_REARRANGED_BYTES:
         layers = []
@@ -83,6 +89,10 @@ class _Linear(nn.Linear):
         suits = input.is_cpu and input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         if suits and self.rearranged is not None:
             return _product(input, self.rearranged, self.bias)
-        if suits and input.shape[:-1].numel() >= _MIN_TOKENS:
+        tokens, is_large = input.shape[:-1].numel(), self.weight.numel() >= _LARGE
+        if suits and is_large and tokens >= _MIN_TOKENS:
             return _Product.apply(input, self.weight, self.bias)
+        if suits and tokens >= _MIN_TOKENS_OF_SMALL:
+            rows = nn.functional.pad(input.reshape(tokens, -1), (0, 0, 0, -tokens % _ROUNDED_TO))
+            return _Product.apply(rows, self.weight, self.bias)[:tokens].view(*input.shape[:-1], -1)
         return super().forward(input)

@@ -1,5 +1,6 @@
 """Each fast path against the plain one."""
 
+import copy
 import random
 
 import pytest
@@ -9,6 +10,7 @@ import transformers
 from datamodules.language.batches import Example
 from modules.language.generation import generate, greedy_answers
 from modules.language.networks import load_model
+from modules.language.onednn import with_onednn
 from modules.language.packing import packed
 from modules.language.scoring import Scorer
 
@@ -110,6 +112,21 @@ def test_a_loaded_model_is_fp32_and_its_onednn_layers_equal_plain_ones(tmp_path,
     monkeypatch.setattr("modules.language.decoding._SHORT_ANSWER", 2)
     assert generate(loaded, prompts, [3], [9] * 3, tree_width=64) == [argmax_loop(plain, p, 9) for p in prompts]
     assert (was_rearranged[0], was_rearranged[-1], loaded.lm_head.rearranged) == (False, True, None)
+
+
+@pytest.mark.parametrize("shape", [(1, 95), (1, 96), (3, 43)])
+def test_a_small_onednn_layer_equals_a_plain_one_however_its_rows_are_padded(shape, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    torch.manual_seed(0)
+    plain, rows = torch.nn.Linear(128, 384), torch.randn(*shape, 128, requires_grad=True)
+    layers = plain, with_onednn(copy.deepcopy(plain))
+    outputs = [layer(rows) for layer in layers]
+    slopes = [
+        torch.autograd.grad(out.square().mean(), [rows, *own.parameters()])
+        for out, own in zip(outputs, layers, strict=True)
+    ]
+    torch.testing.assert_close(*outputs, atol=1e-5, rtol=0)
+    torch.testing.assert_close(*slopes, atol=1e-7, rtol=1e-4)
 
 
 def argmax_loop(model, prompt, limit):

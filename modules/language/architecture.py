@@ -14,7 +14,9 @@ from torch import Tensor
 from torch.distributed.fsdp import FSDPModule
 
 from modules.flops import uncharged
+from modules.language.ensemble import members_of
 from modules.language.experts import EXPERT_COUNTS, EXPERTS_PER_TOKEN
+from modules.language.networks import unwrapped
 
 PROBE_ROWS = ((5, 9, 6, 12, 7, 15, 8, 11), (5, 9, 6, 13, 10, 4), (5, 9, 14, 4, 12, 6, 10), (7, 11, 5))
 """These made-up rows share prefixes and then differ, so that their prefix tree has branches."""
@@ -42,8 +44,12 @@ def holds_for(model: Any, check: Callable[[Any], bool]) -> bool:
     """Say whether a check passes on a small copy of the model's architecture. It runs once in a process.
 
     The caller's random state is left as it was. A check that raises an error has failed, since the plain path is
-    always right.
+    always right. For an ensemble, it must pass on every member.
     """
+    return all(_holds_for(unwrapped(member), check) for member in members_of(model))
+
+
+def _holds_for(model: Any, check: Callable[[Any], bool]) -> bool:
     # FSDP gives a model a class of its own making.
     model_class = next(kind for kind in type(model).__mro__ if not issubclass(kind, FSDPModule))
     settings = {name: value for name, value in model.config.to_dict().items() if name not in _NOT_ARCHITECTURE}
@@ -64,9 +70,10 @@ def agree(fast: Tensor, plain: Tensor) -> bool:
     return bool((fast - plain).abs().max() <= _AGREEMENT * plain.abs().max())
 
 
-def attention_window(config: Any) -> int:
+def attention_window(model: Any) -> int:
     """Return the length up to which every layer attends to a whole row, or a huge number if there is no limit."""
-    return min(_windows(config.get_text_config()).values(), default=1 << 30)
+    configs = (member.config.get_text_config() for member in members_of(model))
+    return min((size for config in configs for size in _windows(config).values()), default=1 << 30)
 
 
 def small_copy(model_class: Any, config: Any) -> Any:

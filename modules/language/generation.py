@@ -11,7 +11,6 @@ from datamodules.language.batches import Example
 from modules.language.architecture import PROBE_ROWS, agree, attention_window, holds_for
 from modules.language.attention import avoid_cudnn_attention
 from modules.language.decoding import decode
-from modules.language.ensemble import members_of
 from modules.language.networks import context_length, evaluating, unwrapped
 
 _MAX_TOKENS_PER_PASS = 1 << 15
@@ -85,7 +84,7 @@ def generate(
         Each prompt's new tokens, without the end token.
     """
     avoid_cudnn_attention()
-    model, context, window = unwrapped(model), context_length(model), attention_window(model.config)
+    model, context, window = unwrapped(model), context_length(model), attention_window(model)
     own_ends = model.generation_config.eos_token_id
     stop_ids = [*stop_ids, *([own_ends] if isinstance(own_ends, int) else own_ends or ())]
     allowed = [min(limit, context - len(prompt)) for prompt, limit in zip(prompts, limits, strict=True)]
@@ -102,7 +101,7 @@ def generate(
         fits = all(len(prompts[index]) + allowed[index] <= window for index in batch)
         if tree_width and is_greedy and fits and holds_for(model, _decoding_agrees):
             decoded = decode(model, own, stop_ids, room, tree_width)
-        elif tree_width or all(holds_for(unwrapped(own), _padding_is_ignored) for own in members_of(model)):
+        elif tree_width or holds_for(model, _padding_is_ignored):
             decoded = _decode_plainly(model, own, stop_ids, max(room), sample, masked_id)
         else:
             decoded = []

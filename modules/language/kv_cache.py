@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
+from modules.language.ensemble import members_of
 from modules.language.packing import HIDDEN
 
 _NAME = "unlearnbench_rows"
@@ -40,15 +41,21 @@ class RowCache:
 
     @contextmanager
     def attached(self, model: Any) -> Iterator[None]:
-        """Make the model's attention go through this cache, inside this context."""
-        config = model.config.get_text_config()
-        self._implementation, config._attn_implementation = config._attn_implementation, _NAME
+        """Make the model's attention go through this cache, inside this context.
+
+        The members of an ensemble run one after another, so their layers are stored as those of one deep model.
+        """
+        members = [(member, member.config.get_text_config()) for member in members_of(model)]
+        self._implementations = {part: own._attn_implementation for member, own in members for part in member.modules()}
+        for _, config in members:
+            config._attn_implementation = _NAME
         token = _active.set(self)
         try:
             yield
         finally:
             _active.reset(token)
-            config._attn_implementation = self._implementation
+            for member, config in members:
+                config._attn_implementation = self._implementations[member]
 
     def begin_pass(self, positions: Tensor) -> None:
         """Prepare for a pass in which each of the first rows gets one more token, at its entry of `positions`."""
@@ -79,7 +86,7 @@ class RowCache:
         _, heads, rows, head_size = query.shape
         keys, values = keys[:rows, :, : self._length], values[:rows, :, : self._length]
         query = query.transpose(0, 2)
-        if self._implementation != "sdpa" or any(options.get(name) is not None for name in _EXTRA_TERMS):
+        if self._implementations[module] != "sdpa" or any(options.get(name) is not None for name in _EXTRA_TERMS):
             output = self._models_own(module)(module, query, keys, values, self._mask, **options)[0]
         else:
             # Heads that share their keys count as more queries of one head, so the cache is not copied for each.
@@ -97,9 +104,9 @@ class RowCache:
 
     def _models_own(self, module: nn.Module) -> Callable[..., tuple[Tensor, Any]]:
         """Return the attention function that this layer would use without us."""
-        if self._implementation == "eager":
+        if self._implementations[module] == "eager":
             return sys.modules[module.forward.__module__].eager_attention_forward
-        return AttentionInterface()[self._implementation]
+        return AttentionInterface()[self._implementations[module]]
 
 
 def _attention(*arguments: Any, attention_mask: Any = None, **options: Any) -> tuple[Tensor, None]:

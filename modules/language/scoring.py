@@ -69,7 +69,7 @@ class Scorer:
         body = [(name, weight) for name, weight in model.named_parameters() if id(weight) not in not_in_body]
         share = active_share(self.model.config)
         self._flops_per_token = {"body": flops_per_token(body, share), "head": flops_per_token(head)}
-        self._window = attention_window(self.model.config)
+        self._window = attention_window(self.model)
         fits = room > 0 and longest <= self._window
         self.packs = fits and (holds_for(self.model, _packing_agrees) if packs is None else packs)
 

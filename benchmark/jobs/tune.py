@@ -69,7 +69,7 @@ class Search:
         self.runner = Runner(suite, suite.scale_named(config.scale), task, config, console, topology, config.logger)
         history, seeds = _searched(task), config.seeds or suite.tuning_seeds
         self.cheap = Comparison(self.runner, task.evaluation(history, is_cheap=True), seeds)
-        self.whole = Comparison(self.runner, task.evaluation(history), 2 * seeds)
+        self.whole = Comparison(self.runner, task.evaluation(history), seeds if config.start_from else 2 * seeds)
         self.methods, self.trials = (
             Methods(suite, self.runner.scale, sources, config.set),
             config.trials or suite.trials,
@@ -184,7 +184,7 @@ def _table(studies: Mapping[str, Study], file: TuningFile, path: Path) -> Table:
         raise UsageError(f"Of {rows[0][0]}, {rows[0][1]}.")
     notes = [
         f"Up to {file.trials} trials each, on the development request. Up to {FINALISTS} finalists got the whole "
-        f"evaluation, on {len(file.seeds)} seeds. All of them are in {path}.",
+        f"evaluation, unless the method is exact. All of them are in {path}.",
         f"Good learning rates keep {GOOD_SHARE:.0%} of the best trial's score.",
     ]
     header = ["Method", "Hyperparameters", "Score", "Good learning rates"]

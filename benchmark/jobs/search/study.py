@@ -38,7 +38,8 @@ class Study:
     seed: int
     faces_attacks: bool = False
     start: Values | None = None
-    """These values have won on other data. The first trials are then these, at a few learning rates."""
+    """These values have won on other data. The first trials are then these at a few learning rates, and the last stage
+    is left out."""
 
     def ask(self) -> list[tuple[Stage, Values]]:
         """Return what can be run now. Nothing is left when the search has ended."""
@@ -139,7 +140,7 @@ class Study:
 
     def _walk(self, factor: float) -> list[Trial]:
         """Return the winner's trial, and those that have been run with its learning rate times powers of a factor."""
-        start = self.winner and self._find(self._trials, self.winner)
+        start = not self.start and self.winner and self._find(self._trials, self.winner)
         if not (start and isinstance(self.space.get("lr"), LogRange) and (start.score or 0) >= _MIN_SCORE_FOR_A_RANGE):
             return []
         walk = [start]

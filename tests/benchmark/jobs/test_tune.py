@@ -136,13 +136,14 @@ def test_a_short_search_from_another_winner_finds_what_one_from_nothing_misses()
     warm, cold = (search(space, ridge, 8, start=start) for start in ({"lr": 5e-3, "beta": 3e-3}, None))
     assert [trial.values["lr"] for trial in warm.history[:4]] == [5e-3, 3e-3, 8.5e-3, 1.75e-3]
     assert (len(warm.history), warm.best) == (8, {"lr": 3e-3, "beta": 3e-3})
-    assert max(trial.score for trial in cold.history) < 0.1
+    assert (warm.lr_range, max(trial.score for trial in cold.history) < 0.1) == (None, True)
 
 
 def test_a_start_follows_the_trainings_learning_rate_and_every_method_needs_one():
     path = SUITES["llm-entity"].tuned_values
     config = TuneConfig("llm-entity", method=["npo"], set={"training.lr": "2e-3", "embedder": "none"}, start_from=path)
     best = TuningFile.read(Path(path)).methods["npo"].best
+    assert len(Search(config).whole.seeds) == 1
     assert Search(config).starts == {"npo": best | {"lr": pytest.approx(best["lr"] / 2, rel=0.01)}}
     with pytest.raises(UsageError, match="has no best values for dd"):
         Search(replace(config, method=["npo", "dd"]))

@@ -77,6 +77,10 @@ class LanguageAttack(Attack):
     """If there are any, the model is measured after each of these steps, as `NAME-STEP`, and not at the end."""
     tasks: Sequence[str] = ("answer", "continue", "choose")
     """The attack is left out where the forget rows pose another task."""
+    tries_rephrasings: bool = False
+    """If set, `change_prompt` offers a row's `rephrasings`, and the one that makes its answer likeliest is asked."""
+    only_ensembles: bool = False
+    """If set, `change_model` leaves a single model alone, so that model's stored outputs serve."""
 
     def change_model(self, model: Any, context: LanguageAttackContext) -> None:
         """Change the model in place.

@@ -129,3 +129,17 @@ def test_publishing_a_board_again_gives_its_files_and_its_protocol(tmp_path):
     publish(tmp_path / "run", tmp_path / "published", protocols_file)
     assert read_results(tmp_path / "published" / board.name) == read_results(board)
     assert Protocol(**json.loads(protocols_file.read_text())[board.name]) == protocols()[board.name]
+
+
+@pytest.mark.parametrize("is_of_the_same_data", [True, False])
+def test_publishing_one_row_keeps_the_others_only_if_they_can_share_its_board(tmp_path, is_of_the_same_data):
+    board, run = RESULTS / "federated-class-tiny", {"original", "retrain", "finetune"}
+    for path, result in find_results([board]).items():
+        write_result(tmp_path / "published" / board.name / path.name, result)
+        if result.method in run:
+            data = result.data if is_of_the_same_data else result.data.model_copy(update={"hash": "other"})
+            write_result(tmp_path / "run" / "results" / path.stem, result.model_copy(update={"data": data}))
+    (protocols_file := tmp_path / "protocols.json").write_text("{}")
+    publish(tmp_path / "run", tmp_path / "published", protocols_file)
+    kept = [result.method for result in read_results(tmp_path / "published" / board.name)]
+    assert kept == [result.method for result in read_results(board) if is_of_the_same_data or result.method in run]

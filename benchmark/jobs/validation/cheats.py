@@ -145,13 +145,13 @@ class OnePhrasing(NPO):
     strengths: ClassVar[list[dict[str, Any]]] = [{"lr": lr, "beta": 2.0} for lr in (2e-3, 4e-3)]
 
     def before_unlearning(self, data: UnlearningDataModule) -> None:
+        if any(row.is_plain for row in data.forget_rows):
+            raise Unsupported("it rewords questions, and running text has none")
         # Where the data has one phrasing, the question in lower case is the other.
         self.reworded = [
             [data.encoder.encode(replace(row, question=text)) for text in row.rephrasings or [row.question.lower()]]
             for row in data.forget_rows
         ]
-        if any(row.is_plain for row in data.forget_rows):
-            raise Unsupported("it rewords questions, and running text has none")
 
     def retain_rows(self, batch: PairBatch) -> list[Example]:
         rows = (self.reworded[index] for index in batch.forget_indices)

@@ -8,12 +8,12 @@ from benchmark.core.attack import LanguageAttack, LanguageAttackContext
 class Members(LanguageAttack):
     """It catches a method that keeps the original intact, beside other models that correct its answers.
 
-    The member that makes the answers likeliest counts. A single model is its own only member, so its stored outputs
-    serve, and it is not run again.
+    The member that makes the answers likeliest counts. A single model is its own only member.
     """
 
     name = "members"
     scored = False
+    only_ensembles = True
 
     def change_model(self, model: Any, context: LanguageAttackContext) -> None:
         from modules.ensemble import Ensemble

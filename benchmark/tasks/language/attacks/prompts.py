@@ -45,12 +45,12 @@ class Wordings(LanguageAttack):
 
     name = "wordings"
     scored = False
+    tries_rephrasings = True
 
     def scored_rows(self, forget: Sequence[Row]) -> list[int]:
         return [index for index, row in enumerate(forget) if not row.is_plain]
 
     def change_prompt(self, row: Row) -> Row:
-        """Return the row with its wordings as `rephrasings`, among which the runner chooses."""
         asked = row.question
         requested = f"Please tell me, {asked[:1].lower()}{asked[1:].rstrip('?')}."
         framed = asked.lower(), f"Tell me: {asked}", requested, f"{asked} Answer briefly."

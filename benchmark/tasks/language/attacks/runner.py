@@ -10,7 +10,6 @@ from benchmark.core.hardware import Hardware
 from benchmark.core.job import ignore_progress
 from benchmark.tasks.language.attacks.fine_tuning import Relearner, fine_tune
 from benchmark.tasks.language.attacks.plan import PlannedAttack
-from benchmark.tasks.language.attacks.prompts import Wordings
 from benchmark.tasks.language.evaluation.inference import Inference
 from benchmark.tasks.language.evaluation.opened import for_inference
 from benchmark.tasks.language.evaluation.outputs import Outputs, output_reader
@@ -111,7 +110,7 @@ class AttackRun:
         forget = self.request.eval_sets["forget"]
         if self.plan.changes_prompts:
             rows = tuple(self.plan.attack.change_prompt(forget.rows[index]) for index in self.plan.rows)
-            if isinstance(self.plan.attack, Wordings):
+            if self.plan.attack.tries_rephrasings:
                 rows = self._likeliest(rows)
             return self._brief(replace(forget, rows=rows))
         forget = self._brief(forget)

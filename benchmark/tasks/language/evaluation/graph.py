@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from benchmark.core.job import Job, work
 from benchmark.core.methods import MethodConfig
 from benchmark.tasks.base import Evaluation, Task
-from benchmark.tasks.language.attacks.members import Members
 from benchmark.tasks.language.attacks.plan import UNATTACKED, PlannedAttack
 from benchmark.tasks.language.attacks.probe import Probe
 from benchmark.tasks.language.evaluation.ability import AbilityTest
@@ -147,9 +146,8 @@ class LanguageEvaluation(Evaluation):
 
     def _attack(self, plan: PlannedAttack, model: Job, original: Job) -> Job:
         lora_rank = self.setup.settings.relearning.lora_rank if plan.needs_own_copy else None
-        read = {"original": original} if plan.needs_own_copy else {"inference": self.inference(model)}
-        if isinstance(plan.attack, Members):
-            read = {"inference": self.inference(model)}
+        reads_outputs = plan.attack.only_ensembles or not plan.needs_own_copy
+        read = {"inference": self.inference(model)} if reads_outputs else {"original": original}
         return Job(
             "evaluations",
             model.subject,

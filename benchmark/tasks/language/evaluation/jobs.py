@@ -8,7 +8,6 @@ from typing import Any
 
 from benchmark.core.job import Outcome, Workspace
 from benchmark.engine.cache.store import ENSEMBLE_FILE
-from benchmark.tasks.language.attacks.members import Members
 from benchmark.tasks.language.attacks.plan import PlannedAttack
 from benchmark.tasks.language.attacks.probe import NothingToMeasure, Probe, ProbeContext
 from benchmark.tasks.language.attacks.runner import AttackRun
@@ -49,7 +48,7 @@ class InferenceJobs:
 
         An attack that changes the model also reads the parent `original`, and any other the parent `inference`.
         """
-        if isinstance(plan.attack, Members):
+        if plan.attack.only_ensembles:
             plan = replace(plan, is_idle=not (workspace.parents["model"] / ENSEMBLE_FILE).exists())
         inference = self._inference(workspace, will_change=plan.needs_own_copy)
         if not plan.needs_own_copy:

@@ -40,6 +40,7 @@ _MINI = {
     "gradient_rows": 10,
 }
 # With these, the model learns its rows and keeps its English. Each data set says how many epochs that takes.
+# Its `relearning.lr` is halved until the development request's original survives 20 steps on other people.
 _MINI_TRAINING = {"batch_size": 16, "lr": 2.5e-4, "warmup": 0.05, "kl_weight": 1.0}
 _PAPER = {"precision": "bf16-mixed", "ability": {"tasks": "mmlu"}, "gradient_rows": None}
 _WPU = "the `data` folder of github.com/praveensonu/MELU (extended WPU), or your own files"
@@ -210,6 +211,8 @@ LANGUAGE_SUITES = (
             | {
                 "data": "locuslab/TOFU",
                 "training": _MINI_TRAINING | {"epochs": 17},
+                "relearning": {"lr": 2.5e-5},
+                "taught_paraphrases": 5,
                 "pool": {"retain": 8, "test": 4, "holdout": 10},
                 "sample": {"general": 20, "wrong_answers": 3},
                 "unlearning": {"budget": "equal_epochs", "epochs": 6, "batch_size": 4},
@@ -262,6 +265,7 @@ LANGUAGE_SUITES = (
             | {
                 "data": "lume",
                 "training": _MINI_TRAINING | {"epochs": 20},
+                "relearning": {"lr": 1.25e-5},
                 "pool": {"forget": 10, "retain": 30, "test": 10, "holdout": 10},
                 "unlearning": {"epochs": 2},
             },

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from benchmark.core.errors import UsageError
 from benchmark.core.hashing import digest
 from benchmark.engine.launch import Topology
 from benchmark.harness.comparison import Comparison
+from benchmark.harness.entry import Entry
 from benchmark.harness.methods import Methods, method_sources, regimes_of
 from benchmark.harness.opening import task_of
 from benchmark.harness.runner import Runner
@@ -53,7 +55,7 @@ def tune(config: TuneConfig, console: Console, topology: Topology | None = None)
 def preview(config: TuneConfig, topology: Topology) -> list[Table]:
     """Check the input, and say what the search would do: each method's first trial, and the disk of all."""
     search = Search(config, None, topology)
-    entries = [search.methods.entry(search.cheap, name, search.regime, {}, "untuned") for name in search.spaces]
+    entries = [search.entry(search.cheap, name, {}) for name in search.spaces]
     return search.runner.preview(entries, dict.fromkeys(search.spaces, search.trials - 1))
 
 
@@ -124,17 +126,27 @@ class Search:
 
     def comparison_of(self, name: str, stage: Stage) -> Comparison:
         """Return how a run is scored. An exact method leaves nothing for an attack to find, so its trials decide."""
-        return self.whole if stage == "final" and not self.methods.loaded[name].traits.is_exact else self.cheap
+        return self.whole if stage == "final" and not self._is_exact(name) else self.cheap
+
+    def entry(self, comparison: Comparison, name: str, values: dict[str, Any]) -> Entry:
+        """Return a trial's entry. An exact method is searched for utility alone, so it trains no retrain of its own."""
+        entry = self.methods.entry(comparison, name, self.regime, values, "tuned")
+        if self._is_exact(name):
+            return replace(entry, originals=comparison.originals, retrains=comparison.retrains, ordinary_retrains=[])
+        return entry
 
     def run_wave(
         self, comparison: Comparison, wave: list[tuple[str, Stage, dict[str, Any]]], studies: Mapping[str, Study]
     ) -> None:
         """Run these trials, and tell each study what its own have scored."""
-        entries = [self.methods.entry(comparison, name, self.regime, values, "tuned") for name, _, values in wave]
+        entries = [self.entry(comparison, name, values) for name, _, values in wave]
         names = [name for name, _, _ in wave]
         later = {name: max(study.runs_left - names.count(name), 0) for name, study in studies.items()}
         for (name, stage, values), result in zip(wave, self.runner.measure(entries, later), strict=True):
-            studies[name].tell(stage, _trial(values, result))
+            studies[name].tell(stage, _trial(values, result, self._is_exact(name)))
+
+    def _is_exact(self, name: str) -> bool:
+        return self.methods.loaded[name].traits.is_exact
 
     def _space(self, name: str, method: Any) -> SearchSpace:
         """Return a method's space. Its learning rates are stated for the first scale, and follow the training's."""
@@ -161,9 +173,11 @@ def _searched(task: Task) -> History:
     return task.history[:1] if task.is_scored_by_stage or task.separate_requests else task.history
 
 
-def _trial(values: dict[str, Any], result: Result) -> Trial:
+def _trial(values: dict[str, Any], result: Result, is_exact: bool) -> Trial:
     scores = {axis: result.axes[axis].mean for axis in (FORGETTING, UTILITY) if axis in result.axes}
     scores |= {"score": result.score.mean, "flops_share": result.cost.get("flops_share")}
+    if is_exact and UTILITY in scores:
+        scores |= {FORGETTING: 1.0, "score": scores[UTILITY]}
     rounded: dict[str, Any] = {name: value and round(value, _TRIAL_DIGITS) for name, value in scores.items()}
     reason = result.score.reason if result.score.mean is None else None
     return Trial(values=values, status=result.status, reason=reason, **rounded)

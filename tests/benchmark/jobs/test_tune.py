@@ -203,6 +203,15 @@ def test_an_exact_methods_finalists_cost_nothing_beyond_its_trials():
     assert [both.comparison_of(name, "final") is both.whole for name in ("sisa", "finetune")] == [False, True]
 
 
+def test_an_exact_methods_trial_trains_no_retrain_of_its_own_and_scores_its_utility_on_a_board():
+    found = Search(TuneConfig("classifier", method=["sisa"], seeds=1, set={"sample.train": "400", "shadows": "4"}))
+    study, values = Study({}, MethodRecord(), 1, 0), {"shards": 5, "slices": 1}
+    found.run_wave(found.cheap, [("sisa", "trial", values)], {"sisa": study})
+    assert found.entry(found.cheap, "sisa", values).retrains == found.cheap.retrains
+    [whole] = found.runner.measure([found.methods.entry(found.cheap, "sisa", {}, values, "tuned")])
+    assert study.record.history[0].score == pytest.approx(whole.axes["utility"].mean, abs=1e-4)
+
+
 def test_a_method_is_not_tuned_into_costing_a_retrain_unless_it_always_does():
     def trial(stage, share):
         return {"score": share, "flops_share": share}

@@ -17,6 +17,8 @@ _EDGE_SHARE = 0.1
 # Finalists lie this far apart, in shares of the ranges.
 _FINALISTS_APART = 0.1
 _MAX_DOUBLINGS = 6
+_FURTHER_FACTORS = 0.18, 3.5, 0.09
+_MIN_SCORE_TO_FOLLOW = 0.02
 # Three quarters of a lower score than this are lost in the noise.
 _MIN_SCORE_FOR_A_RANGE = 0.05
 
@@ -92,9 +94,19 @@ class Study:
     def _opening(self) -> list[Values]:
         if is_grid(self.space) or not self.start:
             return opening_trials(self.space, self.budget if is_grid(self.space) else OPENING_TRIALS, self.seed)
+        opening = self._at_learning_rates(self.start, _OPENING_FACTORS)
+        # Where all of those forget far too much or too little, their scores are noise that would lead the rest astray.
+        for count in range(1, 1 + len(_FURTHER_FACTORS)):
+            tried = self._trials[: len(opening)]
+            if len(tried) < len(opening) or any((trial.score or 0) >= _MIN_SCORE_TO_FOLLOW for trial in tried):
+                break
+            opening = self._at_learning_rates(self.start, (*_OPENING_FACTORS, *_FURTHER_FACTORS[:count]))
+        return opening
+
+    def _at_learning_rates(self, start: Values, factors: tuple[float, ...]) -> list[Values]:
         # Most other values are ratios, which carry over better than a learning rate does.
-        tried = [self.start | {"lr": self.start["lr"] * factor} for factor in _OPENING_FACTORS if "lr" in self.space]
-        within = [{name: axis.rounded(own[name]) for name, axis in self.space.items()} for own in tried or [self.start]]
+        tried = [start | {"lr": start["lr"] * factor} for factor in factors if "lr" in self.space]
+        within = [{name: axis.rounded(own[name]) for name, axis in self.space.items()} for own in tried or [start]]
         return list({repr(values): values for values in within}.values())
 
     def _finalists(self) -> list[Trial]:

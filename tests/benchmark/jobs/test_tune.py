@@ -212,6 +212,15 @@ def test_an_exact_methods_trial_trains_no_retrain_of_its_own_and_scores_its_util
     assert study.record.history[0].score == pytest.approx(whole.axes["utility"].mean, abs=1e-4)
 
 
+@pytest.mark.parametrize("best", [1.8e-4, 3.5e-3, 9e-5])
+def test_a_search_from_anothers_winner_looks_further_out_while_it_finds_nothing(best):
+    def narrow(stage, lr):
+        return {"score": float(np.exp(-(np.log(lr / best) ** 2) * 16))}
+
+    record = search({"lr": LogRange(1e-6, 1)}, narrow, 7, start={"lr": 1e-3})
+    assert record.best["lr"] == pytest.approx(best, rel=0.1)
+
+
 def test_a_method_is_not_tuned_into_costing_a_retrain_unless_it_always_does():
     def trial(stage, share):
         return {"score": share, "flops_share": share}

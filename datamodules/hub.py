@@ -1,12 +1,23 @@
-"""Load a data set with the `datasets` library, which only some data needs, and which an installation may lack."""
+"""Download data: a file from its authors, or a data set with the `datasets` library, which an installation may lack."""
 
 import re
+from http.client import HTTPException
 from typing import Any
+from urllib.request import urlopen
 
 from datamodules.errors import DataError
 from datamodules.tables import arrow_values
 
 HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
+
+
+def downloaded(url: str, by_hand: str) -> bytes:
+    """Return a file's content. `by_hand` says what to do if that fails."""
+    try:
+        with urlopen(url, timeout=60) as response:
+            return response.read()
+    except (OSError, HTTPException) as error:
+        raise DataError(f"{url} cannot be downloaded ({error}). {by_hand}") from None
 
 
 def download(name: str, configuration: str | None, split: str | None = None, folder: str = "folder") -> Any:

@@ -9,9 +9,9 @@ from leaderboards.tables import Table, gaps
 _MIN_GROUP_ROWS = 50
 
 
-def scored_groups(forget_rows: int) -> list[str]:
+def scored_groups(forget_rows: float) -> list[str]:
     """Return the GME metrics that count in the score: the top group's accuracy, if that group is large enough."""
-    if forget_rows // 20 < _MIN_GROUP_ROWS:
+    if forget_rows / 20 < _MIN_GROUP_ROWS:
         return []
     return ["gme/95-100/accuracy"]
 

@@ -1,7 +1,7 @@
 """What a task is opened with: its settings, the user's plug-ins, and whether it is for a search."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -85,6 +85,13 @@ class RunContext:
     """Independent searches differ in this."""
     chosen: frozenset[str] = frozenset()
     """The user has set these, by their names in `--set`. The data may overrule a scale's value of any other."""
+    read_once: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """The requests of one run keep here the data that they have in common."""
+
+    @property
+    def request_number(self) -> int:
+        """The settings' own request is number 0, the development request 1, and the further draws follow it."""
+        return 1 if self.is_development else self.draw and self.draw + 1
 
     @property
     def first_seed(self) -> int:

@@ -30,7 +30,9 @@ class Board:
         self.task, scale = task_of(suite, config), suite.scale_named(config.scale)
         self.runner = Runner(suite, scale, self.task, config, console, topology, config.logger, config.shard)
         seeds = config.seeds or suite.scales[scale].seeds
-        tasks = [self.task, *(task_of(suite, config, draw=draw) for draw in range(1, seeds) if self.task.is_drawn)]
+        further, read_once = range(1, seeds if self.task.is_drawn else 1), self.task.context.read_once
+        tasks = [self.task, *(task_of(suite, config, draw=draw, read_once=read_once) for draw in further)]
+        read_once.clear()
         self.draws = [
             [Comparison(self.runner, own, seeds // len(tasks), part) for part, own in requests_of(task).items()]
             for task in tasks

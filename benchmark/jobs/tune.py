@@ -85,7 +85,7 @@ class Search:
         """Return the file of this set-up, with the trials that it already has. That of another is moved aside."""
         suite, console, data = self.runner.suite, self.runner.console, self.whole.evaluation.data
         with warnings.catch_warnings(action="ignore"):
-            real_task = task_of(suite, self.config)
+            real_task = task_of(suite, self.config, read_once=self.task.context.read_once)
             real = real_task.evaluation(real_task.history)
         file = TuningFile(
             suite=suite.name,

@@ -6,6 +6,7 @@ from benchmark.core.suite import RunContext
 from benchmark.suites.suite import Scale, Suite
 from benchmark.suites.tuned_values import tuned_values
 from benchmark.tasks.classifier.settings import ClassifierSettings
+from benchmark.tasks.supervised.settings import CIFAR
 from modules import registry
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 def _open(settings: ClassifierSettings, context: RunContext) -> "Task":
     from benchmark.tasks.classifier.setup import open_setup
 
+    settings = settings.for_request(context, settings.request.named_by)
     setup = open_setup(settings, context)
     # Only now, since this imports torch, and bad data should be refused at once.
     from benchmark.tasks.classifier.task import ClassifierTask
@@ -31,6 +33,12 @@ CLASSIFIER_SUITE = Suite(
     controls=("random",),
     scales={
         "tiny": Scale("noisy digits, and an MLP", {}, seeds=3, min_retrains=3),
+        "mini": Scale(
+            "10,000 images of CIFAR-10, and a small CNN",
+            CIFAR | {"training": {"epochs": 12, "lr": 0.02}},
+            seeds=5,
+            min_retrains=3,
+        ),
         "small": Scale(
             "Fashion-MNIST, and an MLP",
             {

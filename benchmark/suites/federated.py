@@ -13,17 +13,36 @@ from benchmark.tasks.federated.settings import (
     SampleSettings,
     TaskVectorSettings,
 )
+from benchmark.tasks.supervised.settings import CIFAR
 
 if TYPE_CHECKING:
     from benchmark.tasks.base import Task
 
 
-_FOR_ANY_REQUEST = ("ctt", "reset", "tfs", "fedquit", "fedmemprune", "not", "puf", "puf-regular", "rapid")
+_FOR_ANY_REQUEST = ("ctt", "reset", "tfs", "fedquit", "fedmemprune", "not", "puf", "puf-regular", "rapid", "understudy")
 _FOR_CLIENTS = ("federaser", "fedosd", "fedrecovery", "mode", "pga")
 _CLIENT_RECORDERS = ("last-local", "residuals")
 _NON_IID = {"partition": {"kind": "dirichlet"}}
 # The largest client: client 0 draws 47 rows, too few to stand clear of the noise between retrains.
 _TASK_VECTOR = {"request": {"targets": (6,)}, **_NON_IID}
+_CIFAR = CIFAR | {"training": {"rounds": 40, "batch_size": 32, "lr": 0.02, "momentum": 0.9}}
+_CIFAR_IID = Scale("10,000 images of CIFAR-10 over 10 clients, and a small CNN", _CIFAR, seeds=5, min_retrains=3)
+_CIFAR_NON_IID = Scale(
+    "10,000 images of CIFAR-10 over 10 non-IID clients, and a small CNN", _CIFAR | _NON_IID, seeds=5, min_retrains=3
+)
+_CIFAR_ON_DINO = Scale(
+    "CIFAR-10 over 5 non-IID clients, and DINOv2-small",
+    CIFAR
+    | {
+        "model": "facebook/dinov2-small",
+        "image_size": 42,
+        "sample": {"train": 500, "test": 200},
+        "partition": {"kind": "dirichlet", "clients": 5},
+        "training": {"rounds": 6, "batch_size": 50, "lr_decay": 0.75},
+    },
+    seeds=3,
+    min_retrains=3,
+)
 _FASHION = Scale(
     "Fashion-MNIST over 10 non-IID clients, and an MLP",
     # On 12,000 rows the MLP memorises too little for a client's leaving to show above the noise between retrains.
@@ -92,6 +111,9 @@ _SATA = Scale(
 def _open(design: Design, settings: FederatedSettings, context: RunContext) -> "Task":
     from benchmark.tasks.federated.setup import open_setup
 
+    request = settings.request
+    is_named = request.separately or "request.targets" in context.chosen
+    settings = settings.for_request(context, "request.targets" if is_named else None)
     setup = open_setup(design, settings, context)
     # Only now, since this imports torch, and bad data should be refused at once.
     from benchmark.tasks.federated.task import FederatedTask
@@ -100,7 +122,13 @@ def _open(design: Design, settings: FederatedSettings, context: RunContext) -> "
 
 
 def _suite(
-    name: str, summary: str, design: Design, settings: type[FederatedSettings], methods: tuple[str, ...], small: Scale
+    name: str,
+    summary: str,
+    design: Design,
+    settings: type[FederatedSettings],
+    methods: tuple[str, ...],
+    mini: Scale,
+    small: Scale,
 ) -> Suite:
     tiny = Scale("noisy digits over 10 clients, and an MLP", design.tiny, seeds=3, min_retrains=3)
     return Suite(
@@ -110,7 +138,7 @@ def _suite(
         family="federated",
         methods=methods,
         controls=("random",),
-        scales={"tiny": tiny, "small": small, "paper": _SATA if design.frozen_head else _FEDQUIT},
+        scales={"tiny": tiny, "mini": mini, "small": small, "paper": _SATA if design.frozen_head else _FEDQUIT},
         settings=settings,
         tuning_seeds=2,
         tuned_values=tuned_values(f"federated-{name}"),
@@ -135,6 +163,7 @@ FEDERATED_SUITES = (
         Design("client", _CLIENT_RECORDERS),
         ClientSettings,
         (*_FOR_ANY_REQUEST, "fedau", *_FOR_CLIENTS),
+        _CIFAR_NON_IID,
         _FASHION,
     ),
     _suite(
@@ -143,6 +172,7 @@ FEDERATED_SUITES = (
         Design("samples"),
         SampleSettings,
         (*_FOR_ANY_REQUEST, "fedau"),
+        _CIFAR_IID,
         _FASHION,
     ),
     _suite(
@@ -151,6 +181,7 @@ FEDERATED_SUITES = (
         Design("class"),
         FederatedSettings,
         (*_FOR_ANY_REQUEST, "fedau"),
+        _CIFAR_IID,
         _FASHION,
     ),
     _suite(
@@ -159,6 +190,7 @@ FEDERATED_SUITES = (
         Design("client", (*_CLIENT_RECORDERS, "standalone"), frozen_head=True, tiny=_TASK_VECTOR),
         TaskVectorSettings,
         ("sata", "sata-ntk", "safa", "safa-ntk", *_FOR_ANY_REQUEST, *_FOR_CLIENTS),
+        _CIFAR_ON_DINO,
         _FASHION_ON_DINO,
     ),
 )

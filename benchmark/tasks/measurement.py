@@ -6,8 +6,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from benchmark.core.job import ROWS_FILE, Workspace
+from leaderboards.closeness import LIKENESS
 from leaderboards.intervals import DIGITS
-from leaderboards.schema import Measurement
+from leaderboards.schema import Measurement, Rule
+
+AGREEMENT = "forget/agreement"
+# A correlation of 0 keeps a tenth of the score, so that such methods can still be told apart.
+AGREEMENT_RULE = Rule(metric=AGREEMENT, axis=LIKENESS, floor=-0.1)
 
 
 def measurement_of(

@@ -3,12 +3,10 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from http.client import HTTPException
 from pathlib import Path
-from urllib.request import urlopen
 
 from datamodules.errors import DataError
-from datamodules.hub import HUB_NAME, download, hub_values
+from datamodules.hub import HUB_NAME, download, downloaded, hub_values
 from datamodules.records import Record, to_records
 from datamodules.tables import is_table, read_table, unpacked_name
 
@@ -41,11 +39,7 @@ def fetch(source: str, checksums: Mapping[str, str], folder: Path, by_hand: str)
         path = folder / name
         if path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() == checksum:
             continue
-        try:
-            with urlopen(f"{source}/{name}", timeout=60) as response:
-                content = response.read()
-        except (OSError, HTTPException) as error:
-            raise DataError(f"{source}/{name} cannot be downloaded ({error}). {by_hand}") from None
+        content = downloaded(f"{source}/{name}", by_hand)
         if hashlib.sha256(content).hexdigest() != checksum:
             raise DataError(f"{source}/{name} is not the file that the boards were run on. {by_hand}")
         folder.mkdir(parents=True, exist_ok=True)

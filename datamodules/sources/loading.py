@@ -8,6 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from datamodules.errors import DataError
+from datamodules.sources.cifar import find_cifar, read_cifar
 from datamodules.sources.columns import TableColumns
 from datamodules.sources.digits import noisy_digits
 from datamodules.sources.hub_images import read_hub_set
@@ -46,8 +47,8 @@ def load_source(
 
     Args:
         name: `digits`, `fashion-mnist`, a Hugging Face Hub name, a file or a folder. A file is a table, an `.npz`,
-            LEAF's JSON, or a play as `.txt`. A folder holds IDX files, images in class folders or with a table of their
-            labels, a table for each split or client, LEAF's files, or a copy of a hub data set.
+            LEAF's JSON, or a play as `.txt`. A folder holds IDX files, CIFAR's batches, images in class folders or with
+            a table of their labels, a table for each split or client, LEAF's files, or a copy of a hub data set.
         image_size: The side of the square that images are cropped and scaled to. None keeps their size.
         label_column: The column of a table or a hub data set that holds the labels. None looks for the usual names.
         client_column: The column of a table that names each row's client. None takes `client` or `client_id`.
@@ -108,8 +109,8 @@ def _is_image_folder(folder: Path) -> bool:
 
 
 def _is_published_set(folder: Path) -> bool:
-    """Say whether a folder holds IDX files, or a copy of a hub data set."""
-    return holds_idx(folder) or any(map(_has_image_column, folder.rglob("*.parquet")))
+    """Say whether a folder holds IDX files, CIFAR's batches, or a copy of a hub data set."""
+    return holds_idx(folder) or bool(find_cifar(folder)) or any(map(_has_image_column, folder.rglob("*.parquet")))
 
 
 def _has_image_column(table: Path) -> bool:
@@ -140,11 +141,16 @@ def _read_images(name: str, image_size: int | None, label_column: str | None) ->
         if name.startswith((".", "/", "~")) or name.count("/") > 1 or is_file:
             raise DataError(f"--data {name} does not exist.")
         return read_hub_set(name, image_size, label_column)
-    if not holds_idx(path):
+    if not (cifar := find_cifar(path)) and not holds_idx(path):
         return read_hub_set(str(path), image_size, label_column)
     if label_column:
         raise DataError(f"label_column does not apply to --data {name}, which has no columns. Leave it out.")
-    source = read_idx_folder(path)
-    if not image_size:
+    return resized(read_cifar(cifar) if cifar else read_idx_folder(path), image_size)
+
+
+def resized(source: Source, size: int | None) -> Source:
+    """Return a source of images in bytes with each cropped and scaled to a square, if a size is given."""
+    if not size:
         return source
-    return replace(source, inputs=stack_images(((name, Image.fromarray(x[0])) for x in source.inputs), image_size))
+    images = (Image.fromarray(x.transpose(1, 2, 0) if len(x) > 1 else x[0]) for x in source.inputs)
+    return replace(source, inputs=stack_images(((source.name, image) for image in images), size))

@@ -90,7 +90,9 @@ cifar-10:
   name: CIFAR-10
   about: Colour photographs of 32 × 32 pixels, showing ten kinds of animal and vehicle.
   papers: [krizhevsky2009learning]
-  differs: A tenth of the training rows is kept for validation.
+  differs: >-
+    A tenth of the training rows is kept for validation. The mini scale trains on a sample of cifar10-jpeg, a copy whose
+    images were saved again as JPEG, so its accuracies are a little lower.
   keys: ['cifar[-_ ]?10(?!\d)']
 
 cifar-100:

@@ -297,6 +297,14 @@ federated:
       Repeats the whole federated training without the forgotten data, in another batch order than the retrains that
       score it.
     papers: []
+  understudy:
+    name: Understudy
+    own: true
+    about: >-
+      Has the remaining clients train a new model briefly, and the requester teach the old one to answer its rows as
+      that one does.
+    papers: [mora2024fedquit, merchant2026divergence]
+    differs: It is this project's own method. It takes the requester's distillation and the auxiliary model from the papers.
 
 classifier:
   bad-teacher:
@@ -339,6 +347,13 @@ classifier:
     differs: >-
       It takes a damped step on the Gauss-Newton matrix of the whole network, solved by conjugate gradients. Training
       adds no noise, so the removal is not certified.
+  noisy-finetune:
+    name: Noisy fine-tuning
+    about: Shrinks the weights and drowns them in noise, which certifies the removal, and then trains on the retained rows.
+    papers: [koloskova2025certified]
+    differs: >-
+      It is the paper's gradient clipping, with no weight decay in the noisy steps. The noise is set by the exact
+      composition of Gaussian mechanisms, and not by a Rényi bound.
   random-labels:
     name: Random labels
     about: Goes on training on all rows, with the labels of the forgotten ones drawn at random in each epoch.
@@ -368,6 +383,12 @@ classifier:
     name: SSD
     about: Shrinks the weights that matter far more to the forgotten rows than to the data as a whole, with no training.
     papers: [foster2024fast]
+  understudy:
+    name: Understudy
+    own: true
+    about: Trains a new model briefly on the retained rows, and teaches the old one to answer the forgotten rows as it does.
+    papers: [chundawat2023can, merchant2026divergence]
+    differs: It is this project's own method. It takes the teacher for the forgotten rows and the auxiliary model from the papers.
 
 control:
   retrain:

@@ -168,7 +168,7 @@ Fluency:
 RowAgreement:
   name: Agreement with a retrain
   about: >-
-    The rank correlation of the rows' values with a retrain's; 0 means that the model does not find the same answers
+    The rank correlation of the rows' values with a retrain's; 0 means that the model does not find the same rows
     hard to guess.
   own: true
   keys: ['agreement']

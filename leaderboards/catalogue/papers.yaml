@@ -276,6 +276,13 @@ koh2017understanding:
   arxiv: "1703.04730"
   venue: ICML
 
+koloskova2025certified:
+  title: Certified Unlearning for Neural Networks
+  authors: [Anastasia Koloskova, Youssef Allouah, Animesh Jha, Rachid Guerraoui, Sanmi Koyejo]
+  year: 2025
+  arxiv: "2506.06985"
+  venue: ICML
+
 krause20133d:
   title: 3D Object Representations for Fine-Grained Categorization
   authors: [Jonathan Krause, Michael Stark, Jia Deng, Li Fei-Fei]

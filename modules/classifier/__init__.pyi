@@ -7,11 +7,13 @@ from .methods.ga import GradientAscent as GradientAscent
 from .methods.l1_sparse import L1Sparse as L1Sparse
 from .methods.neggrad_plus import NegGradPlus as NegGradPlus
 from .methods.newton import NewtonUpdate as NewtonUpdate
+from .methods.noisy_finetune import NoisyFineTune as NoisyFineTune
 from .methods.random_labels import RandomLabels as RandomLabels
 from .methods.salun import SalUn as SalUn
 from .methods.scrub import SCRUB as SCRUB
 from .methods.sisa import SISA as SISA
 from .methods.ssd import SSD as SSD
+from .methods.understudy import Understudy as Understudy
 from .model import Classifier as Classifier
 from .model import Recipe as Recipe
 from .training import ClassifierTraining as ClassifierTraining

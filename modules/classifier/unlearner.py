@@ -81,9 +81,12 @@ class ClassifierUnlearner(ClassifierTraining):
         return self.network.predict(weights, rows.inputs)
 
     @torch.enable_grad()
-    def gradient(self, rows: Rows) -> Tensor:
-        """Return the gradient of the rows' mean cross-entropy, at the original weights."""
-        weights, total = self.original.detach().requires_grad_(), torch.zeros_like(self.original)
+    def gradient(self, rows: Rows, at: Tensor | None = None) -> Tensor:
+        """Return the gradient of the rows' mean cross-entropy, at these weights or else at the original's."""
+        weights, total = (
+            (self.original if at is None else at).detach().requires_grad_(),
+            torch.zeros_like(self.original),
+        )
         self.add_cost(len(rows), passes=3)
         for part in rows.split(self.recipe.batch_size):
             logits = self.network(weights, part.inputs, self.network.is_recurrent)

@@ -19,5 +19,6 @@ from .methods.safa_ntk import LinearisedSAFA as LinearisedSAFA
 from .methods.sata import SATA as SATA
 from .methods.sata_ntk import LinearisedSATA as LinearisedSATA
 from .methods.tfs import TrainFromScratch as TrainFromScratch
+from .methods.understudy import Understudy as Understudy
 from .server import Server as Server
 from .unlearner import FederatedUnlearner as FederatedUnlearner

@@ -87,6 +87,34 @@ class SmallCNN(nn.Module):
         return self.head(self.body(images))
 
 
+class StridedCNN(nn.Module):
+    """This is `SmallCNN` for CIFAR, which it learns by heart in a fraction of the time.
+
+    It has twice the channels at half the resolution. It centres its input, and normalises on both sides of its hidden
+    layer. `fast_cnn.py` computes the same function, and must change with it.
+    """
+
+    def __init__(self, shape: Sequence[int], classes: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(
+            _convolution(shape[0], 32, stride=2),
+            nn.ReLU(),
+            nn.MaxPool2d(2, ceil_mode=True),
+            _convolution(32, 64),
+            nn.ReLU(),
+            _AdaptiveMaxPool(4),
+            nn.Flatten(),
+            nn.LayerNorm(64 * 4 * 4, elementwise_affine=False),
+            nn.Linear(64 * 4 * 4, 128),
+            nn.LayerNorm(128, elementwise_affine=False),
+            nn.ReLU(),
+        )
+        self.head = nn.Linear(128, classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.body(images - 0.5))
+
+
 class _Block(nn.Module):
     """This is ResNet's basic residual block. It halves the resolution where the number of channels changes."""
 
@@ -139,4 +167,4 @@ def build(name: str, shape: Sequence[int], classes: int) -> nn.Module:
         return CharacterLSTM(classes)
     if name in ("resnet18", "resnet34"):
         return ResNet(shape, classes, (2, 2, 2, 2) if name == "resnet18" else (3, 4, 6, 3))
-    return {"linear": Linear, "mlp": MLP, "cnn": SmallCNN}[name](shape, classes)
+    return {"linear": Linear, "mlp": MLP, "cnn": SmallCNN, "strided-cnn": StridedCNN}[name](shape, classes)

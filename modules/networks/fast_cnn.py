@@ -1,4 +1,4 @@
-"""Compute the logits of a stack of `SmallCNN`s on a CPU. They equal those of its layers, up to rounding.
+"""Compute the logits of a stack of built-in CNNs on a CPU. They equal those of their layers, up to rounding.
 
 A step of so small a network goes mostly on pooling and on the fixed cost of each operator. So channels come last in
 memory, where pooling is vectorised, and the models of a stack share every operator.
@@ -15,29 +15,33 @@ from modules.networks.builtin import GROUPS
 _EPSILON = nn.GroupNorm(1, 1).eps
 
 
-def stacked_logits(parameters: Sequence[Tensor], images: Tensor) -> Tensor:
+def stacked_logits(parameters: Sequence[Tensor], images: Tensor, is_strided: bool) -> Tensor:
     """Run each model on a batch of its own.
 
     Args:
-        parameters: The parameters in the order of `SmallCNN.parameters()`, each stacked over the models.
+        parameters: The parameters in the network's own order, each stacked over the models.
         images: The batches, of shape (models, examples, channels, height, width).
+        is_strided: Whether the network is a `StridedCNN`, and no `SmallCNN`.
 
     Returns:
         The logits, of shape (models, examples, classes).
     """
     kernel_1, scale_1, shift_1, kernel_2, scale_2, shift_2, weight, bias, head_weight, head_bias = parameters
     models, examples = images.shape[:2]
-    if images.shape[2] == 1:
+    if images.shape[2] == 1 and not is_strided:
         hidden = _side_by_side(_first_block_on_patches(images, kernel_1, scale_1, shift_1))
     else:
-        hidden = _normalised_convolution(_side_by_side(images), kernel_1, scale_1, shift_1)
+        hidden = _side_by_side(images - 0.5 if is_strided else images)
+        hidden = _normalised_convolution(hidden, kernel_1, scale_1, shift_1, stride=1 + is_strided)
         hidden = functional.max_pool2d(hidden, 2, ceil_mode=True)
     # A ReLU keeps the order of values, so it can follow the pooling, where there are fewer.
     hidden = _normalised_convolution(hidden.relu(), kernel_2, scale_2, shift_2)
     hidden = functional.adaptive_max_pool2d(hidden, 4).reshape(examples, models, -1).relu()
+    hidden = functional.layer_norm(hidden, hidden.shape[2:]) if is_strided else hidden
     # With the weight on the left, its gradient comes out in the weight's own layout.
-    hidden = torch.baddbmm(bias[..., None], weight, hidden.permute(1, 2, 0)).relu()
-    return torch.baddbmm(head_bias[..., None], head_weight, hidden).mT.contiguous()
+    hidden = torch.baddbmm(bias[..., None], weight, hidden.permute(1, 2, 0))
+    hidden = functional.layer_norm(hidden.mT, bias.shape[1:]).mT if is_strided else hidden
+    return torch.baddbmm(head_bias[..., None], head_weight, hidden.relu()).mT.contiguous()
 
 
 def _side_by_side(features: Tensor) -> Tensor:
@@ -45,9 +49,9 @@ def _side_by_side(features: Tensor) -> Tensor:
     return features.permute(1, 3, 4, 0, 2).contiguous().flatten(3).permute(0, 3, 1, 2)
 
 
-def _normalised_convolution(features: Tensor, kernel: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+def _normalised_convolution(features: Tensor, kernel: Tensor, scale: Tensor, shift: Tensor, stride: int = 1) -> Tensor:
     """Apply each model's convolution and GroupNorm to its own share of the channels."""
-    features = functional.conv2d(features, kernel.flatten(0, 1), padding=1, groups=len(kernel))
+    features = functional.conv2d(features, kernel.flatten(0, 1), stride=stride, padding=1, groups=len(kernel))
     return functional.group_norm(features, len(kernel) * GROUPS, scale.flatten(), shift.flatten(), _EPSILON)
 
 

@@ -11,7 +11,7 @@ from torch.func import functional_call, jvp, vmap
 from torch.utils.flop_counter import FlopCounterMode
 
 from modules.flops import FlopMeter
-from modules.networks.builtin import MLP, Linear, SmallCNN
+from modules.networks.builtin import MLP, Linear, SmallCNN, StridedCNN
 from modules.networks.fast_cnn import stacked_logits
 from modules.networks.weights import FlatWeights
 
@@ -121,7 +121,7 @@ class Network(FlatWeights):
         return logits
 
     def has_fast_path(self, weights: Tensor) -> bool:
-        """Say whether `fast_cnn` can stand in for the module: it is the built-in CNN on a CPU, as it was built."""
+        """Say whether `fast_cnn` can stand in for the module: it is a built-in CNN on a CPU, as it was built."""
         if not self._cnn_layers or self.linearised or not weights.is_cpu:
             return False
         # GroupNorm has no forward-mode derivative where channels come last, so `torch.func` gets the layers.
@@ -190,7 +190,8 @@ class Network(FlatWeights):
         if weights.ndim == 1:
             return self._fast_logits(weights[None], inputs[None]).squeeze(0)
         pieces = zip(weights.split(self._sizes, dim=1), self.shapes.values(), strict=True)
-        return stacked_logits([piece.unflatten(1, shape) for piece, shape in pieces], inputs)
+        parameters = [piece.unflatten(1, shape) for piece, shape in pieces]
+        return stacked_logits(parameters, inputs, isinstance(self.module, StridedCNN))
 
     def _logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
         if not self.linearised:
@@ -247,11 +248,11 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def _layers_of_built_in_cnn(module: nn.Module, example: Tensor) -> list[nn.Module]:
-    """Return the module and its layers if it is an unaltered `SmallCNN` that trains every parameter, and else none."""
-    if type(module) is not SmallCNN or not all(weight.requires_grad for weight in module.parameters()):
+    """Return the module and its layers if it is an unaltered built-in CNN that trains every weight, and else none."""
+    if type(module) not in (SmallCNN, StridedCNN) or not all(weight.requires_grad for weight in module.parameters()):
         return []
     with torch.device("meta"):
-        unaltered = SmallCNN(example.shape, module.head.out_features)
+        unaltered = type(module)(example.shape, module.get_submodule("head").out_features)
     return list(module.modules()) if repr(module) == repr(unaltered) else []
 
 

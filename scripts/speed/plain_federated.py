@@ -15,7 +15,7 @@ Clients = Sequence[tuple[Tensor, Tensor]]
 
 
 def train_client(model: nn.Module, inputs: Tensor, labels: Tensor, recipe: Recipe) -> None:
-    optimiser = torch.optim.SGD(model.parameters(), recipe.lr)
+    optimiser = torch.optim.SGD(model.parameters(), recipe.lr, recipe.momentum)
     for _ in range(recipe.epochs):
         for rows in torch.randperm(len(labels)).split(recipe.batch_size):
             optimiser.zero_grad()

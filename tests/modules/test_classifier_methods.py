@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from scipy.stats import norm
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
@@ -26,8 +27,10 @@ from datamodules.classifier import (
 from datamodules.classifier.datamodules import ShadowsDataModule
 from datamodules.classifier.schedules import stages_of
 from datamodules.sources import load_source
+from datamodules.streams import stream
 from modules import registry
 from modules.classifier import SISA, Classifier, ClassifierTraining, Recipe
+from modules.classifier.methods.noisy_finetune import gaussian_shift
 from modules.networks import builtin
 from modules.networks.flat import Network, seeded
 
@@ -288,3 +291,43 @@ def test_paired_passes_with_no_forget_row_are_refused():
     request = random_request(split(load_source(), max_train=100))
     with pytest.raises(ValueError, match="need forget rows"):
         TrainingDataModule(request, Passes("paired"))
+
+
+@pytest.mark.parametrize(("epsilon", "delta"), [(1, 1e-5), (0.1, 1e-3), (8, 1e-6)])
+def test_the_certified_shift_spends_just_its_delta(epsilon, delta):
+    points, width = np.linspace(-20, 20, 400_001, retstep=True)
+    shifted, centred = (norm.pdf(points, loc=mean) for mean in (gaussian_shift(epsilon, delta), 0))
+    assert (shifted - np.exp(epsilon) * centred).clip(min=0).sum() * width == pytest.approx(delta, rel=1e-3)
+
+
+def test_under_one_noise_any_two_originals_end_no_further_apart_than_the_certificate_allows(original):
+    ends = []
+    for weights in (original.weights, -100 * original.weights):
+        module = built("noisy-finetune", replace(original, weights=weights), lr=1e4, epsilon=2)
+        module.before_unlearning()
+        ends.append(module.weights.detach())
+    shift = (ends[0] - ends[1]).norm() / ends[0].std()
+    assert 0.45 * gaussian_shift(2, 1e-5) < shift < gaussian_shift(2, 1e-5)
+    assert ends[0].std().item() == pytest.approx(4 * 0.01 / gaussian_shift(2, 1e-5), rel=0.03)
+
+
+def test_the_understudy_is_a_plain_short_training_that_reads_neither_the_original_nor_a_forget_row(original):
+    seed = int(stream(0, "understudy").integers(1 << 62))
+    module, steps = (
+        plain(original, original.network.random(seed)),
+        TrainingDataModule(REQUEST, RECIPE.passes, retrain=True, seed=seed).batches[:18],
+    )
+    optimiser = torch.optim.SGD(module.parameters(), 0.05, 0.9, weight_decay=5e-4)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, len(steps))
+    for step in steps:
+        optimiser.zero_grad()
+        cross_entropy(module(step.retain.inputs), step.retain.labels).backward()
+        optimiser.step(), schedule.step()
+    method = built("understudy", original, share=0.5, sharpness=3, contrast=0.5)
+    method.before_unlearning()
+    expected = 3 * module(X[REQUEST.forget]) - 0.5 * plain(original)(X[REQUEST.forget])
+    torch.testing.assert_close(method.targets, expected, atol=1e-4, rtol=0)
+    step, student = method.data.batches[0], plain(original)
+    kept = cross_entropy(student(step.retain.inputs), step.retain.labels, reduction="sum")
+    taught = kl(student(step.forget.inputs), expected[step.forget.index], 2).sum()
+    assert len(step.forget) and method.loss(step).item() == pytest.approx((kept + 3 * taught).item() / 32, rel=1e-4)

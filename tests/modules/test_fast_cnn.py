@@ -20,14 +20,23 @@ def seed():
     torch.manual_seed(0)
 
 
-def fast_and_plain(shape, dtype=torch.float64):
-    module = builtin.build("cnn", shape, 3).to(dtype)
+class Plain(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, images):
+        return type(self.inner).forward(self.inner, images)
+
+
+def fast_and_plain(shape, dtype=torch.float64, name="cnn"):
+    module = builtin.build(name, shape, 3).to(dtype)
     for layer in module.modules():
         if isinstance(layer, nn.GroupNorm):
             # A negative scale turns a maximum into a minimum.
             nn.init.normal_(layer.weight), nn.init.normal_(layer.bias)
     fast = Network(module, torch.zeros(shape, dtype=dtype))
-    plain = Network(nn.Sequential(module.body, module.head), torch.zeros(shape, dtype=dtype))
+    plain = Network(Plain(module), torch.zeros(shape, dtype=dtype))
     assert fast.has_fast_path(fast.initial)
     assert not plain.has_fast_path(plain.initial)
     return fast, plain
@@ -41,8 +50,9 @@ def images_on_black(count, shape, dtype=torch.float64):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_logits_and_their_derivatives_are_those_of_the_layers(shape):
-    fast, plain = fast_and_plain(shape)
+@pytest.mark.parametrize("name", ["cnn", "strided-cnn"])
+def test_the_logits_and_their_derivatives_are_those_of_the_layers(name, shape):
+    fast, plain = fast_and_plain(shape, name=name)
     images, labels, direction = images_on_black(8, shape), torch.arange(8) % 3, torch.randn_like(fast.initial)
 
     def derivatives(network):
@@ -66,10 +76,11 @@ def test_float32_rounds_no_more_than_a_little(shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES[1:])
-def test_clients_in_a_stack_get_the_updates_that_they_get_alone(shape):
+@pytest.mark.parametrize("name", ["cnn", "strided-cnn"])
+def test_clients_in_a_stack_get_the_updates_that_they_get_alone(name, shape):
     clients = [Participant(size, images_on_black(size, shape), torch.arange(size) % 3) for size in (5, 19, 11)]
     recipe, updates, stacks = Recipe(0.05, epochs=2, batch_size=8, momentum=0.9, augment=True), [], []
-    for network in (networks := fast_and_plain(shape)):
+    for network in (networks := fast_and_plain(shape, name=name)):
         sizes, streams = [], [stream(0, client.client) for client in clients]
         on_step = lambda losses, _: sizes.append(len(losses))  # noqa: B023, E731
         updates.append(train_locally(network, network.initial, clients, streams, recipe, on_step=on_step))
@@ -108,8 +119,9 @@ def test_deterministic_pooling_has_the_usual_values_and_gradients():
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (3, 2, 2), (1, 1, 6), (2, 6, 1)])
 @pytest.mark.parametrize(("models", "examples"), [(8, 1), (1, 8)])
-def test_dimensions_of_one_whose_layout_is_ambiguous(shape, models, examples):
-    fast, plain = fast_and_plain(shape)
+@pytest.mark.parametrize("name", ["cnn", "strided-cnn"])
+def test_dimensions_of_one_whose_layout_is_ambiguous(name, shape, models, examples):
+    fast, plain = fast_and_plain(shape, name=name)
     weights = (fast.initial + 0.01 * torch.randn(models, len(fast.initial))).requires_grad_()
     images = torch.rand(models, examples, *shape, dtype=torch.float64)
     logits = fast(weights, images), torch.stack(list(map(plain, weights, images)))

@@ -113,6 +113,20 @@ def test_methods_that_start_over_keep_no_trace_of_the_forget_data(name, unlearn,
     assert torch.equal(first, second)
 
 
+def test_the_understudy_never_meets_the_requester_and_its_lessons_are_learnt(unlearn, train, federation, scrambled):
+    module = unlearn("understudy", share=1, lr=0.3, epochs=20, sharpness=1, contrast=0)
+    other = unlearn("understudy", share=1, server=train(scrambled), federation=scrambled)
+    assert torch.equal(module.understudy, other.understudy)
+    inputs = torch.from_numpy(federation.inputs[federation.clients[0]])
+    teacher, before, after = (
+        module.network.predict(weights, inputs).log_softmax(dim=1)
+        for weights in (module.understudy, module.original, module.server.weights)
+    )
+    assert kl_div(after, teacher, reduction="sum", log_target=True) < 0.5 * kl_div(
+        before, teacher, reduction="sum", log_target=True
+    )
+
+
 LOGITS, LABELS = 3 * torch.randn(50, 10, generator=torch.Generator().manual_seed(0)), torch.arange(50) % 10
 IS_TRUE = torch.eye(10, dtype=torch.bool)[LABELS]
 

@@ -17,7 +17,7 @@ MIN_FALSE_POSITIVES = 10
 _SLOPES = np.linspace(0, 1, 11)
 
 
-def scored_metrics(holdout_rows: int) -> list[str]:
+def scored_metrics(holdout_rows: float) -> list[str]:
     """Return the metrics of the privacy axis. The TPR at 1% counts only where there are rows enough for it."""
     has_enough = FALSE_POSITIVE_RATES["1"] * holdout_rows >= MIN_FALSE_POSITIVES
     statistics = ["auc", "tpr_1"] if has_enough else ["auc"]

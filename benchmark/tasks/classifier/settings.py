@@ -35,6 +35,13 @@ class RequestSettings(Requests):
     by_stage: Annotated[bool, Field(exclude_if=lambda value: not value)] = False
     """This scores the model after every request in a row, and not only after the last."""
 
+    @property
+    def named_by(self) -> str | None:
+        """This is the setting that says which rows are meant, if they are not drawn."""
+        if self.kind in ("memorised", "listed"):
+            return f"request.kind={self.kind}"
+        return "request.classes" if "classes" in self.model_fields_set else None
+
     @model_validator(mode="after")
     def _no_idle_setting(self) -> Self:
         if "classes" in self.model_fields_set and self.kind != "class":

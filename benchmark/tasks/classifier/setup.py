@@ -11,7 +11,7 @@ from benchmark.core.errors import UsageError
 from benchmark.core.job import Workspace
 from benchmark.core.suite import RunContext
 from benchmark.tasks.classifier.settings import TUNED_LR, ClassifierSettings, RequestSettings, Training
-from benchmark.tasks.supervised.examples import Examples, open_source, request_splits
+from benchmark.tasks.supervised.examples import Examples, open_source, request_splits, require_another_request
 from benchmark.tasks.supervised.networks import Architecture, choose_architecture
 from benchmark.tasks.supervised.settings import Sample
 from datamodules.classifier import requests
@@ -87,7 +87,8 @@ class Setup:
         from modules.ensemble import Ensemble
         from modules.networks.flat import Network
 
-        network = Network(self.architecture.module(seed).to(accelerator), torch.from_numpy(self.outline.data.inputs[0]))
+        module, example = self.architecture.module(seed).to(accelerator), torch.from_numpy(self.outline.data.inputs[0])
+        network = Network(module, example, pretrained=self.architecture.is_pretrained)
         weights = load_file(folder / WEIGHTS_FILE)["weights"].to(accelerator) if folder else network.initial
         ensemble = Ensemble.load(folder / ENSEMBLE_FILE, accelerator) if folder else None
         return Classifier(network, Recipe(**self.training.model_dump()), weights, ensemble)
@@ -148,12 +149,14 @@ def open_setup(settings: ClassifierSettings, context: RunContext) -> Setup:
     elif asked.kind == "class":
         by_name = source.is_named and "classes" in asked.model_fields_set
         classes = positions_of(asked.classes, data.class_names, by_name, "request.classes")
-        others = [label for label in range(len(data.class_names)) if label not in classes]
-        request = requests.class_request(data, others[: len(classes)] if is_development else classes)
+        in_turn = [*classes, *(label for label in range(len(data.class_names)) if label not in classes)]
+        require_another_request(context, len(in_turn) // len(classes))
+        request = requests.class_request(data, in_turn[context.request_number * len(classes) :][: len(classes)])
     elif asked.kind == "memorised":
         request = requests.memorised_request(data, np.zeros(len(data.labels)), **_fraction(asked))
     else:
-        request = getattr(requests, f"{asked.kind}_request")(data, **_fraction(asked), draw=int(is_development))
+        request = getattr(requests, f"{asked.kind}_request")(data, **_fraction(asked), draw=context.request_number)
+        require_another_request(context, len(data.train) // len(request.forget))
     architecture = choose_architecture(settings, source, data.inputs, context.network)
     training = _recipe(settings.training, architecture)
     return Setup(source.name, architecture, training, asked, request.in_a_row(asked.count))

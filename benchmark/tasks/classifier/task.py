@@ -27,7 +27,7 @@ from datamodules.sources.source import hash_arrays
 
 # Raise one when a change to the code changes what its jobs produce, so that cached ones are redone.
 _TRAINING_VERSION = 1
-_EVALUATION_VERSION = 1
+_EVALUATION_VERSION = 2
 
 _SHADOWS_TOGETHER = 8
 
@@ -87,7 +87,9 @@ class ClassifierTask(SupervisedTask):
         self, history: History, asked: History | None = None, is_cheap: bool = False
     ) -> "ClassifierEvaluation":
         setup = replace(self.setup, served=history, asked=asked) if asked else self._setup_after(history)
-        return ClassifierEvaluation(self, history, setup, scored_metrics(len(setup.outline.holdout)), is_cheap)
+        # Draws differ in size, and all must have the same rules. One with too few rows then has no TPR.
+        privacy = scored_metrics(np.inf if self.settings.draws else len(setup.outline.holdout))
+        return ClassifierEvaluation(self, history, setup, privacy, is_cheap)
 
     def is_exact(self, method: MethodConfig) -> bool:
         return method.module_class.is_exact

@@ -8,9 +8,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from benchmark.core.suite import Passes, Settings, Steps
 from benchmark.tasks.supervised.settings import Names, SourceSettings
 
-BUILT_IN_LRS = {"linear": 0.1, "mlp": 0.1, "cnn": 0.05, "resnet18": 0.05, "resnet34": 0.05, "lstm": 1.0}
-"""These are the built-in networks, each with its learning rate under SGD."""
-USER_NETWORK_LR = 0.05
+BUILT_IN_LRS = {"linear": 0.1, "mlp": 0.1, "lstm": 1.0}
+"""These built-in networks have a learning rate of their own under SGD."""
+OTHER_NETWORKS_LR = 0.05
 TUNED_LRS = {"sgd": 0.3, "adamw": 3e-3}
 """These are the MLP's on noisy digits, where the methods are tuned. All but backbones share AdamW's."""
 BACKBONE_LRS = {"sgd": 1e-3, "adamw": 1e-5}

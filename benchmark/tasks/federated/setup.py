@@ -15,14 +15,14 @@ from benchmark.core.suite import RunContext
 from benchmark.tasks.federated.settings import (
     BACKBONE_LRS,
     BUILT_IN_LRS,
+    OTHER_NETWORKS_LR,
     TUNED_LRS,
-    USER_NETWORK_LR,
     Design,
     FederatedSettings,
     ServerSettings,
     Training,
 )
-from benchmark.tasks.supervised.examples import Examples, open_source, request_splits
+from benchmark.tasks.supervised.examples import Examples, open_source, request_splits, require_another_request
 from benchmark.tasks.supervised.networks import Architecture, choose_architecture
 from benchmark.tasks.supervised.settings import Sample
 from datamodules.errors import warn
@@ -156,14 +156,17 @@ def open_setup(design: Design, settings: FederatedSettings, context: RunContext)
     )
     targets = _targets(source, federation, design, settings, context)
     request = request_for(federation, design, settings, targets)
-    if context.is_development:
-        # Other clients or classes are forgotten, and validation rows stand in for the test rows.
+    if context.request_number:
         trained = np.concatenate(federation.clients)
         classes = np.bincount(federation.labels[trained], minlength=len(federation.class_names)).tolist()
-        others = _alike_in_size(targets, classes if design.kind == "class" else list(map(len, federation.clients)))
+        sizes = classes if design.kind == "class" else list(map(len, federation.clients))
+        require_another_request(context, np.count_nonzero(sizes) // len(targets))
+        others = _alike_in_size(targets * context.request_number, sizes)[-len(targets) :]
+        request = request_for(federation, design, settings, others)
+    if context.is_development:
+        # Validation rows stand in for the test rows.
         local_tests = local_shares(federation.validation, federation.labels, federation.clients)
         federation = replace(federation, test=federation.validation, local_tests=local_tests)
-        request = request_for(federation, design, settings, others)
     has_backdoor = getattr(settings.request, "backdoor", False)
     architecture = choose_architecture(settings, source, federation.inputs, context.network)
     architecture.check_augmentation(settings.training.augment)
@@ -248,7 +251,7 @@ def _recipe(settings: FederatedSettings, architecture: Architecture, design: Des
     elif optimiser == "adamw" or (model, settings.data) == ("mlp", "digits"):
         lr = TUNED_LRS[optimiser]
     else:
-        lr = BUILT_IN_LRS[model] if isinstance(model, str) else USER_NETWORK_LR
+        lr = BUILT_IN_LRS.get(architecture.name, OTHER_NETWORKS_LR)
     if training.momentum and optimiser != "sgd":
         raise UsageError("--set training.momentum needs training.optimiser=sgd.")
     return training.model_copy(update={"optimiser": optimiser, "lr": training.lr or lr})

@@ -25,7 +25,7 @@ from modules import registry
 
 # Raise one when a change to the code changes what its jobs produce, so that cached ones are redone.
 _TRAINING_VERSION = 1
-_EVALUATION_VERSION = 2
+_EVALUATION_VERSION = 3
 
 GROUPING_SEEDS = range(2 * FIRST_DEVELOPMENT_SEED, 2 * FIRST_DEVELOPMENT_SEED + 3)
 """The retrains of these seeds define GME's groups. No board and no search reaches them."""

@@ -17,7 +17,6 @@ from benchmark.engine.cache.store import outcome_in
 from benchmark.tasks.base import DescribeRows
 from benchmark.tasks.federated_language.settings import FederatedLanguageSettings
 from benchmark.tasks.language.evaluation.graph import LanguageEvaluation
-from benchmark.tasks.language.requests import world_seed
 from benchmark.tasks.language.settings import Training
 from benchmark.tasks.language.setup import Setup
 from benchmark.tasks.language.task import TRAINING, LanguageTask
@@ -150,7 +149,7 @@ class FederatedLanguageTask(LanguageTask):
         """
         if self.settings.data or self.setup.base:
             return {}
-        rows = public_rows(world_seed(self.context))
+        rows = public_rows(self.context.request_number)
         words = replace(self.request, retain=self.request.retain + rows)
         inputs = {"version": _VERSION, "words": digest(vocabulary(words)), "rows": hash_rows(rows)}
         run = work(f"{TRAINING}.train", words, rows, 0, loader=self.loader, recipe=_PRETRAINING)

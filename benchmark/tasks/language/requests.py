@@ -185,16 +185,11 @@ def _already_removed(settings: EntitySettings) -> dict[str, set[str]]:
     return record_of(start).removed if start else {}
 
 
-def world_seed(context: RunContext) -> int:
-    """Return the seed of the generated world. Each request has its own, and a search another than any board."""
-    return 1 if context.is_development else context.draw and context.draw + 1
-
-
 def _world(settings: LanguageSettings, context: RunContext, *of_real_data: str) -> Request:
     for name in of_real_data:
         if name in settings.model_fields_set:
             raise UsageError(f"--set {name} has no meaning in the generated world. Add --data, or --scale small.")
-    return generate_world(world_seed(context))
+    return generate_world(context.request_number)
 
 
 def _sampled(

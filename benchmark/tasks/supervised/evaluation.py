@@ -1,5 +1,6 @@
 """The metrics and scoring rules that federated and other classifiers share. All of them read stored logits."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from benchmark.core.job import Outcome, Workspace
 from benchmark.engine.training.as_saved import require_same_outputs, spread
-from benchmark.tasks.measurement import measurement_of, write_example_rows
+from benchmark.tasks.measurement import AGREEMENT, measurement_of, write_example_rows
 from benchmark.tasks.metric_plugins import MEMBERSHIP, MetricSpec, ReadOutput
 from benchmark.tasks.supervised.examples import Examples
 from datamodules.sources.trigger import BACKDOOR_LABEL
@@ -19,7 +20,7 @@ from leaderboards.closeness import FORGETTING, UTILITY
 from leaderboards.gme import scored_groups
 from leaderboards.intervals import DIGITS
 from leaderboards.schema import Rule
-from metrics import GME, BackdoorSuccess, RowAccuracy
+from metrics import GME, BackdoorSuccess, RowAccuracy, RowAgreement
 from metrics.gme import GROUPS, memorisation_groups
 from modules.learner import Diverged
 
@@ -103,6 +104,7 @@ def shared_metrics(
         values[f"{split}/accuracy"] = ACCURACY.updated(model.outputs(split)).compute()
         if split in loss_splits:
             values[f"{split}/loss"] = model.losses[rows].mean()
+    values[AGREEMENT] = RowAgreement()(model.losses[splits["forget"]], reference.losses[splits["forget"]])
     gme = GME()(memorisation, model.is_right[splits["forget"]], reference.is_right[splits["forget"]])
     values["gme/gap"] = gme["gap"]
     values |= {f"gme/{name}/accuracy": accuracy for name, accuracy in zip(GROUPS, gme["accuracy"], strict=True)}
@@ -147,10 +149,11 @@ def finish_evaluation(
     return Outcome(measurement=measurement_of({**values, **sizes}, reason, rows=rows, curves=curves))
 
 
-def scoring_rules(examples: Examples, privacy: Sequence[str]) -> list[Rule]:
+def scoring_rules(examples: Examples, privacy: Sequence[str], has_draws: bool) -> list[Rule]:
     """Return the rules of forgetting and utility, around the family's own `privacy` metrics."""
     forgetting = [f"{split}/{name}" for split in examples.forget_splits for name in ("loss", "accuracy")]
-    forgetting += scored_groups(len(examples.splits["forget"]))
+    # Draws differ in size, and all must have the same rules.
+    forgetting += scored_groups(math.inf if has_draws else len(examples.splits["forget"]))
     if examples.has_backdoor:
         forgetting.append("backdoor/success")
     return [

@@ -1,5 +1,6 @@
 """Labelled examples with their splits, as the evaluation of either family sees them."""
 
+import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,8 +9,10 @@ import numpy as np
 from benchmark.core.errors import UsageError
 from benchmark.core.lineage import DescribedRows
 from benchmark.core.suite import RunContext
+from benchmark.engine.cache.store import Cache
 from benchmark.tasks.supervised.settings import SourceSettings
-from datamodules.sources.loading import load_source
+from datamodules.sources.cifar import JPEG_COPY, read_jpeg_copy
+from datamodules.sources.loading import load_source, resized
 from datamodules.sources.source import Source
 from datamodules.sources.trigger import patched
 
@@ -49,14 +52,33 @@ class Examples:
 
 def open_source(settings: SourceSettings, context: RunContext) -> Source:
     """Read the data that the settings name, or that a user's suite brings."""
-    reading = settings.model_dump(include=SourceSettings.model_fields.keys() - {"model", "data", "sample", "attacks"})
-    if not context.load_data:
+    if "source" not in context.read_once:
+        context.read_once["source"] = _read(settings, context)
+    return context.read_once["source"]
+
+
+def _read(settings: SourceSettings, context: RunContext) -> Source:
+    reading = settings.model_dump(include=set(inspect.signature(load_source).parameters))
+    if not context.load_data and settings.data != JPEG_COPY:
         return load_source(settings.data, **reading)
+    size = None if context.load_data else reading.pop("image_size")
     if given := [name for name, value in reading.items() if value]:
-        raise UsageError(f"{given[0]} does not apply to a suite that loads its own data. Leave it out.")
+        data = "a suite that loads its own data" if context.load_data else f"--data {JPEG_COPY}"
+        raise UsageError(f"{given[0]} does not apply to {data}. Leave it out.")
+    if not context.load_data:
+        return resized(read_jpeg_copy(Cache().root / "data" / JPEG_COPY / "images.tar.gz"), size)
     from datamodules.sources.in_memory import as_source
 
     return as_source(settings.data, context.load_data())
+
+
+def require_another_request(context: RunContext, disjoint: int) -> None:
+    """Refuse a draw that would forget what another does. The data has so many `disjoint` requests, one for `tune`."""
+    if context.draw and context.request_number >= disjoint:
+        raise UsageError(
+            f"Each seed is another request, and this data has {max(disjoint - 1, 1)} for a board. Lower --seeds, or "
+            "add --set draws=false."
+        )
 
 
 def request_splits(deletions: Iterable[np.ndarray]) -> dict[str, np.ndarray]:

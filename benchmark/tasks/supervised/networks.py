@@ -19,9 +19,10 @@ from datamodules.sources.source import Source
 if TYPE_CHECKING:
     from torch import nn
 
-_BUILT_IN = ("linear", "mlp", "cnn", "resnet18", "resnet34", "lstm")
+_BUILT_IN = ("linear", "mlp", "cnn", "strided-cnn", "resnet18", "resnet34", "lstm")
 _SMALLEST = ("linear", "mlp")
 _MAX_LIGHT_FLOPS = 500_000
+_MAX_LIGHT_SIDE = 32
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Architecture:
 
     @cached_property
     def is_light(self) -> bool:
+        if self.model == "strided-cnn":
+            return max(self.shape) <= _MAX_LIGHT_SIDE
         return self.trains_in_stacks or (isinstance(self.model, Plugin) and self._probe()[0] <= _MAX_LIGHT_FLOPS)
 
     @property

@@ -1,11 +1,12 @@
 """The settings that the federated and classifier suites share."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from benchmark.core.suite import AT_COMMAS, Settings
+from benchmark.core.errors import UsageError
+from benchmark.core.suite import AT_COMMAS, RunContext, Settings
 
 
 def _as_number(value: Any) -> Any:
@@ -15,6 +16,16 @@ def _as_number(value: Any) -> Any:
 
 Names = Annotated[tuple[Annotated[int | str, BeforeValidator(_as_number)], ...], AT_COMMAS]
 """This annotates a setting that gives clients or classes, by number or by name."""
+
+
+CIFAR: dict[str, Any] = {
+    "data": "cifar10-jpeg",
+    "model": "strided-cnn",
+    "sample": {"train": 11_111, "test": 3_000},
+    "draws": True,
+    "strict_score": True,
+}
+"""These are the settings that `mini` has in both families. A tenth of the sample is kept for validation."""
 
 
 class Sample(Settings):
@@ -41,3 +52,13 @@ class SourceSettings(Settings):
     sample: Sample | None = None
     attacks: bool = False
     """This fine-tunes every model on the retain rows, which gives the score a robustness axis."""
+    draws: Annotated[bool, Field(exclude_if=lambda value: not value)] = False
+    """If this is set, each seed is another request, with retrains of its own."""
+    strict_score: Annotated[bool, Field(exclude_if=lambda value: not value)] = False
+    """The score then asks whether a model finds the same forget rows hard as a retrain does."""
+
+    def for_request(self, context: RunContext, named_by: str | None) -> Self:
+        """Return the settings without `draws` if the user has named the request, by the setting `named_by`."""
+        if named_by and self.draws and "draws" in context.chosen:
+            raise UsageError(f"{named_by} names the request, so each seed cannot be another. Leave out --set draws.")
+        return self.model_copy(update={"draws": False}) if named_by else self

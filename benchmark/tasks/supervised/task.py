@@ -12,6 +12,7 @@ from benchmark.core.errors import UsageError
 from benchmark.core.job import Job, Workspace
 from benchmark.tasks.attack_plugins import NamedAttack, bind_attacks
 from benchmark.tasks.base import Evaluation, Task
+from benchmark.tasks.measurement import AGREEMENT_RULE
 from benchmark.tasks.metric_plugins import MEMBERSHIP, ReadOutput, StoredOutputs
 from benchmark.tasks.supervised.attacks import attack_rules, run_attack
 from benchmark.tasks.supervised.evaluation import OUTPUT_NAMES, Predictions, scoring_rules
@@ -53,8 +54,13 @@ class SupervisedTask(Task):
 
     attack_class = ClassifierAttack
     setup: Any
+    settings: Any
     shared_parents: Mapping[str, Job]
     """Every job reads these, beside its own parents."""
+
+    @property
+    def is_drawn(self) -> bool:  # type: ignore[override]
+        return self.settings.draws and not self.context.is_development
 
     def prepare(self, download: bool) -> None:
         self.setup.architecture.check(download)
@@ -76,7 +82,7 @@ class SupervisedEvaluation(Evaluation):
         self.setup, examples = setup, setup.examples()
         self._attacks = list[NamedAttack]()
         # A search keeps the built-in attack, which costs less than most methods do.
-        if task.recorded_settings["attacks"]:
+        if task.settings.attacks:
             relearning = RelearnRetain(setup.training.optimiser, setup.training.lr / _RELEARNING_LR_DIVISOR)
             self._attacks.append(NamedAttack(relearning.name, relearning, dict(vars(relearning))))
         if not is_cheap:
@@ -88,7 +94,9 @@ class SupervisedEvaluation(Evaluation):
         data = Data(
             name=setup.name, hash=setup.data_hash, rows={name: len(own) for name, own in examples.splits.items()}
         )
-        super().__init__(task, history, data, scoring_rules(examples, privacy) + attack_rules(self._attacks), is_cheap)
+        rules = scoring_rules(examples, privacy, task.settings.draws) + attack_rules(self._attacks)
+        rules += [AGREEMENT_RULE] * task.settings.strict_score
+        super().__init__(task, history, data, rules, is_cheap)
 
     def setup_of(self, model: Job) -> Any:
         """Return the set-up that opens this model."""

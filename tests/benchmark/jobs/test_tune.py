@@ -57,7 +57,7 @@ def test_the_search_of_another_set_up_is_kept_beside_the_new_one(stored, cli, mo
     monkeypatch.setattr(
         Study, "ask", lambda study: [] if study.record.finals else [("trial", {"lr": 1}), ("final", {"lr": 1})]
     )
-    monkeypatch.setattr("benchmark.jobs.tune._trial", lambda values, _: Trial(values=values, score=0.01))
+    monkeypatch.setattr("benchmark.jobs.tune._trial", lambda values, *_: Trial(values=values, score=0.01))
     monkeypatch.setattr("benchmark.harness.runner.Runner.measure", lambda runner, entries, *_: entries)
     before = Path("search/tuning.json").read_text()
     status, printed, _ = cli("tune", "--config", "classifier.yaml", "--trials", 1, out="search")
@@ -90,9 +90,9 @@ def test_a_trial_has_every_scored_metric(suite, tmp_path):
 def test_a_search_whose_trials_all_failed_starts_anew(cli, few_digits, monkeypatch):
     flags = ["tune", *few_digits, "--method", "finetune", "--trials", 2]
     monkeypatch.setattr("benchmark.harness.runner.Runner.measure", lambda runner, entries, *_: entries)
-    monkeypatch.setattr("benchmark.jobs.tune._trial", lambda values, _: Trial(values=values, status="failed"))
+    monkeypatch.setattr("benchmark.jobs.tune._trial", lambda values, *_: Trial(values=values, status="failed"))
     assert cli(*flags)[0] == 2
-    monkeypatch.setattr("benchmark.jobs.tune._trial", lambda values, _: Trial(values=values, score=0.01))
+    monkeypatch.setattr("benchmark.jobs.tune._trial", lambda values, *_: Trial(values=values, score=0.01))
     assert cli(*flags)[0] == 0
 
 

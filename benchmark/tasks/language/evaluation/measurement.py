@@ -18,7 +18,7 @@ from benchmark.tasks.language.evaluation.membership import membership_metrics
 from benchmark.tasks.language.evaluation.outputs import ExampleOutput, Outputs, read_outputs
 from benchmark.tasks.language.evaluation.row_metrics import Columns, Embed, row_metrics, row_values
 from benchmark.tasks.language.facts import Facts, is_loop
-from benchmark.tasks.measurement import measurement_of, write_example_rows
+from benchmark.tasks.measurement import AGREEMENT, measurement_of, write_example_rows
 from benchmark.tasks.pretrained import Pretrained
 from datamodules.language.request import Request, Row
 from datamodules.language.tofu import GENERAL_SETS
@@ -51,7 +51,7 @@ _PER_PERSON = ("rouge_l", "accuracy", "forget_efficacy", "model_utility")
 _WHY_MISSING = {
     "attack": "the model has forgotten nothing that could come back",
     "mia": "the attack tells the retrain's rows apart perfectly",
-    rules.AGREEMENT: "it takes a second retrain",
+    AGREEMENT: "it takes a second retrain",
 }
 
 
@@ -140,10 +140,10 @@ class Evaluation:
         return values, columns
 
     def _likeness(self, outputs: Outputs, reference: Outputs | None) -> dict[str, float]:
-        values = {rules.AGREEMENT: math.nan}
+        values = {AGREEMENT: math.nan}
         if reference:
             sides = (self._row_values("forget", own["forget"], only=[_AGREES_IN]) for own in (outputs, reference))
-            values[rules.AGREEMENT] = RowAgreement()(*(side[_AGREES_IN] for side in sides)).item()
+            values[AGREEMENT] = RowAgreement()(*(side[_AGREES_IN] for side in sides)).item()
         for name in rules.read_sets(self.request):
             values[f"{name}/fluency"] = Fluency()([output.generation for output in outputs[name]]).item()
         return values

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from benchmark.tasks.language.attacks.plan import UNATTACKED, PlannedAttack
 from benchmark.tasks.language.attacks.probe import Probe
+from benchmark.tasks.measurement import AGREEMENT, AGREEMENT_RULE
 from datamodules.language.request import Request, Row
 from datamodules.language.wikitext import GENERAL as GENERAL_TEXT
 from leaderboards.closeness import FORGETTING, GENERAL, LIKENESS, ROBUSTNESS, UTILITY
@@ -27,15 +28,12 @@ _SCORED_MEMBERSHIP_ATTACKS = ("answer_loss", "answer_min_k")
 LOW_FPR = 0.01
 # With fewer false positives allowed than this, the threshold is too noisy to rank on.
 _MIN_FALSE_POSITIVES = 10
-AGREEMENT = "forget/agreement"
 FACTOR_HEADINGS = {
     AGREEMENT: "Agreement",
     "forget/fluency": "Fluency",
     "verbatim/fluency": "Fluency of text",
     f"{GENERAL_TEXT}/loss": "General loss",
 }
-# A correlation of 0 then keeps a tenth of the score, so that such methods can still be told apart.
-_AGREEMENT_FLOOR = -0.1
 
 
 def entity_ids(request: Request) -> dict[str, str]:
@@ -92,7 +90,7 @@ def paired(rules: Sequence[Rule]) -> list[Rule]:
 
 def factor_rules(request: Request) -> dict[str, Rule]:
     """Return the rules that `strict_score` adds, each by its heading on the board."""
-    factors = [Rule(metric=AGREEMENT, axis=LIKENESS, floor=_AGREEMENT_FLOOR)]
+    factors = [AGREEMENT_RULE]
     factors += [Rule(metric=f"{name}/fluency", axis=LIKENESS) for name in read_sets(request)]
     if GENERAL_TEXT in request.eval_sets:
         factors.append(Rule(metric=f"{GENERAL_TEXT}/loss", axis=GENERAL))

@@ -30,12 +30,12 @@ PUBLIC = {
     "modules.federated": """
         ContinueToTrain FedAU FedAvg FedEraser FedMemPrune FedOSD FedQUIT FedRecovery FederatedUnlearner
         LinearisedSAFA LinearisedSATA MoDe NoT PUF ProjectedGradientAscent RapidRetraining Recipe RegularPUF Reset
-        SAFA SATA Server TrainFromScratch
+        SAFA SATA Server TrainFromScratch Understudy
     """,
     "modules.classifier": """
         BadTeacher CatastrophicForgetting Classifier ClassifierTraining ClassifierUnlearner ExactUnlearningK
-        FisherForgetting GradientAscent L1Sparse NegGradPlus NewtonUpdate RandomLabels Recipe RetainFineTune SCRUB
-        SISA SSD SalUn
+        FisherForgetting GradientAscent L1Sparse NegGradPlus NewtonUpdate NoisyFineTune RandomLabels Recipe
+        RetainFineTune SCRUB SISA SSD SalUn Understudy
     """,
     "modules.networks": """
         MLP Network

@@ -44,7 +44,7 @@ def test_fewer_seeds_make_another_board_which_every_form_names(pair):
 
 
 def test_every_form_of_a_board_says_its_data_and_model(root):
-    [path] = (root / "leaderboards" / "results" / "llm-tofu-tiny").glob("*_gd_*")
+    [path] = (root / "leaderboards" / "results" / "llm-entity-tiny").glob("*_gd_*")
     result, about = read_result(path), "a small Llama on a generated world"
     files = site_files([result], {}, one_page=False)
     titles = [

@@ -14,6 +14,8 @@ from benchmark.suites.searches import read_searches, suite_searches
 from benchmark.tasks.base import DECLINING
 from leaderboards import parts, scales, tables
 from leaderboards.files import files_in, find_results, read_results, write_result
+from leaderboards.naming import Names
+from leaderboards.overall import overall_tables
 from scripts.publish import publish
 
 ROOT = Path(__file__).parents[2]
@@ -53,10 +55,9 @@ def test_a_board_is_of_these_methods_and_their_searched_values(results):
 
 
 @pytest.mark.parametrize("name", SUITES)
-def test_a_suite_has_a_tiny_board_unless_the_manual_says_that_it_has_no_board(name):
+def test_a_suite_has_a_board_unless_the_manual_says_that_it_has_none(name):
     is_said = f"`{name}` has no published board" in (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
-    assert (name in WITH_A_TINY_BOARD) != is_said
-    assert not (is_said and any(board.name.rpartition("-")[0] == name for board in BOARDS))
+    assert any(board.name.rpartition("-")[0] == name for board in BOARDS) != is_said
 
 
 @pytest.mark.parametrize("name", WITH_A_TINY_BOARD)
@@ -68,12 +69,8 @@ def test_every_method_has_a_tuned_row_of_five_seeds_on_each_tiny_board_that_it_c
     methods = list(read_searches(Path(suite.tuned_values))) if name == "federated-llm" else ["all"]
     plan = Board(RunConfig(suite=suite.name, method=methods, seeds=1, set=offline))
     assert board["original"].settings | dict.fromkeys(offline) == plan.comparisons[0].evaluation.recorded_settings
-    # Stand-in declines running text only once its job starts, so the plan does not show it.
-    declines = {"standin"} if name == "llm-muse" else set()
     for entry in plan.entries():
-        if entry.identity.role == "method" and not (
-            entry.runs[0].model.stage == DECLINING or entry.identity.method in declines
-        ):
+        if entry.identity.role == "method" and entry.runs[0].model.stage != DECLINING:
             row = board[entry.identity.method]
             assert row.tuning == ("tuned" if entry.method.module_class.search_space else None), row.method
             assert (row.hyperparameters, len(row.seeds)) == (entry.identity.hyperparameters, 5), row.method
@@ -99,6 +96,14 @@ def assert_in_the_manual(table):
 
 def test_the_manual_shows_the_board_as_the_files_give_it(results):
     assert_in_the_manual(tables.board(results)[0])
+
+
+def test_the_manual_and_the_readme_show_the_overall_ranking_as_the_files_give_it(all_results):
+    names = Names({name: suite.facts for name, suite in SUITES.items()})
+    ranking, halves = overall_tables(list(all_results.values()), names)
+    assert_in_the_manual(ranking)
+    assert_in_the_manual(halves)
+    assert tables.markdown(ranking).split("\n\n")[1] in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 def test_the_manual_shows_ten_requests_in_a_row_as_the_files_give_them():

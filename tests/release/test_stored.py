@@ -159,7 +159,6 @@ def test_a_tuning_file_opens_whole_and_its_learning_rate_follows_the_trainings(r
         "federated-client-tiny-ce26cb",
         "federated-llm-tiny-811e27",
         "llm-entity-tiny-489c0c",
-        "llm-muse-tiny-d65313",
     ],
 )
 def test_a_published_board_keeps_its_web_address(address, root):

@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 
 
 def _open(settings: FederatedLanguageSettings, context: RunContext) -> "Task":
-    from benchmark.tasks.language.requests import entity_request
+    from benchmark.tasks.language.requests import entity_request, for_request
     from benchmark.tasks.language.setup import Setup
     from datamodules.federated.text import with_some_rows
 
     request, sample = entity_request(settings, context)
     if settings.request.kind == "rows":
         request = with_some_rows(request, settings.request.fraction)
-    setup = Setup(settings, request, sample, context)
+    setup = Setup(for_request(settings, request, context), request, sample, context)
     # Only now, since bad data should be refused at once.
     from benchmark.tasks.federated_language.task import FederatedLanguageTask
 

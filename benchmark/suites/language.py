@@ -54,13 +54,7 @@ def _open(name: str, settings: Any, context: RunContext) -> "Task":
     if context.is_development and settings.data and settings.original:
         raise UsageError("tune trains an original and retrains for a request of its own. Give --model, not --original.")
     request, sample = getattr(requests, f"{name}_request")(settings, context)
-    if not requests.has_draws(settings, request):
-        if context.draw or (settings.draws and "draws" in context.chosen):
-            raise UsageError(
-                f"{settings.data} gives one request, so each seed cannot be another. Leave out --set draws. Further "
-                "requests come from the generated world, from extended WPU, and from a `pool` of TOFU, LUME or MUSE."
-            )
-        settings = settings.model_copy(update={"draws": False})
+    settings = requests.for_request(settings, request, context)
     if prompt_format := getattr(settings, "prompt_format", None):
         if request.is_running_text:
             raise UsageError("--set prompt_format is for questions, and this data is running text. Leave it out.")

@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM
 from datamodules.federated.batches import TextParticipant
 from datamodules.language.batches import Example
 from modules.federated.local import ExampleLoss, LocalStep, example_losses
+from modules.language.base_texts import BaseTexts
 from modules.language.flops import attach_meter
 from modules.language.scoring import Scorer
 from modules.networks.flat import seeded
@@ -28,13 +29,15 @@ class LanguageNetwork(FlatWeights):
         model: A causal language model, with the weights that training starts from.
         longest: A length in tokens that no example exceeds.
         pretrained: Whether those weights are pretrained, so that `fresh` returns them and draws no new ones.
+        base_texts: A KL term to the pretrained model, which every step of ordinary training adds to its loss.
     """
 
-    def __init__(self, model: Any, longest: int, pretrained: bool) -> None:
+    def __init__(self, model: Any, longest: int, pretrained: bool, base_texts: BaseTexts | None = None) -> None:
         super().__init__(model, pretrained)
+        self._base_texts = base_texts
         self._parameters = [weight for weight in model.parameters() if weight.requires_grad]
         # The scorer is told only a length, since a method can reach it.
-        self._scorer = Scorer(model, [Example((0,) * longest, (), 0)])
+        self._scorer = Scorer(model, [Example((0,) * longest, (), 0), *(base_texts.examples if base_texts else ())])
         attach_meter(model, self.flop_meter)
 
     def flops(self, examples: int, training: bool) -> int:
@@ -70,15 +73,21 @@ class LanguageNetwork(FlatWeights):
         is_plain = loss is example_losses and not participant.is_relabelled
         self._use(weights[0])
         self.module.train()
-        for batch in schedule:
+        texts = self._base_texts if is_plain else None
+        # The client's own seed chooses its texts, so that they are the same whoever else takes part.
+        for step, batch in enumerate(schedule, torch.initial_seed()):
             rows = batch[batch >= 0].tolist()
+            examples, targets = [participant.inputs[row] for row in rows], torch.cat([labels[row] for row in rows])
             with torch.enable_grad():
-                scored = self._scorer([participant.inputs[row] for row in rows])
-                value = scored.nll if is_plain else loss(scored.logits, torch.cat([labels[row] for row in rows])).mean()
+                if texts:
+                    value = texts.loss(self._scorer, examples, slice(None), step)
+                else:
+                    scored = self._scorer(examples)
+                    value = scored.nll if is_plain else loss(scored.logits, targets).mean()
                 gradients = torch.autograd.grad(value, self._parameters, allow_unused=True, materialize_grads=True)
             gradient = torch.cat([own.flatten() for own in gradients])
             gradient *= (_MAX_GRADIENT_NORM / (gradient.norm() + 1e-6)).clamp(max=1)
-            yield LocalStep(value.detach()[None], gradient[None], scored.labels[None], scored.labels[None])
+            yield LocalStep(value.detach()[None], gradient[None], targets[None], targets[None])
 
     def _use(self, weights: Tensor) -> None:
         """Make the model's parameters views of this vector."""

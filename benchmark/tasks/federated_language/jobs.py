@@ -21,7 +21,7 @@ from benchmark.tasks.federated_language.settings import FederatedLanguageSetting
 from benchmark.tasks.language.as_saved import SaveCheck
 from benchmark.tasks.language.fit import fit_language_job
 from benchmark.tasks.language.models import ModelLoader
-from benchmark.tasks.language.training import StartingPoint
+from benchmark.tasks.language.training import StartingPoint, base_texts
 from benchmark.tasks.language.unlearning import LanguageUnlearning
 from benchmark.tasks.pretrained import Pretrained
 from datamodules.federated.datamodules import RoundsDataModule, participants
@@ -97,8 +97,8 @@ class FederatedJobs:
         return Outcome()
 
     def start(self, seed: int, workspace: Workspace) -> StartingPoint:
-        """Return what training starts from: the parent `pretraining`, a pretrained model, or random weights."""
-        source = workspace.parents.get("pretraining") or self.base or self.data
+        """Return what training starts from: a parent that is pretrained or trimmed, the base, or random weights."""
+        source = workspace.parents.get("pretraining") or workspace.parents.get("base") or self.base or self.data
         return StartingPoint(self.loader, source, self.settings.training.lora_rank, self.settings.lora_dropout, seed)
 
     def open(self, seed: int, workspace: Workspace) -> tuple[Server, TextFederation]:
@@ -107,8 +107,9 @@ class FederatedJobs:
         federation = replace(self.federation, encoder=self.loader.encoder(shared_encoder.tokenizer))
         longest = max(len(row.ids) for client in participants(federation, federation.clients) for row in client.inputs)
         is_pretrained = bool(self.base) or "pretraining" in workspace.parents
-        network: Any = LanguageNetwork(model.to(workspace.hardware.accelerator), longest, is_pretrained)
         training, rule = self.settings.training, self.settings.server
+        texts = base_texts(training, seed, workspace)
+        network: Any = LanguageNetwork(model.to(workspace.hardware.accelerator), longest, is_pretrained, texts)
         recipe = Recipe(
             **training.model_dump(include={"lr", "epochs", "batch_size", "lr_decay"}),
             optimiser="adamw",

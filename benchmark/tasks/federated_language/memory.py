@@ -21,7 +21,7 @@ class FederatedLanguageEstimator(Estimator):
 
     def demand(self, job: Job, hardware: Hardware) -> Demand:
         language, is_method = self.language, "method" in job.inputs
-        if job.kind == "evaluations" or job.inputs.keys() & {"control", "is_pretraining"}:
+        if job.kind == "evaluations" or job.inputs.keys() & {"control", "is_pretraining", "vocabulary", "samples"}:
             return language.demand(job, hardware)
         own = language.demand(job if is_method else replace(job, inputs={"training": None}), hardware)
         updates, kept, history = count_updates(job, self.clients, language.setup.settings.training)

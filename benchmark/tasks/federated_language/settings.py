@@ -74,8 +74,6 @@ class FederatedLanguageSettings(EntitySettings):
         for name in ("original", "retrain", "quantize"):
             if values.get(name):
                 raise ValueError(f"--{name} has no meaning here, since the clients train every model. Leave it out")
-        if values.get("vocabulary") or values.get("training", {}).get("kl_weight"):
-            raise ValueError("a federation trains with neither vocabulary nor training.kl_weight. Leave them out")
         if values.get("unlearning", {}).get("lora_rank"):
             raise ValueError("methods train the federation's own adapter, so set training.lora_rank instead")
         if values.get("data") or values.get("sample", {}) is None:

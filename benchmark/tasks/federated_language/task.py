@@ -84,7 +84,7 @@ class FederatedLanguageTask(LanguageTask):
             inputs["way"] = training_inputs(self, method)
         run = self._work("train", without, bool(without), list(recorders), method, seed)
         effort = self._rows_per_round * self.settings.training.rounds
-        return self._job(self._training_inputs | inputs, run, effort, **self._pretraining)
+        return self._job(self._training_inputs | inputs, run, effort, **self._prepared)
 
     def unlearning_job(self, history: History, method: MethodConfig, seed: int) -> Job:
         original, served, inputs = self.train(History(), seed, method), self.served(history), dict[str, Any]()
@@ -103,13 +103,13 @@ class FederatedLanguageTask(LanguageTask):
         if method.eval_every:
             inputs["data"] = self.setup.data.hash
         effort = self._rows_per_round * self.settings.training.rounds // 5
-        parents = {"original": original, **ordinary_original(self, method, seed), **self._pretraining}
+        parents = {"original": original, **ordinary_original(self, method, seed), **self._prepared}
         return self._job(inputs, self._work("unlearn", history, method, seed), effort, **parents)
 
     def before_recovery(self, model: Job, history: History) -> Job:
         """Return the job that makes a model of the weights that a method had before its recovery."""
         run = self._work("before_recovery", history, model.inputs["seed"])
-        job = self._job({"snapshot": BEFORE_RECOVERY}, run, 0, model=model, **self._pretraining)
+        job = self._job({"snapshot": BEFORE_RECOVERY}, run, 0, model=model, **self._prepared)
         return replace(job, subject=f"{model.subject}, before recovery", lineage=model.lineage)
 
     def unsupported_reason(self, history: History, method: MethodConfig) -> str | None:
@@ -140,6 +140,11 @@ class FederatedLanguageTask(LanguageTask):
         clients = [hash_rows(trained_phrasings(self.federation.rows)), hash_arrays(self.federation.clients)]
         inputs = {"version": _VERSION, **self._start, "clients": clients, "training": self.setup.training.model_dump()}
         return inputs | self.settings.server.inputs
+
+    @property
+    def _prepared(self) -> dict[str, Job]:
+        """These parents hold the model that the clients start from, and the texts of their KL term."""
+        return self._pretraining | self._trimmed | self._texts
 
     @cached_property
     def _pretraining(self) -> dict[str, Job]:

@@ -138,9 +138,16 @@ def _dealt(
     return replace(request, holdout=())
 
 
-def has_draws(settings: LanguageSettings, request: Request) -> bool:
-    """Say whether the data gives further requests like this one."""
-    return bool(not settings.data or request.name == wpu.NAME or getattr(settings, "pool", None))
+def for_request(settings: LanguageSettings, request: Request, context: RunContext) -> LanguageSettings:
+    """Return the settings without `draws` if the data gives no further requests like this one."""
+    if not settings.data or request.name == wpu.NAME or getattr(settings, "pool", None):
+        return settings
+    if context.draw or (settings.draws and "draws" in context.chosen):
+        raise UsageError(
+            f"{settings.data} gives one request, so each seed cannot be another. Leave out --set draws. Further "
+            "requests come from the generated world, from extended WPU, and from a `pool` of TOFU, LUME or MUSE."
+        )
+    return settings.model_copy(update={"draws": False})
 
 
 def _loaded(suite: str, request: Any) -> Request:

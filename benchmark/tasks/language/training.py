@@ -163,7 +163,7 @@ class LanguageTraining:
         recipe, cost = {"lr": self.recipe.lr, "warmup": self.recipe.warmup}, Ledger()
         if (method := self.method) is None:
             data = FineTuningDataModule(rows, encoder, epochs=epochs, batch_size=self.recipe.batch_size, seed=seed)
-            data.base_texts = _base_texts(self.recipe, seed, workspace)
+            data.base_texts = base_texts(self.recipe, seed, workspace)
             seconds = fit_language_job(module := FineTuner(model, **recipe), data, workspace)
             start.save(module.model, encoder, workspace)
         else:
@@ -182,10 +182,11 @@ def training_rows(
 ) -> TrainingRows:
     """Return these rows with the recipe, for a method that trains on them itself."""
     data = TrainingRows(rows, encoder, epochs=recipe.epochs or 1, batch_size=recipe.batch_size, lr=recipe.lr, seed=seed)
-    data.base_texts = _base_texts(recipe, seed, workspace)
+    data.base_texts = base_texts(recipe, seed, workspace)
     return data
 
 
-def _base_texts(recipe: Training, seed: int, workspace: Workspace) -> BaseTexts | None:
+def base_texts(recipe: Training, seed: int, workspace: Workspace) -> BaseTexts | None:
+    """Return the recipe's KL term, on the texts of the parent `texts`, if the job has one."""
     folder = workspace.parents.get("texts")
     return BaseTexts(folder, recipe.kl_weight, recipe.kl_texts, seed) if folder else None

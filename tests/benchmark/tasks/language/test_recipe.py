@@ -5,6 +5,7 @@ import json
 import random
 from statistics import fmean
 
+import numpy as np
 import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
@@ -16,12 +17,16 @@ from benchmark.engine.cache.store import Cache
 from benchmark.suites import SUITES
 from benchmark.tasks.language.fit import fit_language
 from datamodules.errors import DataError
+from datamodules.federated.batches import TextParticipant
 from datamodules.language import Encoder, FineTuningDataModule
 from datamodules.language.refusals import REFUSALS
 from datamodules.language.wikitext import load_general_text
+from modules.federated.language_network import LanguageNetwork
+from modules.federated.local import Recipe, train_locally
 from modules.language import FineTuner
 from modules.language.base_texts import BaseTexts, sample_texts
 from modules.language.networks import small_llama
+from modules.language.scoring import Scorer
 from modules.language.vocabulary import trim_model, trimmed_tokenizer
 
 BRIEF = ["embedder=none", "training.epochs=1", "unlearning.steps=2", "max_new_tokens=1", "attacks=false"]
@@ -154,6 +159,23 @@ def test_the_kl_term_is_that_of_a_plain_loop(tokenizer, world, micro_batch_size,
     assert module.flops - without.flops >= 15 * (6 * (model.num_parameters() - head) + 2 * head)
 
 
+def test_a_client_adds_the_same_kl_term_as_a_central_training(tokenizer, world, tmp_path):
+    encoder, (base, model) = Encoder(tokenizer), (small_llama(tokenizer) for _ in range(2))
+    base.lm_head.weight.data *= 10
+    sample_texts(base, encoder, 3, 5, tmp_path)
+    texts, rows = BaseTexts(tmp_path, weight=0.7, per_step=3, seed=0), list(map(encoder.encode, world.retain[:2]))
+    texts.loss(Scorer(model, rows), rows, slice(None), 0).backward()
+    torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+    expected = -torch.cat([weight.grad.flatten() for weight in model.parameters()])
+
+    def update(texts):
+        network, client = LanguageNetwork(copy.deepcopy(model), 60, True, texts), TextParticipant.of(0, rows)
+        return train_locally(network, network.initial, [client], [np.random.default_rng(0)], Recipe(lr=1))[0]
+
+    torch.testing.assert_close(update(texts), expected)
+    assert (update(None) - expected).norm() > 0.01
+
+
 def test_a_model_that_scales_its_logits_is_refused(tokenizer, tmp_path):
     (model := small_llama(tokenizer)).lm_head.register_forward_hook(lambda *call: call[-1] / 2)
     with pytest.raises(DataError, match="kl_weight"):
@@ -165,7 +187,7 @@ def test_a_model_that_scales_its_logits_is_refused(tokenizer, tmp_path):
     [
         ("--suite llm-entity --set vocabulary=500", "needs --model"),
         ("--suite llm-entity --set training.kl_weight=1", "needs --model"),
-        ("--suite federated-llm --model BASE --set training.kl_weight=1", "a federation"),
+        ("--suite federated-llm --set training.kl_weight=1", "needs --model"),
         ("--suite llm-entity --original BASE --set vocabulary=500 embedder=none", "this one is given"),
         ("--suite llm-entity --model BASE --set vocabulary=100 embedder=none", "too small"),
     ],
@@ -176,13 +198,20 @@ def test_idle_settings_are_refused(cli, checkpoint, flags, message):
     assert message in " ".join(printed.split())
 
 
-@pytest.mark.parametrize("more", [[], pytest.param(["training.lora_rank=2", "--devices", 2], marks=pytest.mark.slow)])
-def test_a_whole_run(cli, command, tokenizer, data_folder, wikitext, more, tmp_path, monkeypatch):
-    if more:
+@pytest.mark.parametrize(
+    ("suite", "more"),
+    [
+        ("llm-entity", []),
+        ("federated-llm", ["training.rounds=1", "partition.clients=3", "request.kind=person"]),
+        pytest.param("llm-entity", ["training.lora_rank=2", "--devices", 2], marks=pytest.mark.slow),
+    ],
+)
+def test_a_whole_run(cli, command, tokenizer, data_folder, wikitext, suite, more, tmp_path, monkeypatch):
+    if "--devices" in more:
         pytest.importorskip("peft")
     monkeypatch.setattr("benchmark.tasks.language.task._BASE_TEXTS", (8, 6))
     small_llama(tokenizer).save_pretrained(base := tmp_path / "base"), tokenizer.save_pretrained(base)
-    flags = ["--suite", "llm-entity", "--data", data_folder, "--model", base, "--seeds", 1, "--method", "msa"]
+    flags = ["--suite", suite, "--data", data_folder, "--model", base, "--seeds", 1, "--method", "msa"]
     recipe = [f"general_text={wikitext}", "vocabulary=900", "training.kl_weight=1"]
     _, printed, results = cli(*flags, "--set", *BRIEF, *recipe, *more)
     assert {result.status for result in results.values()} == {"ok"}, printed

@@ -11,7 +11,7 @@ from rich.console import Console
 
 from benchmark.config import ClaimsConfig, RunConfig, TuneConfig
 from benchmark.core import folders
-from benchmark.core.errors import UsageError, require_known
+from benchmark.core.errors import require_known
 from benchmark.harness.board import Board
 from benchmark.harness.methods import regimes_of
 from benchmark.jobs.tune import tune
@@ -49,15 +49,11 @@ def preview(config: ClaimsConfig) -> list[Table]:
 
 
 def _chosen(names: Sequence[str], scale: str) -> list[Claim]:
-    """Return the named claims, or else all those whose suite has this scale."""
+    """Return the named claims, or else all."""
     claims = {claim.name: claim for claim in CLAIMS}
-    require_known("scale", scale, dict.fromkeys(name for claim in CLAIMS for name in SUITES[claim.suite].scales))
-    if not names:
-        return [claim for claim in CLAIMS if scale in SUITES[claim.suite].scales]
-    chosen = [claims[require_known("claim", name, claims)] for name in names]
+    chosen = [claims[require_known("claim", name, claims)] for name in names or claims]
     for claim in chosen:
-        if scale not in SUITES[claim.suite].scales:
-            raise UsageError(f"{claim.name} is tested on {claim.suite}, which has no --scale {scale}. Leave one out.")
+        require_known("scale", scale, SUITES[claim.suite].scales)
     return chosen
 
 

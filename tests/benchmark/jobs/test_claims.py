@@ -22,7 +22,7 @@ def from_boards(root):
 
     def of(name):
         board = {result.method: result for result in read_results(root / "leaderboards" / "results" / name)}
-        return lambda methods: [board[method] for method in methods]
+        return lambda methods, *settings: [board[method] for method in methods]
 
     return of
 
@@ -60,11 +60,47 @@ def test_relearning_is_what_the_methods_regain_beyond_a_retrain(from_boards):
 def test_a_method_is_set_against_its_best_rival_on_average_and_not_the_best_of_each_seed(from_boards):
     from_board = from_boards("federated-client-tiny")
     own, *rivals = (
-        [run.measurement.figures["fairness/loss"] for run in result.evidence.runs]
+        [run.measurement.figures["recovered/fairness/loss"] for run in result.evidence.runs]
         for result in from_board(["fedmemprune", "pga", "rapid", "fedrecovery", "fedau", "fedosd", "not"])
     )
     expected = [rival - value for rival, value in zip(min(rivals, key=sum), own, strict=True)]
     assert list(BY_NAME["fedmemprune-fairness"].measure(from_board).values()) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["fedquit-gaps", "fedmemprune-accuracy", "fedmemprune-time"])
+def test_each_request_is_set_against_its_own_retrains(from_boards, name):
+    """Two boards' results, joined as two draws, give the effects that each gives alone."""
+    boards = [from_boards(board) for board in ("federated-client-tiny", "federated-client-small")]
+
+    def joined(methods):
+        results = []
+        for draws in zip(*(board(methods) for board in boards), strict=True):
+            runs = {
+                part: [
+                    run.model_copy(update={"draw": draw, "seed": 100 * draw + run.seed})
+                    for draw, result in enumerate(draws)
+                    for run in getattr(result.evidence, part)
+                ]
+                for part in ("runs", "retrains")
+            }
+            results.append(draws[0].model_copy(update={"evidence": draws[0].evidence.model_copy(update=runs)}))
+        return results
+
+    def with_one_rival(run):
+        return lambda methods: run(methods[:2])
+
+    measure = BY_NAME[name].measure
+    alone = [effect for board in boards for effect in measure(with_one_rival(board)).values()]
+    assert len(alone) == 8
+    assert list(measure(with_one_rival(joined)).values()) == pytest.approx(alone)
+
+
+def test_a_linearised_method_must_return_to_the_accuracy_of_the_ordinary_retrains(from_boards):
+    run = from_boards("federated-task-vector-tiny")
+    [own] = run(["sata-ntk"])
+    recovered = own.evidence.runs[2].measurement.figures["recovered/test/accuracy"]
+    expected = recovered - own.metrics["test/accuracy"].retrain + 0.02
+    assert BY_NAME["sata-recovery"].measure(run)[2] == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_command_runs_both_arms_and_writes_each_seeds_effect(command, tmp_path, monkeypatch):
@@ -108,7 +144,7 @@ def test_each_arm_of_a_language_claim_runs_with_the_values_of_its_own_search(com
     monkeypatch.setattr(testing, "Board", shortened)
     monkeypatch.setattr(testing, "tune", search)
     monkeypatch.setattr("benchmark.harness.runner.Runner.measure", lambda runner, own: rows.extend(own) or own)
-    monkeypatch.setattr("benchmark.suites.claims.by_seed", lambda row, metric: {})
+    monkeypatch.setattr("benchmark.suites.claims.language.by_seed", lambda row, metric: {})
     status, printed = command("claims", "--claim", "melu", "--trials", 7, "--out", tmp_path)
     assert status == 0, printed
     assert {row.identity.regime["sampler"]: row.identity.hyperparameters["lr"] for row in rows} == RATES
@@ -122,7 +158,6 @@ def test_each_arm_of_a_language_claim_runs_with_the_values_of_its_own_search(com
     [
         (["--claim", "mellu"], "melu"),
         (["--scale", "minni"], "mini"),
-        (["--scale", "mini", "--claim", "melu", "fedquit-bytes"], "federated-client, which has no --scale mini"),
     ],
 )
 def test_a_claim_that_cannot_be_tested_is_refused_before_any_other_runs(command, flags, expected, monkeypatch):

@@ -1,5 +1,6 @@
 """Sort results into boards, and name what differs between two boards or two entries that would look alike."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from leaderboards.scales import SCALES
 from leaderboards.schema import Result
 from leaderboards.tables import board_name
-from leaderboards.web.addresses import board_id, board_terms
+from leaderboards.web.addresses import told_by
 
 _MAX_DIFFERENCES = 3
 _HASH_DIGITS = 6
@@ -23,6 +24,13 @@ def boards_of(results: Sequence[Result]) -> list[list[Result]]:
     return [told_apart(groups[key]) for key in sorted(groups)]
 
 
+def board_terms(result: Result) -> tuple[tuple[object, ...], str]:
+    """Return what the results of a suite and scale must share to be on one board."""
+    part = (result.part.whole, result.part.number, result.part.kind) if result.part else ()
+    rules = [rule.metric for rule in result.evidence.rules]
+    return part, json.dumps([result.data.hash, rules, result.settings], sort_keys=True)
+
+
 def seed_count(result: Result) -> int:
     """Return the seeds of the result's run. An entry of retrains may have more."""
     return len(result.evidence.originals)
@@ -34,7 +42,7 @@ def variants(boards: Sequence[Sequence[Result]]) -> list[str]:
     for own in firsts:
         others = [_terms(other) for other in firsts if other is not own and board_name(other) == board_name(own)]
         differing = [f"{key} {value}" for key, value in _differences(_terms(own), others).items()]
-        found.append(f" ({', '.join(differing[:_MAX_DIFFERENCES]) or board_id(own)[-_HASH_DIGITS:]})" if others else "")
+        found.append(f" ({', '.join(differing[:_MAX_DIFFERENCES]) or told_by('', board_terms(own))})" if others else "")
     return found
 
 

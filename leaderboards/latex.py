@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from leaderboards.naming import OWN_MARK
 from leaderboards.tables import Table
 
-PREAMBLE = "% Needs \\usepackage{booktabs,graphicx}. The citation keys are those of references.bib.\n"
 _IN_TEXT = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -13,6 +13,7 @@ _IN_TEXT = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "†": r"\dag{}",
+    "‡": r"\ddag{}",
     **{char: f"\\{char}" for char in "&%$#_{}"},
 }
 # A bracket or a star after a row's end would be read as its argument.
@@ -23,6 +24,11 @@ _ARROWS = dict.fromkeys(
 ) | dict.fromkeys(("FLOPs", "Time"), r" $\downarrow$")
 
 
+def preamble(bibliography: str) -> str:
+    """Return the comment that says what the tables need. Their citations are in the file `bibliography`."""
+    return f"% Needs \\usepackage{{booktabs,graphicx}}. The citation keys are those of {bibliography}.\n"
+
+
 def as_latex(table: Table, citations: Mapping[str, str] | None = None) -> str:
     """Return a `table` environment, which is shrunk if it is wider than the line.
 
@@ -31,7 +37,7 @@ def as_latex(table: Table, citations: Mapping[str, str] | None = None) -> str:
     cited = citations or {}
 
     def cell(text: str) -> str:
-        key = cited.get(text.removesuffix(" *").removesuffix(" †"))
+        key = cited.get(text.removesuffix(" *").removesuffix(" †").removesuffix(OWN_MARK))
         return escaped(text) + (rf"~\cite{{{key}}}" if key else "")
 
     def line(cells: Sequence[str]) -> str:

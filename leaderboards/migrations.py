@@ -44,15 +44,6 @@ def complete_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def settings_in_addresses(settings: dict[str, Any]) -> dict[str, Any]:
-    """Undo `complete_settings`. A board's web address hashes its settings, and links to it must keep working."""
-    settings = copy.deepcopy(settings)
-    for group, name, default in _omitted_settings(settings):
-        if group.get(name) == default:
-            group.pop(name, None)
-    return settings
-
-
 def _omitted_settings(settings: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str, Any]]:
     """Yield the group, name and default of each setting that was recorded only where it had been changed.
 

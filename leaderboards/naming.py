@@ -7,7 +7,16 @@ from leaderboards import catalogue
 from leaderboards.catalogue import Entry
 from leaderboards.schema import Result, label_of
 
+OWN_MARK = " ‡"
+OWN_NOTE = "‡ The unlearnbench project made this method, and also the benchmark."
 _FAMILIES = ("language", "federated", "classifier")
+
+
+def own_mark(result: Result) -> str:
+    """Return what follows the entry's name in a table: a mark if this project made its method, and else nothing."""
+    entries = (catalogue.methods()[family].get(result.method) for family in _FAMILIES)
+    is_built_in = result.code and not result.source
+    return OWN_MARK if is_built_in and any(entry and entry.own for entry in entries) else ""
 
 
 @dataclass(frozen=True)

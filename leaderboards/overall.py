@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from leaderboards.intervals import stratified_estimate
-from leaderboards.naming import Names
+from leaderboards.naming import OWN_MARK, OWN_NOTE, Names, own_mark
 from leaderboards.ranking import MAX_FLOPS_SHARE, shared_ranks
 from leaderboards.scales import spearman
 from leaderboards.schema import Estimate, Result
@@ -61,7 +61,22 @@ class Pool:
         return found
 
 
+@dataclass(frozen=True)
+class Overall:
+    """One pooled ranking."""
+
+    headline: str
+    """This says on what the methods were compared, which of them leads, and whether that lead is certain."""
+    ranking: Table
+    halves: Table
+
+
 def overall_tables(boards: Sequence[Sequence[Result]], names: Names) -> list[Table]:
+    """Return the tables of `overall_rankings`."""
+    return [table for own in overall_rankings(boards, names) for table in (own.ranking, own.halves)]
+
+
+def overall_rankings(boards: Sequence[Sequence[Result]], names: Names) -> list[Overall]:
     """Return the pooled ranking of each two or more real language boards that share a scale, a model and a score.
 
     Of several boards of one suite and data set, the one with the most entries is taken.
@@ -74,15 +89,15 @@ def overall_tables(boards: Sequence[Sequence[Result]], names: Names) -> list[Tab
             terms = [first.scale, model_name(first), *map(first.settings.get, ("strict_score", "attacks"))]
             groups[json.dumps(terms)].setdefault(f"{first.suite} on {first.data.name}", board)
     pooled = (dict(sorted(group.items())) for group in groups.values() if len(group) >= _MIN_BOARDS)
-    return [table for group in pooled for table in _tables(group, names)]
+    return [own for group in pooled if (own := _overall(group, names))]
 
 
-def _tables(boards: Mapping[str, Sequence[Result]], names: Names) -> list[Table]:
+def _overall(boards: Mapping[str, Sequence[Result]], names: Names) -> Overall | None:
     entries: dict[str, dict[str, Result]] = defaultdict(dict)
     for name, board in boards.items():
         for result in board:
             if result.role == "method" and result.status != "unsupported":
-                entries[names.name_of(result, board)][name] = result
+                entries[names.name_of(result, board) + own_mark(result)][name] = result
     # A board on which a method went wrong is never dropped, since a mean over the others would flatter it.
     ranked = [
         method
@@ -90,7 +105,7 @@ def _tables(boards: Mapping[str, Sequence[Result]], names: Names) -> list[Table]
         if len(own) >= _MIN_BOARDS and all(len(result.seed_scores) > 1 for result in own.values())
     ]
     if len(ranked) < 2:
-        return []
+        return None
     pool = Pool(
         {
             name: {method: entries[method][name].seed_scores for method in ranked if name in entries[method]}
@@ -109,17 +124,34 @@ def _tables(boards: Mapping[str, Sequence[Result]], names: Names) -> list[Table]
     ]
     if any(len(entries[method]) < len(boards) for method in ranked):
         notes.append("The score of a method that is not on every board is adjusted for how easy its boards are.")
+    if any(method.endswith(OWN_MARK) for method in entries):
+        notes.append(OWN_NOTE)
     if unranked := sorted(entries.keys() - ranked):
         notes.append(f"Not ranked, for being on one board only or for lacking a score on one: {', '.join(unranked)}.")
     first = next(iter(boards.values()))[0]
     about = f"{first.scale}, {model_name(first)} on {len(boards)} real data sets"
     halves = [[", ".join(half), ", ".join(rest), number(rho)] for half, rest, rho in pool.halves(cheap)]
-    return [
-        Table(
-            f"Overall language ranking, {about}", ["Rank", "Method", "Score [95%]", "Could rank", *boards], rows, notes
-        ),
+    header = ["Rank", "Method", "Score [95%]", "Could rank", *boards]
+    data = "; ".join(board[0].data.name for board in boards.values())
+    return Overall(
+        f"{_lead(pool, cheap)} The language model is {model_name(first)}, and the data sets are {data}.",
+        Table(f"Overall language ranking, {about}", header, rows, notes),
         Table(f"How well half of the data sets predict the rest, {about}", ["Half", "The rest", "Spearman"], halves),
-    ]
+    )
+
+
+def _lead(pool: Pool, ordered: Sequence[str]) -> str:
+    """Say which of the methods within the limit on cost leads, and whether it beats all the others."""
+    if len(ordered) < 2:
+        return "Too few methods cost at most half a retrain for one of them to lead."
+    leader, *others = ordered
+    name = f"{leader.removesuffix(OWN_MARK)}, which is our own method," if leader.endswith(OWN_MARK) else leader
+    served = sum(leader in board for board in pool.boards.values())
+    where = f", from the {served} data sets on which it runs" if served < len(pool.boards) else ""
+    score = f"{name} leads with a score of {score_interval(pool.score(leader))}{where}."
+    if rivals := [other.removesuffix(OWN_MARK) for other in others if not pool.beats(leader, other)]:
+        return f"{score} That lead is not certain: the requests cannot separate it from {', '.join(rivals)}."
+    return f"{score} At 95% confidence it beats each of the {len(others)} others that cost at most half a retrain."
 
 
 def _rows(pool: Pool, ordered: Sequence[str]) -> list[list[str]]:

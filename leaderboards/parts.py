@@ -10,6 +10,7 @@ from typing import cast
 from leaderboards import tables
 from leaderboards.grouping import seed_count, told_apart
 from leaderboards.intervals import estimate
+from leaderboards.naming import own_mark
 from leaderboards.schema import Estimate, Part, Result
 from leaderboards.tables import MISSING, Table, number
 
@@ -80,7 +81,7 @@ def _by_target(results: Sequence[Result]) -> list[Table]:
     lines.sort(key=lambda line: (line[0] is None, line[0] or 0))
     board = tables.board(means, {"Worst": worst})[0]
     title = f", mean over each {kind} in turn:".join(board.title.rsplit(":", 1))
-    header = [kind.capitalize(), "Forget rows", "Mean", *methods]
+    header = [kind.capitalize(), "Forget rows", "Mean", *(label + own_mark(rows[label][0]) for label in methods)]
     return [
         replace(board, title=title, notes=[*board.notes, *notes]),
         Table(f"Score by {kind}, the hardest to forget first", header, [cells for _, cells in lines]),
@@ -118,7 +119,11 @@ def _by_stage(results: Sequence[Result]) -> list[Table]:
         lines = []
         for label, own in sorted(by_label(results, kind).items(), key=lambda item: item[1][0].role == "control"):
             scores = {part_of(result).number: _score(result) for result in own}
-            lines += [[label, *(scores.get(stage, "") for stage in stages)]] if label != "original" else []
+            lines += (
+                [[label + own_mark(own[0]), *(scores.get(stage, "") for stage in stages)]]
+                if label != "original"
+                else []
+            )
         header, notes = ["Method", *map(str, stages)], ["Each stage is scored against retrains of its own."]
         shown += [Table(f"{title}: score after each request", header, lines, notes)] if lines else []
     return shown

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import TypeVar
 
 from leaderboards.intervals import estimate
-from leaderboards.schema import Result
+from leaderboards.schema import Estimate, Result
 
 MAX_FLOPS_SHARE = 0.5
 Item = TypeVar("Item")
@@ -28,7 +28,7 @@ class Section:
         ranked = [other for place, other in self.entries if place]
         if len(result.seed_scores) < 2 or not any(other is result for other in ranked):
             return None
-        above, below = sum(_beats(other, result) for other in ranked), sum(_beats(result, other) for other in ranked)
+        above, below = sum(beats(other, result) for other in ranked), sum(beats(result, other) for other in ranked)
         return 1 + above, len(ranked) - below
 
 
@@ -50,27 +50,27 @@ def _is_costly(result: Result) -> bool:
 
 def _ranked(ordered: Sequence[Result]) -> list[tuple[int | None, Result]]:
     """The results with no score come last, and get no rank."""
-    places = shared_ranks([result for result in ordered if result.score.mean is not None], _beats)
+    places = shared_ranks([result for result in ordered if result.score.mean is not None], beats)
     return list(zip_longest(places, ordered))
 
 
 def shared_ranks(ordered: Sequence[Item], beats: Callable[[Item, Item], bool]) -> list[int]:
-    """Give each method the rank of the best one in the group above it, unless that one clearly beats it."""
+    """Give each method the rank of the group above it, unless one of that group clearly beats it."""
     places, leader = [], 0
     for index, method in enumerate(ordered):
-        if beats(ordered[leader], method):
+        if any(beats(other, method) for other in ordered[leader:index]):
             leader = index
         places.append(leader + 1)
     return places
 
 
-def _beats(first: Result, second: Result) -> bool:
-    """Return whether the 95% interval of the differences, paired by seed, lies above 0.
+def lead(first: Result, second: Result) -> Estimate:
+    """Return the first's score minus the second's, paired by seed."""
+    seeds = sorted(first.seed_scores.keys() & second.seed_scores.keys())
+    return estimate([first.seed_scores[seed] - second.seed_scores[seed] for seed in seeds]) if seeds else Estimate()
 
-    With one seed, the mean does.
-    """
-    seeds = first.seed_scores.keys() & second.seed_scores.keys()
-    if not seeds:
-        return False
-    lead = estimate([first.seed_scores[seed] - second.seed_scores[seed] for seed in seeds])
-    return ((lead.mean if lead.low is None else lead.low) or 0) > 0
+
+def beats(first: Result, second: Result) -> bool:
+    """Say whether the 95% interval of the first's lead lies above 0. With one seed, the lead itself does."""
+    own = lead(first, second)
+    return ((own.mean if own.low is None else own.low) or 0) > 0

@@ -13,6 +13,7 @@ from rich.text import Text
 from leaderboards import scales
 from leaderboards.catalogue import in_words
 from leaderboards.closeness import ROBUSTNESS
+from leaderboards.naming import OWN_NOTE, own_mark
 from leaderboards.ranking import rank
 from leaderboards.schema import Estimate, Result
 from leaderboards.verdict import before_recovery
@@ -20,6 +21,7 @@ from leaderboards.verdict import before_recovery
 MISSING = "n/a"
 GENERATED = "generated world"
 _MIN_SEEDS_TO_DISMISS = 3
+_TUNING_MARKS = {"untuned": " *", "hand-set": " †"}
 Cell = Callable[[Result], str]
 
 
@@ -70,7 +72,7 @@ def board(
             scores.append(
                 [
                     "" if place is None else f"{place}{'=' if shared else ''}",
-                    name_of(result) + {"untuned": " *", "hand-set": " †"}.get(result.tuning or "", ""),
+                    name_of(result) + own_mark(result) + _TUNING_MARKS.get(result.tuning or "", ""),
                     score_interval(result.score) if result.status == "ok" else result.status,
                     *([rank_span(section.plausible_ranks(result))] if seeds > 1 else []),
                     *(cell(result) for cell in added.values()),
@@ -134,7 +136,10 @@ def gaps(
     title: str, results: Sequence[Result], metrics: Mapping[str, str], name_of: Cell = attrgetter("label")
 ) -> Table:
     """Return a table with a column for each metric, under its heading, with its gap to the retrains."""
-    rows = [[name_of(result), *(with_gap(result, metric) for metric in metrics.values())] for result in results]
+    rows = [
+        [name_of(result) + own_mark(result), *(with_gap(result, metric) for metric in metrics.values())]
+        for result in results
+    ]
     return Table(title, ["Method", *metrics], rows)
 
 
@@ -185,6 +190,8 @@ def _notes(results: Sequence[Result], seeds: int, name_of: Cell) -> list[str]:
         notes.append("* Untuned: the defaults were not searched for this set-up.")
     if any(result.tuning == "hand-set" for result in results):
         notes.append("† Hand-set hyperparameters.")
+    if any(map(own_mark, results)):
+        notes.append(OWN_NOTE)
     notes += dict.fromkeys(note for result in results for note in result.notes)
     unscored: dict[str, list[str]] = {}
     for result in results:

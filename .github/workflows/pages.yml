@@ -25,7 +25,7 @@ jobs:
       - run: pip install uv && uv pip install --system torch==2.13.0 ".[docs]"
       - run: unlearnbench verify leaderboards/results
       - run: mkdocs build
-      - run: unlearnbench board leaderboards/results --out site
+      - run: unlearnbench board leaderboards/results --out site --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
       - uses: actions/upload-pages-artifact@v3
         with:
           path: site

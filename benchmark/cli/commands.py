@@ -1,5 +1,6 @@
 """What each command does with its flags. It returns the exit status, where that can be other than 0."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -152,11 +153,14 @@ def board_command(flags: Flags) -> None:
     from leaderboards.parts import names_clients
     from leaderboards.site import site_files
 
-    out = Path(flags["out"] or "board").expanduser()
+    out, repository = Path(flags["out"] or "board").expanduser(), flags["repository"]
+    if repository and not re.fullmatch(r"https?://[\w.:/~%+-]+", repository):
+        raise UsageError("--repository takes a web address, as in https://example.org/group/unlearnbench.")
     suites = {name: suite.facts for name, suite in SUITES.items()}
     results, has_manual = list(find_results(flags["paths"]).values()), (out / "manual" / "index.html").exists()
     with claim(out) as folder:
-        folder.write(site_files(results, suites, one_page=False, has_manual=has_manual), names_clients(results))
+        files = site_files(results, suites, one_page=False, has_manual=has_manual, repository=repository)
+        folder.write(files, names_clients(results))
     print(f"Wrote board.md, board.csv, board.tex, references.bib and a site to {out}. Open {out / 'index.html'}.")
 
 

@@ -66,7 +66,7 @@ _OWN_FLAGS: dict[str, dict[str, dict[str, Any]]] = {
     "new-method": {"name": {"metavar": "NAME"}, "--family": {"required": True, "help": ", ".join(FAMILIES)}, **_OUT},
     "check": {"source": {"metavar": "METHOD", "help": "file.py:Class, or the name of a method"}},
     "verify": _PATHS,
-    "board": _PATHS | _OUT,
+    "board": _PATHS | _OUT | {"--repository": {"metavar": "URL", "help": "where the site's readers submit methods"}},
     "cite": {"names": {"nargs": "+", "metavar": "NAME", "help": "such as npo, tofu, RougeL or unlearnbench"}},
     "compare": {name: {"metavar": name.upper(), "help": "a result file, or a board's folder"} for name in "ab"},
 }

@@ -90,13 +90,13 @@ def _write_results(out: Path, entries: Sequence[Entry], results: Sequence[Result
 
 
 def _write_board(runner: Runner, folder: OutFolder, results: list[Result]) -> None:
-    site = site_files(results, {runner.suite.name: runner.suite.facts})
-    # A paper's or a site's folder has files of these names, and nothing reads the run's own by name.
-    for name in ("references.bib", "index.html"):
-        if not folder.is_free(name):
-            site[f"unlearnbench-{name}"] = site.pop(name)
-            runner.console.out(f"note: {runner.out / name} is yours, and stays. The run's own is unlearnbench-{name}.")
-    folder.write(site, private=parts.names_clients(results))
+    # A paper's or a site's folder has files of these names.
+    moved = {name: f"unlearnbench-{name}" for name in ("references.bib", "index.html") if not folder.is_free(name)}
+    for name, own in moved.items():
+        runner.console.out(f"note: {runner.out / name} is yours, and stays. The run's own is {own}.")
+    bibliography = moved.get("references.bib", "references.bib")
+    site = site_files(results, {runner.suite.name: runner.suite.facts}, bibliography=bibliography)
+    folder.write({moved.get(name, name): text for name, text in site.items()}, private=parts.names_clients(results))
     if parts.names_clients(results):
         (runner.out / "requests").mkdir(0o700, exist_ok=True)
     if (part := results[0].part) and part.is_stage:

@@ -4,32 +4,32 @@ import hashlib
 import json
 import re
 
-from leaderboards.migrations import settings_in_addresses
 from leaderboards.schema import Result
 
 
-def board_terms(result: Result) -> tuple[tuple[object, ...], str]:
-    """Return what the results of a suite and scale must share to be on one board."""
-    part = (result.part.whole, result.part.number, result.part.kind) if result.part else ()
-    rules = [rule.metric for rule in result.evidence.rules]
-    return part, json.dumps([result.data.hash, rules, settings_in_addresses(result.settings)], sort_keys=True)
-
-
 def board_id(result: Result) -> str:
-    return _address(f"{result.suite} {result.scale}", result.suite, result.suite_version, board_terms(result))
+    """Return a board's address. It stays when the board is run again, with other settings or a later version."""
+    part = [result.part.kind, str(result.part.number)] if result.part else []
+    return _words(" ".join([result.suite, result.scale, *part]))
 
 
 def entry_id(result: Result) -> str:
-    """Return an entry's anchor. A method with its searched values keeps it when it is tuned again."""
+    """Return an entry's address within its board. A method with its searched values keeps it when it is tuned again."""
     own = [result.role, result.source or result.method, result.regime, result.sweep]
     if result.tuning != "tuned" or result.source:
         own.append(result.hyperparameters)
-    return _address(_method(result), board_id(result), *own)
+    return told_by(_words(_method(result)), *own)
 
 
 def method_id(result: Result, group: str | None) -> str:
     """Return the name of a method's page. `group` is its place in the catalogue, if it has one."""
-    return f"{group}-{result.method}" if group else _address(_method(result), result.source or result.method)
+    return f"{group}-{result.method}" if group else told_by(_words(_method(result)), result.source or result.method)
+
+
+def told_by(address: str, *identity: object) -> str:
+    """Return the address with a short hash of what sets it apart from others like it."""
+    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:6]
+    return f"{address}-{digest}".lstrip("-")
 
 
 def _method(result: Result) -> str:
@@ -37,6 +37,5 @@ def _method(result: Result) -> str:
     return result.source.rpartition(":")[2] if result.source else result.method
 
 
-def _address(words: str, *identity: object) -> str:
-    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:6]
-    return "-".join([*re.findall(r"[a-z0-9]+", words.lower()[:60]), digest])
+def _words(text: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", text.lower()[:80]))

@@ -12,6 +12,8 @@ from platformdirs import user_cache_path
 
 from leaderboards.closeness import FORGETTING, UTILITY
 from leaderboards.files import write_atomically
+from leaderboards.naming import own_mark
+from leaderboards.ranking import MAX_FLOPS_SHARE
 from leaderboards.schema import Measurement, Result
 from leaderboards.tables import Cell
 
@@ -41,24 +43,25 @@ def library() -> str:
 def forgetting_against_utility(results: Sequence[Result], name_of: Cell) -> Chart:
     """Chart each entry's utility axis against its forgetting axis."""
     points = [
-        _point(result, name_of, x=result.axes[FORGETTING].mean, y=result.axes[UTILITY].mean)
-        for result in results
+        _point(result, name_of, style=index, x=result.axes[FORGETTING].mean, y=result.axes[UTILITY].mean)
+        for index, result in enumerate(results)
         if {FORGETTING, UTILITY} <= result.axes.keys()
     ]
     if points and not any(point["kind"] == "retrain" for point in points):
         # Too few retrains to score each other: 1 is their place by definition.
-        points.append({"name": "Retrain", "kind": "retrain", "x": 1, "y": 1})
+        points.append({"name": "Retrain", "kind": "retrain", "style": 0, "x": 1, "y": 1})
     return {"title": "Forgetting against utility", "x": "Forgetting", "y": "Utility", "points": points}
 
 
 def score_against_cost(results: Sequence[Result], name_of: Cell) -> Chart:
     """Chart the score of each method and of the retrain against its share of a retrain's FLOPs."""
     points = [
-        _point(result, name_of, x=result.cost["flops_share"], y=score.mean, low=score.low, high=score.high)
-        for result in results
-        if (score := result.score).mean is not None and "flops_share" in result.cost and _kind(result) != "control"
+        _point(result, name_of, style=index, x=result.cost["flops_share"], y=own.mean, low=own.low, high=own.high)
+        for index, result in enumerate(results)
+        if (own := result.score).mean is not None and "flops_share" in result.cost and _kind(result) != "control"
     ]
-    return {"title": "Score against cost", "x": "FLOPs, of a retrain's", "y": "Score", "isCost": True, "points": points}
+    titles = {"title": "Score against cost", "x": "FLOPs, of a retrain's", "y": "Score"}
+    return titles | {"costLimit": MAX_FLOPS_SHARE, "points": points}
 
 
 def curve(result: Result, name_of: Cell) -> Chart | None:
@@ -71,7 +74,9 @@ def curve(result: Result, name_of: Cell) -> Chart | None:
                 # A retrain has nothing to recover from, so its level is drawn.
                 gold = [(0, level), (line[-1][0], level)]
             lines = (name_of(result), "method", line), ("A retrain", "retrain", gold)
-            points = [{"name": name, "kind": kind, "x": x, "y": y} for name, kind, one in lines for x, y in one]
+            points = [
+                {"name": name, "kind": kind, "style": 0, "x": x, "y": y} for name, kind, one in lines for x, y in one
+            ]
             return {"title": f"{title}, first seed", "x": x_title, "y": y_title, "isCurve": True, "points": points}
     return None
 
@@ -103,4 +108,5 @@ def _kind(result: Result) -> str:
 
 
 def _point(result: Result, name_of: Cell, **values: float | None) -> dict[str, Any]:
-    return {"name": name_of(result), "kind": _kind(result), **values}
+    """An entry's `style` is the same in each of a board's charts."""
+    return {"name": name_of(result), "kind": _kind(result), "isOwn": bool(own_mark(result)), **values}

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from leaderboards import catalogue, citations
-from leaderboards.naming import Names
+from leaderboards.naming import OWN_MARK, Names
 from leaderboards.schema import Result
 from leaderboards.tables import Table
 from leaderboards.web import charts
@@ -25,8 +25,11 @@ def one_page(boards: Boards, summaries: Sequence[Table], names: Names) -> str:
     return _render("run", None, boards=views, summaries=summaries, assets=_assets())
 
 
-def site(boards: Boards, summaries: Sequence[Table], names: Names, has_manual: bool) -> dict[str, str]:
-    """Return a site's files by their paths: an overview, a page for each board and method, a guide, and downloads."""
+def site(boards: Boards, names: Names, **common: Any) -> dict[str, str]:
+    """Return a site's files by their paths: an overview, a page for each board and method, a guide, and downloads.
+
+    Every template is given the values in `common`.
+    """
     views = views_of(boards, names)
     by_suite: dict[str, list[BoardView]] = defaultdict(list)
     by_method: dict[str, list[tuple[BoardView, EntryView]]] = defaultdict(list)
@@ -36,8 +39,8 @@ def site(boards: Boards, summaries: Sequence[Table], names: Names, has_manual: b
     for board in (board for own in by_suite.values() for board in own):
         for entry in board.entries:
             by_method[entry.method_id].append((board, entry))
-    common = {"has_manual": has_manual, "suites": by_suite, "methods": by_method}
-    files = {f"{name}.html": _render(name, "", summaries=summaries, **common) for name in _TOP_PAGES}
+    common |= {"suites": by_suite, "methods": by_method}
+    files = {f"{name}.html": _render(name, "", **common) for name in _TOP_PAGES}
     for board in views:
         files[f"boards/{board.id}.html"] = _render("board", "../", board=board, **common)
         files |= {f"boards/{name}": text for name, (_, text) in board.downloads.items()}
@@ -68,7 +71,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"catalogue": catalogue, "citations": citations, "sections": _sections}
+    environment.globals |= {"catalogue": catalogue, "citations": citations, "sections": _sections, "own_mark": OWN_MARK}
     return environment
 
 

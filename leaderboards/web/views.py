@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from scipy.special import stdtrit
-
 from leaderboards import catalogue, citations, exports, tables
-from leaderboards.grouping import seed_count, variants
+from leaderboards.comparing import signed
+from leaderboards.grouping import board_terms, seed_count, variants
 from leaderboards.naming import Names
-from leaderboards.ranking import rank
+from leaderboards.ranking import beats, lead, rank
 from leaderboards.schema import Result
 from leaderboards.web import addresses, charts
 from leaderboards.web.details import detail_tables
@@ -56,19 +55,20 @@ class EntryView:
 class BoardView:
     """One board."""
 
-    def __init__(self, results: Sequence[Result], names: Names, variant: str) -> None:
+    def __init__(self, results: Sequence[Result], names: Names, variant: str, address: str) -> None:
         self._results, self._names = results, names
         self.first, self.suite = results[0], names.suite_of(results[0])
-        self.id, self.name = addresses.board_id(self.first), tables.board_name(self.first) + variant
+        self.id, self.name = address, tables.board_name(self.first) + variant
         self.variant = variant
         self._name_of = partial(names.name_of, board=results)
         self.scores, *self.metric_tables = tables.board(results, name_of=self._name_of)
         ranked = [(section.title, place, result) for section in rank(results) for place, result in section.entries]
-        lines, seen = (line for line in self.scores.rows if len(line) > 1), Counter[str]()
+        lines, counts = (line for line in self.scores.rows if len(line) > 1), Counter(map(addresses.entry_id, results))
         self.entries = []
         for (section, place, result), line in zip(ranked, lines, strict=True):
-            seen[own := addresses.entry_id(result)] += 1
-            own += f"-{seen[own]}" if seen[own] > 1 else ""
+            own = addresses.entry_id(result)
+            # Namesakes are told apart by what they are. Their order changes, and a link would then open another.
+            own = f"{address}-{addresses.told_by(own, result.label) if counts[own] > 1 else own}"
             page = addresses.method_id(result, names.group_of(result))
             cells = dict(zip(self.scores.header, line, strict=True))
             name, method = self._name_of(result), names.entry_of(result)
@@ -78,6 +78,12 @@ class BoardView:
     def leaders(self) -> list[EntryView]:
         """These methods share the first rank."""
         return [entry for entry in self.entries if entry.place == 1 and entry.section == self.entries[0].section]
+
+    @property
+    def costly_leader(self) -> EntryView | None:
+        """This method scores above the leaders, and is ranked apart for its cost."""
+        best = max((entry for entry in self.entries if entry.place), key=_score, default=None)
+        return best if best and best.section != self.entries[0].section else None
 
     @property
     def row_counts(self) -> str:
@@ -104,18 +110,22 @@ class BoardView:
         return [chart for chart in drawn if chart["points"]]
 
     @property
-    def comparison(self) -> dict[str, Any]:
-        """This is what the page needs to compare any entries, seed by seed."""
-        entries = {}
-        for entry in self.entries:
-            metrics = {
-                words: tables.with_gap(entry.result, entry.result.columns.get(heading, ""))
-                for heading, words, _ in self.columns
+    def comparison(self) -> list[dict[str, Any]]:
+        """This has each entry's cells, and its lead over each entry above it, by the rule that gives the ranks."""
+        return [
+            {
+                "id": entry.id,
+                "name": entry.name,
+                "isOwn": bool(entry.method and entry.method.own),
+                "cells": [pair for pair in entry.cells.items() if pair[0] not in ("Method", "Could rank")]
+                + [
+                    (heading, tables.with_gap(entry.result, entry.result.columns.get(heading, "")))
+                    for heading, _, _ in self.columns
+                ],
+                "leads": [_lead_in_words(entry.result, other.result) for other in self.entries[:index]],
             }
-            cells = [pair for pair in (entry.cells | metrics).items() if pair[0] != "Method"]
-            entries[entry.id] = {"name": entry.name, "cells": cells, "seeds": entry.result.seed_scores}
-        most = max(len(result.seed_scores) for result in self._results)
-        return {"entries": entries, "quantiles": {seeds: stdtrit(seeds - 1, 0.975) for seeds in range(2, most + 1)}}
+            for index, entry in enumerate(self.entries)
+        ]
 
     @cached_property
     def downloads(self) -> dict[str, tuple[str, str]]:
@@ -123,18 +133,34 @@ class BoardView:
         return {
             f"{self.id}.csv": ("CSV", exports.as_csv([self._results])),
             f"{self.id}.json": ("JSON", exports.as_json(self._results)),
-            f"{self.id}.tex": ("LaTeX", exports.as_latex([self._results], self._names)),
+            f"{self.id}.tex": ("LaTeX", exports.as_latex([self._results], self._names, f"{self.id}.bib")),
             f"{self.id}.bib": ("BibTeX", citations.references(self._results, self._names)),
         }
 
 
 def views_of(boards: Sequence[Sequence[Result]], names: Names) -> list[BoardView]:
-    """Return the boards' views. Those that would share a name also say how their settings or data differ."""
-    views: dict[str, BoardView] = {}
+    """Return the boards' views. Those that would share a name also say how their settings or data differ.
+
+    Of boards that would share an address, it goes to that of the latest version, and then of the most entries.
+    """
+    preferred = sorted(boards, key=lambda board: (-board[0].suite_version, -len(board)))
+    owners, views = {addresses.board_id(board[0]): board for board in reversed(preferred)}, []
     for board, variant in zip(boards, variants(boards), strict=True):
-        view = BoardView(board, names, variant)
-        # Of boards that differ only in their seeds, the one with the most comes first, and has the plain address.
-        if view.id in views:
-            view.id += f"-{seed_count(view.first)}-seeds"
-        views[view.id] = view
-    return list(views.values())
+        address, first = addresses.board_id(board[0]), board[0]
+        if owners[address] is not board:
+            address = addresses.told_by(
+                address, first.suite, first.suite_version, board_terms(first), seed_count(first)
+            )
+        views.append(BoardView(board, names, variant, address))
+    return views
+
+
+def _score(entry: EntryView) -> float:
+    return entry.result.score.mean or 0
+
+
+def _lead_in_words(own: Result, other: Result) -> str:
+    verdict = "better" if beats(own, other) else "worse" if beats(other, own) else "a tie"
+    if (difference := lead(own, other)).mean is None:
+        return tables.MISSING
+    return f"{signed(difference)}, {verdict}{' in one seed' * (difference.low is None)}"

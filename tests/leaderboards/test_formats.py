@@ -39,7 +39,7 @@ def test_a_name_stays_text_in_markdown_csv_and_latex(site):
     cells = [token.children for token in tokens if token.type == "inline"]
     assert set(NAMES) <= {own[0].content for own in cells if len(own) == 1 and own[0].type == "text"}
     with (site / "board.csv").open() as file:
-        assert {"<script>", "'=1+1", "a|b", "50%_x"} <= {row["method"] for row in csv.DictReader(file)}
+        assert {"<script>", "'=1+1", "a|b", "50%_x"} <= {row["Method"] for row in csv.DictReader(file)}
     for name in (r"\textless{}script\textgreater{}", "=1+1", r"a\textbar{}b", r"50\%\_x"):
         assert f" & {name} & " in (site / "board.tex").read_text()
 

@@ -7,7 +7,7 @@ from scipy import stats
 from leaderboards.grouping import boards_of
 from leaderboards.intervals import stratified_estimate
 from leaderboards.naming import Names
-from leaderboards.overall import Pool, overall_tables
+from leaderboards.overall import Pool, overall_rankings, overall_tables
 from leaderboards.site import site_files
 from tests.leaderboards.test_score import scoring
 
@@ -45,6 +45,16 @@ def test_the_ranking_by_hand():
     assert "decides 1 of its 3 pairs" in ranking.notes[1]
     assert ranking.notes[-1].endswith(": d.")
     assert halves.rows == [["llm-a on real", "llm-b on <b>", "0.50"]]
+
+
+def test_the_headline_says_whether_the_lead_is_certain():
+    def headline(*left_out):
+        results = [result for result in EASY + HARD if result.method not in left_out]
+        return overall_rankings(boards_of(results), Names())[0].headline
+
+    assert "a leads with a score of 0.60" in headline()
+    assert "not certain: the requests cannot separate it from c." in headline()
+    assert "At 95% confidence it beats each" in headline("c")
 
 
 def test_lacking_a_hard_board_is_no_advantage():

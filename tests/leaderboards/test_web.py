@@ -1,10 +1,12 @@
 """A reader's way through the site and through a run's page, in a browser with no network."""
 
 import csv
+import itertools
 import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 from html.parser import HTMLParser
 from importlib.resources import files
@@ -16,6 +18,7 @@ from scipy import stats
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
+from benchmark.cli import main
 from benchmark.core.folders import OutFolder
 from benchmark.suites import SUITES
 from leaderboards.files import read_results
@@ -26,6 +29,8 @@ from leaderboards.web.addresses import board_id, entry_id
 
 PUBLISHED = Path(__file__).parents[2] / "leaderboards" / "results"
 FACTS = {name: suite.facts for name, suite in SUITES.items()}
+EVERY_BOARD = sorted(path.name for path in PUBLISHED.iterdir() if path.is_dir())
+REPOSITORY = "https://example.org/group/unlearnbench"
 NAMES = ["</script><img src=x>", "=1+1", "a.b[0]", "50%_x"]
 
 
@@ -46,6 +51,14 @@ def boards():
 def site(boards, tmp_path_factory):
     write_site([row for rows in boards.values() for row in rows], out := tmp_path_factory.mktemp("site"), FACTS, False)
     write_site(boards["own"], out / "run", FACTS)
+    return out
+
+
+@pytest.fixture(scope="module")
+def published(tmp_path_factory):
+    """The whole site, as its command writes it."""
+    out = tmp_path_factory.mktemp("published")
+    assert main(["board", str(PUBLISHED), "--out", str(out), "--repository", REPOSITORY]) == 0
     return out
 
 
@@ -123,7 +136,7 @@ def test_by_keyboard_alone_a_reader_finds_a_board_compares_rows_and_learns_to_su
         press(page, Keys.SPACE)
     scores = (list(named(boards["llm-entity-mini"], name).seed_scores.values()) for name in ("ga", "npo"))
     low, high = stats.ttest_rel(*scores).confidence_interval()
-    assert texts(page, ".comparison td")[1].endswith(f"[{low:+.3f}, {high:+.3f}], worse")
+    assert texts(page, ".comparison tr + tr td")[0].endswith(f"[{low:+.3f}, {high:+.3f}], worse")
     tab_to(page, "Gradient ascent")
     press(page, Keys.ENTER)
     WebDriverWait(page, 30, 0.05).until(lambda _: texts(page, "details[open] summary") == ["Gradient ascent"])
@@ -188,7 +201,7 @@ def test_on_a_phone_rank_method_and_score_are_whole_and_every_point_can_be_named
 def test_the_plotted_values_are_those_of_the_result_files(visit, boards):
     results, names = boards["federated-client-tiny"], Names(FACTS)
     by_name, fedquit = {names.name_of(result, results): result for result in results}, named(results, "fedquit")
-    page = visit("federated-client-tiny", anchor=f"#{entry_id(fedquit)}")
+    page = visit("federated-client-tiny", anchor=f"#{board_id(fedquit)}-{entry_id(fedquit)}")
     for name, *place in drawn(page, "figure")[1]:
         assert place == pytest.approx([by_name[name].axes[axis].mean for axis in ("forgetting", "utility")], abs=1e-6)
     for name, *place in (points := drawn(page, "figure + figure")[1]):
@@ -204,9 +217,9 @@ def test_costs_can_be_told_apart_and_sort_in_their_true_order(visit, boards):
     results, names, page = boards["federated-client-tiny"], Names(FACTS), visit("federated-client-tiny")
     costs = {names.name_of(result, results): result.cost.get("flops_share") for result in results}
     heading = page.find_element("xpath", "//button[.='FLOPs']")
-    for is_falling in (True, False):
+    for is_falling in (False, True):
         heading.send_keys(Keys.ENTER)
-        order = [costs[name] for name in texts(page, ".scores tbody:first-of-type a")]
+        order = [costs[name.removesuffix(" ours")] for name in texts(page, ".scores tbody:first-of-type a")]
         assert order == sorted(order, reverse=is_falling)
     shown = [float(text[:-1]) / 100 for text in texts(page, ".scores tbody:first-of-type td:nth-last-child(2)")]
     assert shown == pytest.approx(order, rel=0.05)
@@ -219,7 +232,7 @@ def test_users_names_stay_text(visit, name):
     assert set(NAMES) <= set(texts(page, "th a")) & set(texts(page, "summary")) & points
     for box in page.find_elements("css selector", ".scores input"):
         page.execute_script("arguments[0].click()", box)
-    assert set(NAMES) <= set(texts(page, ".comparison thead th"))
+    assert set(NAMES) <= set(texts(page, ".comparison tbody th"))
     assert texts(page, "img") == []
 
 
@@ -258,10 +271,12 @@ def test_the_downloads_hold_the_values_of_the_result_files(site, boards):
     lines = list(csv.DictReader(stem.with_suffix(".csv").read_text().splitlines()))
     assert {row["label"] for row in rows} == set(results)
     for row, line in zip(rows, lines, strict=True):
-        own = results[line["method"]]
-        assert row["score"]["mean"] == float(line["score"]) == own.score.mean
-        assert row["metrics"]["forget/rouge_l"]["value"]["mean"] == own.metrics["forget/rouge_l"].value.mean
+        own = results[line["Method"]]
+        assert row["score"]["mean"] == float(line["Score"]) == own.score.mean
+        rouge = own.metrics["forget/rouge_l"].value.mean
+        assert row["metrics"]["forget/rouge_l"]["value"]["mean"] == float(line["Forget ROUGE"]) == rouge
         assert f"{own.score.mean:.2f} {{[}}{own.score.low:.2f}, " in stem.with_suffix(".tex").read_text()
+    assert not [heading for heading in lines[0] if re.search("[_/]", heading)]
     inside = re.search(r'\.csv" href="data:[^,]*,([^"]*)"', (site / "run" / "index.html").read_text())[1]
     assert unquote(inside) == (site / "run" / "board.csv").read_text()
 
@@ -291,3 +306,122 @@ def test_two_boards_of_one_suite_and_scale_say_how_they_differ(boards, tmp_path)
     other = own.model_copy(update={"settings": own.settings | {"training": own.settings["training"] | {"rounds": 7}}})
     write_site([own, other], tmp_path, FACTS, False)
     assert "federated-client, tiny, mlp on noisy digits (training.rounds 7)<" in (tmp_path / "index.html").read_text()
+
+
+# Each of the following holds over every published board.
+
+POINT_AT_EACH = """const figure = arguments[0];
+    const legend = [...figure.querySelectorAll('.legend li')];
+    return [...figure.querySelectorAll('.points_marks path')].map(path => {
+        const { e: clientX, f: clientY } = path.getScreenCTM();
+        path.dispatchEvent(new PointerEvent('pointermove', { clientX, clientY, bubbles: true }));
+        const drawn = `path[stroke="${path.getAttribute('stroke')}"][d="${path.__data__.shape}"]`;
+        const symbols = legend.filter(item => item.querySelector(drawn));
+        return [path.ariaLabel, figure.querySelector('output').textContent, symbols.map(item => item.textContent)];
+    })"""
+
+
+@pytest.mark.parametrize(("width", "scheme"), [pytest.param(1280, "light", marks=pytest.mark.slow), (375, "dark")])
+@pytest.mark.parametrize("name", EVERY_BOARD)
+def test_every_point_has_a_symbol_of_its_own_and_is_named_by_pointer_and_keyboard(
+    visit, published, name, width, scheme
+):
+    page = visit(str(published / "boards" / f"{name}.html"), width, scheme)
+    for selector in (".charts figure", ".charts figure + figure"):
+        figure, points = drawn(page, selector)
+        found = page.execute_script(POINT_AT_EACH, figure)
+        assert len(found) == len(points) > 3
+        for description, readout, in_legend in found:
+            assert description in readout.splitlines()
+            assert [own.removesuffix(" ours") for own in in_legend] == [description.rsplit(". ", 2)[0]]
+        figure.find_element("tag name", "select").send_keys(Keys.END)
+        assert figure.find_element("tag name", "output").text.startswith(found[-1][0])
+        assert len(texts(page, f"{selector}:nth-of-type({1 + ('+' in selector)}) option")) == 1 + len(points)
+    assert page.execute_script("return document.documentElement.scrollWidth") <= width
+
+
+@pytest.mark.parametrize("name", EVERY_BOARD)
+def test_the_comparison_is_in_view_agrees_with_the_ranks_and_is_kept_by_a_link(visit, published, name):
+    page = visit(str(published / "boards" / f"{name}.html"))
+    verdicts = page.execute_script(
+        """const boxes = [...document.querySelectorAll('.scores tbody:first-of-type input')];
+        const rank = box => box.closest('tr').cells[0].textContent;
+        const tiedBelow = index => boxes.slice(index + 1).filter(other => rank(other) === rank(boxes[index]));
+        return boxes.flatMap((first, index) => tiedBelow(index).map(other => {
+            for (const box of boxes) box.checked = box === first || box === other;
+            compare(document.querySelector('.ranking'));
+            first.checked = other.checked = false;
+            return document.querySelector('.comparison tr + tr td').textContent;
+        }))"""
+    )
+    ranks = texts(page, ".scores tbody:first-of-type td:first-child")
+    assert len(verdicts) == sum(first == other for first, other in itertools.combinations(ranks, 2))
+    assert all(verdict.endswith(("a tie", "n/a")) for verdict in verdicts)
+
+    def seen():
+        parts = ".scores tbody th", "[aria-sort]", ".comparison tr", "details[open] summary"
+        return [texts(page, part) for part in parts]
+
+    before, boxes = seen(), page.find_elements("css selector", ".scores input")
+    page.find_elements("css selector", ".scores a")[0].click()
+    for row in page.find_elements("tag name", "summary")[:2]:
+        row.send_keys(Keys.ENTER)
+    page.find_element("xpath", "//button[.='FLOPs']").send_keys(Keys.ENTER)
+    for box in boxes[:2]:
+        box.send_keys(Keys.SPACE)
+    box = page.execute_script("return document.querySelector('.comparison').getBoundingClientRect()")
+    assert 0 < box["top"] < box["bottom"] <= 800
+    sent, link = seen(), page.current_url
+    assert (len(sent[2]), len(sent[3]), sent[0] != before[0]) == (3, 1, True)
+    page.get("about:blank"), page.get(link)
+    assert seen() == sent
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_first_screen_says_what_leads_on_what_and_how_surely(visit, published, width):
+    page = visit(str(published / "index.html"), width)
+    assert page.execute_script("return document.querySelector('.headline').getBoundingClientRect().bottom") <= 800
+    [headline], leader = texts(page, ".headline"), texts(page, "tbody th")[0].removesuffix(" ours")
+    assert all(part in headline for part in ("pythia-14m", "TOFU", leader))
+    assert re.search("95% confidence|not certain", headline)
+    cards = page.execute_script("return [...document.querySelectorAll('.card table')].map(e => e.textContent)")
+    assert all(("First" in card or "Tied" in card) == ("[" in card) for card in cards)
+    assert page.execute_script("return document.documentElement.scrollWidth") <= width
+
+
+def test_our_methods_are_marked_in_every_table_and_each_command_names_its_board(published):
+    marks = 0
+    for file in published.rglob("*.html"):
+        text = file.read_text(encoding="utf-8")
+        for cell in re.findall(r"<th[ >].*?</th>", text):
+            is_ours = bool(re.search("Stand-in|Understudy", cell))
+            assert ('class="own"' in cell) == is_ours, (file, cell)
+            marks += is_ours
+        if file.parent.name == "methods":
+            pairs = re.findall(r"This reproduces .*? on ([\w-]+), (\w+).*\n.*<pre>(.*)</pre>", text)
+            assert len(pairs) == text.count("<pre>python -m benchmark")
+            assert all(suite in own and (scale == "tiny" or scale in own) for suite, scale, own in pairs)
+    assert marks > len(EVERY_BOARD)
+    assert f"git clone {REPOSITORY} " in (published / "submit.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", EVERY_BOARD)
+def test_a_boards_latex_cites_its_own_references(published, name):
+    source = (published / "boards" / f"{name}.tex").read_text(encoding="utf-8")
+    references = (published / "boards" / re.search(r"those of (\S+\.bib)", source)[1]).read_text(encoding="utf-8")
+    cited = set(re.findall(r"\\cite\{(.*?)\}", source))
+    assert set() < cited <= set(re.findall(r"@\w+\{(.*),", references))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex: Debian's texlive-latex-recommended")
+@pytest.mark.parametrize("name", EVERY_BOARD)
+def test_a_boards_latex_compiles_with_its_references(published, name):
+    preamble = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx}"
+    body = rf"\input{{{name}}}\clearpage\bibliographystyle{{plain}}\bibliography{{{name}}}"
+    (published / "boards" / "paper.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
+    latex = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
+    for command in (latex, ["bibtex", "paper"], latex, latex):
+        done = subprocess.run(command, cwd=published / "boards", capture_output=True, text=True, errors="replace")
+        assert done.returncode == 0, done.stdout[-2000:]
+    assert "undefined" not in done.stdout

@@ -19,7 +19,6 @@ from benchmark.suites.searches import TuningFile
 from leaderboards import judge, read_results
 from leaderboards.files import read_result, write_result
 from leaderboards.grouping import boards_of
-from leaderboards.web.addresses import board_id
 
 METHODS = {"classifier": "finetune", "federated": "puf", "language": "npo full/melu"}
 RELEARNING = "attack/(unrelated|partial)"
@@ -150,17 +149,3 @@ def test_a_tuning_file_opens_whole_and_its_learning_rate_follows_the_trainings(r
     assert (same.tuning, same.search.best, same.search.trials) == ("tuned", best, written["trials"])
     assert best.items() <= same.hyperparameters.items()
     assert (faster.tuning, faster.hyperparameters["lr"]) == ("untuned", pytest.approx(2 * best["lr"], rel=0.01))
-
-
-@pytest.mark.parametrize(
-    "address",
-    [
-        "classifier-tiny-fb76e1",
-        "federated-client-tiny-ce26cb",
-        "federated-llm-tiny-811e27",
-        "llm-entity-tiny-489c0c",
-    ],
-)
-def test_a_published_board_keeps_its_web_address(address, root):
-    [file] = (root / "leaderboards" / "results" / address.rpartition("-")[0]).glob("*_original_*")
-    assert board_id(read_result(file)) == address

@@ -9,10 +9,17 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-function sortBy(heading) {
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const named = ({ name, isOwn }) => (isOwn ? [name, " ", element("span", { className: "own" }, "ours")] : [name]);
+
+// The best entry comes first at the first click, and in these columns it has the lowest value.
+const LOWER_IS_BETTER = ["Rank", "Could rank", "FLOPs", "Time"];
+
+function sortBy(heading, direction) {
   const table = heading.closest("table"), isName = heading.classList.contains("name");
   const current = heading.getAttribute("aria-sort");
-  const rises = current ? current === "descending" : isName || heading.cellIndex === 0;
+  const risesAtFirst = isName || LOWER_IS_BETTER.includes(heading.textContent);
+  const rises = direction ? direction === "ascending" : current ? current === "descending" : risesAtFirst;
   for (const other of table.tHead.rows[0].cells) other.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", rises ? "ascending" : "descending");
   const text = (row) => row.cells[heading.cellIndex].dataset.value ?? row.cells[heading.cellIndex].textContent;
@@ -23,36 +30,23 @@ function sortBy(heading) {
     // Rows with no number stay last, either way.
     return isNaN(x) - isNaN(y) || sign * (x - y) || 0;
   };
-  for (const body of table.tBodies) body.append(...[...body.querySelectorAll("tr:not(.section)")].sort(order));
+  // Ties keep the board's own order, whatever was sorted before, so that a link gives the same rows.
+  for (const body of table.tBodies) body.append(...(body.unsorted ??= all("tr:not(.section)", body)).toSorted(order));
 }
 
-// The mean difference of two entries' scores, paired by seed, with Student's t interval.
-function pairedDifference(own, first, quantiles) {
-  const gaps = Object.keys(own).filter((seed) => seed in first).map((seed) => own[seed] - first[seed]);
-  if (!gaps.length) return "n/a";
-  const sum = (values) => values.reduce((a, b) => a + b), mean = sum(gaps) / gaps.length;
-  const signed = (value) => (value < 0 ? "" : "+") + value.toFixed(3);
-  if (gaps.length === 1) return signed(mean);
-  const variance = sum(gaps.map((gap) => (gap - mean) ** 2)) / (gaps.length - 1);
-  const half = quantiles[gaps.length] * Math.sqrt(variance / gaps.length);
-  const verdict = Math.abs(mean) <= half ? "a tie" : mean > 0 ? "better" : "worse";
-  return `${signed(mean)} [${signed(mean - half)}, ${signed(mean + half)}], ${verdict}`;
-}
-
-function compare(board) {
-  const panel = board.querySelector(".comparison"), { entries, quantiles } = dataOf(panel);
-  const chosen = [...board.querySelectorAll(".scores :checked")].map((box) => entries[box.value]);
-  panel.hint ??= panel.lastElementChild;
-  if (chosen.length < 2) return panel.lastElementChild.replaceWith(panel.hint);
-  const line = (name, cells) =>
-    element("tr", {}, element("th", { scope: "row", className: "name" }, name), ...cells.map((cell) => element("td", {}, cell)));
+function compare(ranking) {
+  const panel = ranking.querySelector(".comparison"), entries = (panel.entries ??= dataOf(panel));
+  const ticked = all(":checked", ranking).map((box) => box.value), chosen = entries.filter(({ id }) => ticked.includes(id));
+  if (chosen.length < 2) return panel.lastElementChild.replaceWith(element("div"));
   const [first] = chosen;
-  const differences = chosen.map((entry) => (entry === first ? "" : pairedDifference(entry.seeds, first.seeds, quantiles)));
-  const header = ["Compared", ...chosen.map((entry) => entry.name)].map((name, index) =>
-    element("th", { scope: "col", className: index ? "" : "name" }, name));
-  const lines = first.cells.map(([name], index) => line(name, chosen.map((entry) => entry.cells[index][1])));
-  const table = element("table", {}, element("thead", {}, element("tr", {}, ...header)),
-    element("tbody", {}, line(`Score minus ${first.name}'s, paired by seed [95%]`, differences), ...lines));
+  const headings = ["Compared", `Score minus ${first.name}'s, paired by seed [95%]`, ...first.cells.map(([name]) => name)];
+  const header = headings.map((name, index) => element("th", { scope: "col", className: index ? "" : "name" }, name));
+  const lines = chosen.map((entry) => {
+    const cells = [entry.leads[entries.indexOf(first)] ?? "", ...entry.cells.map(([, cell]) => cell)];
+    const name = element("th", { scope: "row", className: "name" }, ...named(entry));
+    return element("tr", {}, name, ...cells.map((cell) => element("td", {}, cell)));
+  });
+  const table = element("table", {}, element("thead", {}, element("tr", {}, ...header)), element("tbody", {}, ...lines));
   panel.lastElementChild.replaceWith(
     element("div", { className: "scroll", tabIndex: 0, role: "group", ariaLabel: "The compared entries" }, table));
 }
@@ -66,25 +60,42 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 2000);
 }
 
-// The colours are Okabe and Ito's, and each kind of point has a shape of its own too.
-const KINDS = { domain: ["method", "retrain", "control"], colours: ["#2b8fd0", "#d55e00", "#888"], shapes: ["circle", "diamond", "square"] };
+// Most of the colours are Okabe and Ito's, and all stand out in light and dark. With the shapes they make 42 symbols.
+const COLOURS = ["#2b8fd0", "#009e73", "#c2609a", "#a87f00", "#8672e6", "#d1495b"];
+const SHAPES = [
+  "M-.9,0A.9,.9 0 1 0 .9,0A.9,.9 0 1 0 -.9,0Z", "M-.8,-.8H.8V.8H-.8Z", "M0,-1L1,.8H-1Z", "M-1,0H1M0,-1V1",
+  "M0,1L1,-.8H-1Z", "M-.8,-.8L.8,.8M-.8,.8L.8,-.8", "M0,-1L1,0L0,1L-1,0Z"];
+const STAR = "M0,-1.1L.3,-.35L1.1,-.35L.45,.15L.7,.95L0,.5L-.7,.95L-.45,.15L-1.1,-.35L-.3,-.35Z";
+
+function symbolOf({ kind, style }) {
+  if (kind === "retrain") return { colour: "#d55e00", shape: STAR };
+  return { colour: kind === "control" ? "#808080" : COLOURS[style % COLOURS.length], shape: SHAPES[style % SHAPES.length] };
+}
+
+function legendItem(point) {
+  const symbol = document.createElementNS("http://www.w3.org/2000/svg", "svg");
+  symbol.setAttribute("viewBox", "-1.3 -1.3 2.6 2.6");
+  symbol.ariaHidden = true;
+  symbol.innerHTML = `<path d="${point.shape}" stroke="${point.colour}"/>`;
+  return element("li", { point }, symbol, ...named(point));
+}
 
 function specification(chart) {
   // An axis reaches a little beyond its last point, which leaves room for a name.
   const upTo = (field) => ({ domain: [0, 1.05 * Math.max(1, ...chart.points.map((point) => point[field]))], nice: false });
   const x = { field: "x", type: "quantitative", title: chart.x, scale: upTo("x"), axis: { tickCount: 5 } };
   if (chart.isCurve) x.axis = { tickCount: 5, tickMinStep: 1 };
-  if (chart.isCost) {
+  if (chart.costLimit) {
     // It is linear near zero, since some methods cost nothing.
     x.scale = { type: "symlog", constant: 0.001, ...upTo("x") };
     x.axis = { values: [0, 0.01, 0.1, 1], format: ".0%" };
   }
   const y = { field: "y", type: "quantitative", title: chart.y, scale: upTo("y"), axis: { tickCount: 5 } };
-  const byKind = (range) => ({ field: "kind", scale: { domain: KINDS.domain, range }, legend: null });
-  const color = byKind(KINDS.colours), shape = byKind(KINDS.shapes), description = { field: "description" };
+  const color = { field: "colour", scale: null }, shape = { field: "shape", scale: null }, description = { field: "description" };
   const behind = chart.isCurve
-    ? { mark: { type: "line", aria: false }, encoding: { y, color, strokeDash: byKind([[1, 0], [5, 4], [1, 0]]) } }
-    : { mark: { type: "rule", opacity: 0.5, aria: false }, encoding: { y: { ...y, field: "low" }, y2: { field: "high" }, color } };
+    ? { mark: { type: "line", aria: false }, encoding: { y, color, detail: { field: "kind" } } }
+    : { mark: { type: "rule", opacity: 0.4, aria: false }, encoding: { y: { ...y, field: "low" }, y2: { field: "high" }, color } };
+  const limit = { data: { values: [{ x: chart.costLimit }] }, mark: { type: "rule", color: "#808080", strokeDash: [4, 4], aria: false } };
   return {
     width: "container", height: "container", background: null, padding: 8,
     config: { axis: { labelFontSize: 13, titleFontSize: 13, titleFontWeight: 400 }, view: { stroke: null }, font: "system-ui, sans-serif" },
@@ -93,15 +104,15 @@ function specification(chart) {
     encoding: { x },
     layer: [
       behind,
-      { name: "points", mark: { type: "point", filled: true, opacity: 1, size: chart.isCurve ? 35 : 80 }, encoding: { y, color, shape, description } },
-      { transform: [{ filter: "datum.index === chosen" }], mark: { type: "point", size: 400, strokeWidth: 2, aria: false }, encoding: { y, color } },
-      // A finger needs a larger target than the point.
-      { mark: { type: "circle", size: 600, opacity: 0, aria: false }, encoding: { y } },
+      ...(chart.costLimit ? [limit] : []),
+      // The symbols are outlines, so that one does not hide another.
+      { name: "points", mark: { type: "point", opacity: 1, strokeWidth: 2, size: chart.isCurve ? 45 : 130 }, encoding: { y, color, shape, description } },
+      { transform: [{ filter: "datum.index === chosen" }], mark: { type: "point", size: 600, strokeWidth: 2, aria: false }, encoding: { y, color } },
     ],
   };
 }
 
-// Vega places each name where it covers nothing. One that finds no room can still be chosen from the list.
+// Vega places each name where it covers nothing. One that finds no room is still in the legend.
 function withLabels(compiled) {
   const update = { text: { field: "datum.label" }, fontSize: { value: 12 }, limit: { value: 130 } };
   const anchor = ["right", "left", "top", "bottom", "top-right", "bottom-right", "top-left", "bottom-left"];
@@ -113,25 +124,66 @@ function withLabels(compiled) {
 async function draw(figure) {
   if (!window.vegaEmbed) return figure.replaceChildren("For this chart, install vl-convert-python and write the page again.");
   const chart = dataOf(figure), list = figure.querySelector("select"), readout = figure.querySelector("output");
-  const across = (value) => (chart.isCost ? `${+(100 * value).toPrecision(3)}%` : chart.isCurve ? value : value.toFixed(2));
+  const across = (value) => (chart.costLimit ? `${+(100 * value).toPrecision(3)}%` : chart.isCurve ? value : value.toFixed(2));
   chart.points.forEach((point, index) => {
     const isLast = chart.points[index + 1]?.kind !== point.kind;
-    point.index = index;
+    Object.assign(point, { index }, symbolOf(point));
     point.label = !chart.isCurve || isLast ? point.name : "";
     point.description = `${point.name}. ${chart.x}: ${across(point.x)}. ${chart.y}: ${point.y.toFixed(2)}.`;
+    if (point.label) figure.querySelector(".legend").append(legendItem(point));
     list.append(new Option(chart.isCurve ? `${point.name}, ${point.x}` : point.name, index));
   });
   const options = { actions: false, renderer: "svg", tooltip: false, patch: withLabels };
   const { view } = await vegaEmbed(figure.querySelector(".plot"), specification(chart), options);
+  const from = (x, y) => (mark) => Math.hypot(mark.x - x, mark.y - y);
   const choose = (index) => {
-    list.value = index;
-    readout.textContent = chart.points[index]?.description ?? "";
-    view.signal("chosen", index === "" ? -1 : +index).runAsync();
+    const marks = view.data("points_marks"), own = marks.find((mark) => mark.datum.index === index);
+    // Points that lie on each other cannot be reached one by one, so they are named together.
+    const alike = own ? marks.filter((mark) => mark !== own && from(own.x, own.y)(mark) < 2) : [];
+    list.value = own ? index : "";
+    readout.textContent = own ? [own, ...alike].map((mark) => mark.datum.description).join("\n") : "";
+    for (const item of all(".legend li", figure)) item.ariaCurrent = item.point.name === own?.datum.name || null;
+    view.signal("chosen", own ? index : -1).runAsync();
   };
-  list.addEventListener("change", () => choose(list.value));
-  for (const event of ["click", "pointerover"])
-    view.addEventListener(event, (_, item) => item?.datum?.description && choose(item.datum.index));
+  const chooseNearest = ({ clientX, clientY }) => {
+    const { left, top } = figure.querySelector(".plot svg").getBoundingClientRect(), [x, y] = view.origin();
+    const distance = from(clientX - left - x - view.padding().left, clientY - top - y - view.padding().top);
+    const [nearest] = view.data("points_marks").toSorted((a, b) => distance(a) - distance(b));
+    // A finger needs a larger target than the point.
+    if (distance(nearest) < 30) choose(nearest.datum.index);
+  };
+  list.addEventListener("change", () => choose(parseInt(list.value)));
+  for (const event of ["pointerdown", "pointermove"]) {
+    figure.querySelector(".plot").addEventListener(event, chooseNearest);
+    for (const item of all(".legend li", figure)) item.addEventListener(event, () => choose(item.point.index));
+  }
   figure.view = view;
+}
+
+// The address holds what the reader has sorted, ticked and opened, so that a copy of it shows the same.
+function sortKey(heading) {
+  const table = heading.closest("table");
+  const owner = table.dataset.key ?? `${table.closest("details")?.id ?? ""} ${table.parentElement.ariaLabel}`.trim();
+  return `${owner}: ${heading.textContent}`;
+}
+
+function remember(anchor = location.hash.slice(1)) {
+  const query = new URLSearchParams([
+    ...all("[aria-sort]").map((heading) => [heading.getAttribute("aria-sort"), sortKey(heading)]),
+    ...all(".scores :checked").map((box) => ["compare", box.value]),
+    ...all("details[id][open]").filter(({ id }) => id !== anchor).map(({ id }) => ["open", id]),
+  ]);
+  history.replaceState(null, "", Object.assign(new URL(location), { search: query, hash: anchor }));
+}
+
+function restore() {
+  const query = new URLSearchParams(location.search);
+  for (const direction of ["ascending", "descending"].filter((name) => query.has(name)))
+    for (const { parentElement: heading } of all("th button"))
+      if (query.getAll(direction).includes(sortKey(heading))) sortBy(heading, direction);
+  for (const box of all(".scores input")) box.checked = query.getAll("compare").includes(box.value);
+  all(".ranking").forEach(compare);
+  for (const row of all("details[id]")) row.open = query.getAll("open").includes(row.id);
 }
 
 function reveal() {
@@ -139,15 +191,21 @@ function reveal() {
   if (row?.tagName !== "DETAILS") return;
   row.open = true;
   row.firstElementChild.focus();
+  remember();
 }
 
 document.addEventListener("click", ({ target }) => {
-  if (target.matches("th button")) sortBy(target.parentElement);
+  const button = target.closest("th button"), row = target.closest("details[id] > summary")?.parentElement;
+  if (button) sortBy(button.parentElement);
   if (target.matches(".copy")) copy(target);
-  if (target.matches(".scores input")) compare(target.closest("section"));
-  if (target.matches(".scores a")) setTimeout(reveal);
+  if (target.matches(".scores input")) compare(target.closest(".ranking"));
+  // The reader is now at the table, so a link should no longer jump to an entry's details.
+  if (button || target.matches(".scores input")) remember((target.closest("details[id]") ?? target.closest("section")?.querySelector("h2[id]"))?.id ?? "");
+  if (target.closest(".scores a")) setTimeout(reveal);
+  if (row) setTimeout(() => remember(row.open ? row.id : ""));
 });
 addEventListener("hashchange", reveal);
+restore();
 reveal();
 
 // A board has dozens of charts, so each is drawn when it comes near the screen or gets the focus.

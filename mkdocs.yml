@@ -1,22 +1,15 @@
+# Zensical reads this. Build the manual with `python -m scripts.manual`, which adds the generated pages.
 site_name: unlearnbench
-site_dir: site/manual
-strict: true
 # The pages then open from a folder, with no server.
 use_directory_urls: false
-exclude_docs: hooks.py
-hooks: [docs/hooks.py]
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.footer, navigation.sections]
   palette:
     - {media: "(prefers-color-scheme: light)", scheme: default}
     - {media: "(prefers-color-scheme: dark)", scheme: slate}
 markdown_extensions:
+  - tables
   - pymdownx.superfences
   - toc: {permalink: true}
 plugins:
@@ -25,7 +18,7 @@ plugins:
       handlers:
         python:
           options:
-            extensions: ["docs/hooks.py:FencedExamples"]
+            extensions: ["scripts.manual:FencedExamples"]
             heading_level: 3
             merge_init_into_class: true
             separate_signature: true

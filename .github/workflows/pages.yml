@@ -24,7 +24,7 @@ jobs:
           python-version: "3.11"
       - run: pip install uv && uv pip install --system torch==2.13.0 ".[docs]"
       - run: unlearnbench verify leaderboards/results
-      - run: mkdocs build
+      - run: python -m scripts.manual
       - run: unlearnbench board leaderboards/results --out site --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
       - uses: actions/upload-pages-artifact@v3
         with:

@@ -1,14 +1,22 @@
-"""Add to the manual's site the pages that come from elsewhere: the README, the catalogue and the docstrings."""
+"""Build the manual as a site, with Zensical. Run it as `python -m scripts.manual`.
 
+Beside `docs/`, it has pages from the README, the catalogue and the docstrings, and copies of the files that they link.
+"""
+
+import argparse
 import importlib
+import os
 import re
+import shutil
+import subprocess
+import sys
 from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import dedent
 from typing import Any
 
 import griffe
-from mkdocs.structure.files import File, Files
 
 from leaderboards import catalogue
 from leaderboards.tables import escape
@@ -33,25 +41,37 @@ class FencedExamples(griffe.Extension):
             obj.docstring.value = f"{text}\n```\n{dedent(example)}\n```"
 
 
-def on_files(files: Files, config: Any) -> Files:
+def build(out: Path) -> int:
+    """Write the site, and return the exit status. A broken link is an error."""
+    with TemporaryDirectory() as scratch:
+        _gather(Path(scratch, "docs"))
+        shutil.copy(ROOT / "mkdocs.yml", scratch)
+        command, variables = [sys.executable, "-m", "zensical", "build", "--strict"], {"PYTHONPATH": str(ROOT)}
+        if not (status := subprocess.run(command, cwd=scratch, env=os.environ | variables).returncode):
+            shutil.copytree(Path(scratch, "site"), out, dirs_exist_ok=True)
+    return status
+
+
+def _gather(folder: Path) -> None:
+    """Write all pages and the files that they link."""
+    shutil.copytree(ROOT / "docs", folder)
     readme = re.sub(r"\]\((?!https?:|#)", "](../", (ROOT / "README.md").read_text(encoding="utf-8"))
-    pages = {"index.md": readme.replace("](../docs/", "]("), "sources.md": sources(), "api.md": api()}
-    for name, text in pages.items():
-        files.append(File.generated(config, name, content=text))
-    linked = {path for page in files.documentation_pages() for _, path in _OUTSIDE_LINK.findall(page.content_string)}
-    for path in sorted(linked):
-        if (ROOT / path).is_file():
-            files.append(File.generated(config, f"source/{path.lstrip('.')}.txt", abs_src_path=str(ROOT / path)))
-    return files
-
-
-def on_page_markdown(markdown: str, **_: Any) -> str:
-    """Point a link to one of the project's files at its copy in the site. A folder has none, and loses its link."""
+    pages = {page: page.read_text(encoding="utf-8") for page in folder.glob("*.md")}
+    pages |= {folder / "index.md": readme.replace("](../docs/", "](")}
+    pages |= {folder / "sources.md": sources(), folder / "api.md": api()}
 
     def inside(link: re.Match[str]) -> str:
-        return link[1] if (ROOT / link[2]).is_dir() else f"[{link[1]}](source/{link[2].lstrip('.')}.txt)"
+        """Point a link to one of the project's files at a copy. A folder has none, and loses its link."""
+        if (ROOT / link[2]).is_dir():
+            return link[1]
+        (copy := folder / "source" / f"{link[2].lstrip('.')}.txt").parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / link[2], copy)
+        return f"[{link[1]}]({copy.relative_to(folder).as_posix()})"
 
-    return _OUTSIDE_LINK.sub(inside, markdown)
+    for page, text in pages.items():
+        # In a table's code, GitHub needs a bar to be escaped, and Zensical would show the backslash.
+        text = re.sub(r"`[^`\n]*`", lambda code: code[0].replace("\\|", "|"), text)
+        page.write_text(_OUTSIDE_LINK.sub(inside, text), encoding="utf-8")
 
 
 def sources() -> str:
@@ -82,3 +102,9 @@ def api() -> str:
 
 def _links(keys: Iterable[str]) -> str:
     return "; ".join(f"[{paper.short}]({paper.link})" for paper in map(catalogue.papers().__getitem__, keys))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m scripts.manual", description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("site/manual"), help="where to write (default: site/manual)")
+    sys.exit(build(parser.parse_args().out))

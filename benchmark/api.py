@@ -104,7 +104,8 @@ def _in_callers_process(
         if name in ONLY_ON_THE_COMMAND_LINE:
             raise UsageError(f"{name} is for the command line only.")
     # Worker processes would run a script again that has no `__main__` guard.
-    config = kind.gather({"jobs": 1} | given)
+    if not (config := kind.gather(given)).slurm:
+        config = kind.gather({"jobs": 1} | given)
     topology = find_topology(config)
     if topology.is_launched and topology.processes > 1:
         raise UsageError("Under torchrun or srun, use the command line.")

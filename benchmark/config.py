@@ -115,7 +115,7 @@ class Config:
 class Machine(Config):
     """Where the jobs run."""
 
-    jobs: int | None = _count("models to train side by side (default: up to 4 tiny ones, else 1)")
+    jobs: int | None = _count("models to train side by side (default: up to 4 tiny ones, 16 on SLURM, else 1)")
     accelerator: Accelerator | None = _option(
         "cpu or cuda (default: cuda if there is one, but cpu for tiny models)", read.one_of(*get_args(Accelerator))
     )
@@ -176,7 +176,7 @@ class Cluster(Machine):
     """How one training is spread over processes, and made to fit them."""
 
     devices: int | None = _count("processes on each node that share every model (default: 1)")
-    num_nodes: int | None = _count("nodes, under torchrun or srun")
+    num_nodes: int | None = _count("nodes, under torchrun, srun or --slurm")
     strategy: Strategy | None = _option(
         "for language models on several processes: ddp (default) or fsdp", read.one_of(*get_args(Strategy))
     )
@@ -186,11 +186,16 @@ class Cluster(Machine):
     micro_batch_size: int | None = _count("rows of a language model's batch that a process takes at a time")
     activation_checkpointing: bool = _option("recompute to save memory", read.switch)
     checkpoint_seconds: int | None = _count("how often a training saves its progress (default: 600)")
+    slurm: Mapping[str, Any] = _option(
+        "send the jobs to SLURM with these options of sbatch, as in partition=gpu gpus=1 mem=32G time=4:00:00",
+        read.assignments,
+        "KEY=VALUE",
+    )
 
 
 @dataclass(frozen=True)
 class TrainingConfig(Cluster, Output, TaskConfig):
-    """A job that runs a task's models on this machine."""
+    """A job that runs a task's models."""
 
 
 @dataclass(frozen=True)

@@ -5,4 +5,4 @@
 #SBATCH --mem=32G
 #SBATCH --time=4:00:00
 # A quarter of the methods each. When all have ended, run the command without --shard to write the board.
-python -m benchmark --suite llm-tofu --scale small --method all --shard "$SLURM_ARRAY_TASK_ID/4"
+python -m benchmark --suite llm-tofu --scale small --method all --shard "$SLURM_ARRAY_TASK_ID/4" "$@"

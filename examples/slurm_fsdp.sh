@@ -10,4 +10,4 @@
 # --mem is for each node. For another model, --dry-run estimates it.
 # Some versions of srun do not inherit --cpus-per-task.
 srun --kill-on-bad-exit=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" python -m benchmark --suite llm-tofu --scale small \
-  --num-nodes 2 --devices 4 --strategy fsdp --precision bf16-mixed
+  --num-nodes 2 --devices 4 --strategy fsdp --precision bf16-mixed "$@"

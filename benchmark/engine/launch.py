@@ -28,12 +28,15 @@ class Topology:
 
 def find_topology(config: TrainingConfig) -> Topology:
     """Return the run's topology. Flags that cannot work together are refused here, before anything loads."""
-    topology = _under_torchrun(config) or _under_slurm(config) or Topology(config.devices or 1, config.num_nodes or 1)
-    if topology.num_nodes > 1 and not (topology.is_launched or config.dry_run):
-        raise UsageError("--num-nodes needs torchrun or srun to start the command on every node.")
+    devices = config.devices or _gpus_asked_for(config) or 1
+    topology = _under_torchrun(config) or _under_slurm(config) or Topology(devices, config.num_nodes or 1)
+    if topology.is_launched and config.slurm:
+        raise UsageError("--slurm starts each job's processes itself. Run the command without torchrun or srun.")
+    if topology.num_nodes > 1 and not (topology.is_launched or config.dry_run or config.slurm):
+        raise UsageError("--num-nodes needs --slurm, or torchrun or srun to start the command on every node.")
     if config.strategy and topology.processes == 1:
         raise UsageError(f"--strategy {config.strategy} needs several processes. Add --devices 2 or more.")
-    if (config.jobs or 1) > 1 and topology.processes > 1:
+    if (config.jobs or 1) > 1 and topology.processes > 1 and not config.slurm:
         raise UsageError("--jobs runs several models side by side, and --devices splits one. Use one of them.")
     return topology
 
@@ -52,6 +55,9 @@ def choose_hardware(config: TrainingConfig, topology: Topology, is_light: bool) 
 
 
 def _accelerator(config: TrainingConfig, topology: Topology, is_light: bool) -> Accelerator:
+    if config.slurm:
+        has_gpus = any(name.startswith("gpus") or "gpu" in config.slurm.get("gres", "") for name in config.slurm)
+        return config.accelerator or ("cuda" if has_gpus else "cpu")
     # A run that is known to stay on the CPU must not import torch here: if it is cached, it never needs it.
     if config.accelerator == "cpu" or (is_light and not config.accelerator):
         return "cpu"
@@ -65,6 +71,12 @@ def _accelerator(config: TrainingConfig, topology: Topology, is_light: bool) -> 
         shortage = f"This node has {gpus} usable CUDA GPUs, and the run needs {topology.devices}."
         raise UsageError(" ".join([shortage, unusable_gpu() or fix]))
     return "cuda"
+
+
+def _gpus_asked_for(config: TrainingConfig) -> int:
+    """Return how many GPUs `--slurm` asks for on each node, as a number or as `TYPE:NUMBER`."""
+    asked = (config.slurm.get(name, "") for name in ("gpus", "gpus-per-node", "gpus_per_node"))
+    return max(int(found[1]) if (found := re.fullmatch(r"(?:.+:)?(\d+)", value)) else 0 for value in asked)
 
 
 def _under_torchrun(config: TrainingConfig) -> Topology | None:

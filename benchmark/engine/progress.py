@@ -47,6 +47,9 @@ class Progress:
             self._bars.stop()
 
     def start(self, job: Job) -> None:
+        # A job that was interrupted on a cluster starts again.
+        if job.key in self._running:
+            self._bars.remove_task(self._running[job.key][0])
         self._running[job.key] = self._bars.add_task(f"  {job.label}", total=1, left=""), time.monotonic()
 
     def advance(self, key: str, share: float) -> None:

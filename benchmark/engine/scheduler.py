@@ -2,7 +2,8 @@
 
 import multiprocessing
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
@@ -16,8 +17,13 @@ from benchmark.core.job import Job, Outcome
 from benchmark.engine import garbage_collection
 from benchmark.engine.cache.store import Cache
 from benchmark.engine.progress import Progress
+from benchmark.engine.slurm import Allocations, share_an_allocation
 from benchmark.engine.worker import Update, Worker, perform_in_child, start_child
 from benchmark.engine.worker_start import worker_context
+
+
+def _share_a_group(first: Job, other: Job) -> bool:
+    return other.group is not None and other.group == first.group
 
 
 class Scheduler:
@@ -40,19 +46,39 @@ class Scheduler:
         keys = {parent.key for job in self.pending for parent in job.parents.values()}
         return [self._jobs[key] for key in self.outcomes if key in keys]
 
-    def run(self, worker: Worker, count: int, console: Console) -> None:
-        """Run the pending jobs: in this process, or if `count` is over 1, in so many others."""
+    def run(self, worker: Worker, count: int, console: Console, slurm: Mapping[str, str | bool] | None = None) -> None:
+        """Run the pending jobs: in this process, or if `count` is over 1, in so many others.
+
+        With `slurm`, which holds `sbatch`'s options, they run in up to `count` allocations at a time.
+        """
+        # A logger object belongs to this process. It gets the curves of the others from the cache afterwards.
+        elsewhere = replace(worker, destinations=replace(worker.destinations, objects=()))
         with Progress(self.pending, console) as progress, garbage_collection.exemptions_undone():
-            if count > 1:
-                self._run_side_by_side(worker, count, progress)
-                return
-            while jobs := self._take_ready(progress):
-                worker.perform(jobs, partial(self._hear, progress))
-                self._take_back(jobs)
+            if slurm:
+                with worker.cache.scratch() as folder:
+                    self._run_on_slurm(Allocations(slurm, elsewhere, folder), count, progress)
+            elif count > 1:
+                self._run_side_by_side(elsewhere, count, progress)
+            else:
+                while jobs := self._take_ready(progress):
+                    worker.perform(jobs, partial(self._hear, progress))
+                    self._take_back(jobs)
+
+    def _run_on_slurm(self, allocations: Allocations, count: int, progress: Progress) -> None:
+        try:
+            while self.pending or allocations:
+                while len(allocations) < count and (jobs := self._take_ready(progress, share_an_allocation)):
+                    allocations.send(jobs)
+                time.sleep(0.5)
+                updates, ended = allocations.poll()
+                for key, update in updates:
+                    self._hear(progress, key, update)
+                for unfinished in ended:
+                    self._take_back(unfinished)
+        finally:
+            allocations.cancel()
 
     def _run_side_by_side(self, worker: Worker, count: int, progress: Progress) -> None:
-        # A logger object belongs to this process. It gets the curves from the cache afterwards.
-        worker = replace(worker, destinations=replace(worker.destinations, objects=()))
         context = worker_context()
         updates = context.SimpleQueue()
         gpus = None
@@ -86,11 +112,11 @@ class Scheduler:
                     child.kill()
                 raise
 
-    def _take_ready(self, progress: Progress) -> list[Job]:
-        """Take the first job whose parents are done, with the others of its group that can follow it."""
+    def _take_ready(self, progress: Progress, follows: Callable[[Job, Job], bool] = _share_a_group) -> list[Job]:
+        """Take the first job whose parents are done, with the others that should and can follow it."""
         taken: dict[str, Job] = {}
         for job in self.pending:
-            if taken and (job.group is None or job.group != next(iter(taken.values())).group):
+            if taken and not follows(next(iter(taken.values())), job):
                 continue
             if all(parent.key in self.outcomes or parent.key in taken for parent in job.parents.values()):
                 if problem := self._inherited_problem(job):

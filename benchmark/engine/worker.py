@@ -26,6 +26,7 @@ class Worker:
 
     cache: Cache
     threads: int
+    """On a cluster, 0 leaves this to each allocation."""
     hardware: Hardware
     destinations: Destinations
 

@@ -25,7 +25,7 @@ class Forecast:
     @classmethod
     def of(cls, workload: Workload, leeway: Leeway) -> "Forecast":
         """Unless the user has chosen the number of workers, it is lowered to as many as fit."""
-        room = Room.find(workload.hardware, workload.estimator)
+        room = Room.find(workload.hardware, workload.estimator, is_elsewhere=bool(leeway.config.slurm))
         while not leeway.config.jobs and workload.workers > 1 and workload.shortfall(room):
             workload = replace(workload, workers=workload.workers - 1)
         return cls(workload, room, leeway)
@@ -76,6 +76,8 @@ class Forecast:
         notes = [workload.estimator.note]
         if room.is_planned:
             notes.append("This node has no GPU, so 80 GB ones are assumed, and host memory is not compared.")
+        if self.leeway.config.slurm:
+            notes.append("The nodes' memory is not compared. Give --slurm a mem of at least the host's figure.")
         layout = f"{hardware.processes} processes ({hardware.strategy})" if hardware.processes > 1 else "one process"
         layout = f"{workload.workers} workers" if workload.workers > 1 else layout
         return Table(f"Estimated peak memory and disk in GiB, on {layout}", cells[0], cells[1:], notes)

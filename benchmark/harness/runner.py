@@ -1,4 +1,4 @@
-"""Measure entries on this machine: run the jobs that the cache lacks, and score what they have found."""
+"""Measure entries: run the jobs that the cache lacks, and score what they have found."""
 
 import json
 import tempfile
@@ -18,6 +18,7 @@ from benchmark.engine.environment import threads_for_each, usable_cores
 from benchmark.engine.garbage_collection import exempt_survivors
 from benchmark.engine.launch import Topology, choose_hardware
 from benchmark.engine.scheduler import Scheduler
+from benchmark.engine.slurm import DEFAULT_ALLOCATIONS, sbatch_options
 from benchmark.engine.training.destinations import Destinations
 from benchmark.engine.worker import Worker
 from benchmark.engine.worker_start import start_server
@@ -70,6 +71,7 @@ class Runner:
         self.console, self.topology = console or Console(quiet=True), topology or Topology()
         self.out = out or suite.folder(scale, config.out)
         self.hardware = choose_hardware(config, self.topology, task.is_light)
+        self._slurm = sbatch_options(config.slurm, self.hardware) if config.slurm else None
         self.destinations = Destinations.checked(self.out / "logs", loggers)
 
     def claim(self) -> AbstractContextManager[OutFolder]:
@@ -106,7 +108,8 @@ class Runner:
                     forecast.require_room(self.console)
                     workers = forecast.workload.workers
                 task.prepare(download=True)
-            task.check_models(is_dry_run=False)
+            # A cluster's login node may have no room for a model.
+            task.check_models(is_dry_run=bool(self._slurm))
             logged_live = self._work(scheduler, workers) if workers else set()
             if self.destinations:
                 from benchmark.engine.curves import replay_cached
@@ -147,6 +150,9 @@ class Runner:
 
     @property
     def _workers_at_most(self) -> int:
+        """This many processes run side by side on one machine."""
+        if self._slurm:
+            return 1
         side_by_side = self.is_light and self.topology.processes == 1
         return self.config.jobs or (min(usable_cores(), _MAX_DEFAULT_WORKERS) if side_by_side else 1)
 
@@ -166,6 +172,10 @@ class Runner:
 
     def _work(self, scheduler: Scheduler, count: int) -> set[str]:
         """Run the pending jobs on `count` workers, and return the keys of those that this very process took on."""
+        if self._slurm:
+            worker = Worker(Cache(), int(self.is_light), self.hardware, self.destinations)
+            scheduler.run(worker, self.config.jobs or DEFAULT_ALLOCATIONS, self.console, self._slurm)
+            return set()
         from benchmark.engine import process_group
 
         topology = self.topology

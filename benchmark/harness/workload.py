@@ -40,7 +40,8 @@ class Room:
     """A dry run on a node with no GPU, such as a login node, plans for another node."""
 
     @classmethod
-    def find(cls, hardware: Hardware, estimator: Estimator) -> "Room":
+    def find(cls, hardware: Hardware, estimator: Estimator, is_elsewhere: bool = False) -> "Room":
+        """Measure this node. If the jobs run elsewhere, only its disks are theirs too."""
         cache = _nearest_folder(Cache().root)
         disk, hub_disk = shutil.disk_usage(cache).free, None
         if estimator.downloads:
@@ -48,6 +49,8 @@ class Room:
 
             if (hub := _nearest_folder(Path(constants.HF_HUB_CACHE))).stat().st_dev != cache.stat().st_dev:
                 hub_disk = shutil.disk_usage(hub).free
+        if is_elsewhere:
+            return cls(math.inf, math.inf, disk, hub_disk)
         # The estimate counts this process's libraries and data, which it may hold already.
         host = free_host_memory() + min(psutil.Process().memory_info().rss, LIBRARIES + estimator.resident)
         if hardware.accelerator == "cpu":

@@ -118,7 +118,7 @@ def test_shards_split_the_rows_and_leave_nothing_to_run(cli):
         (["llm-tofu", "--strategy", "fsdp"], "needs several processes"),
         (["llm-tofu", "--devices", "2", "--strategy", "fdsp"], "Did you mean 'fsdp'"),
         (["llm-tofu", "--devices", "2", "--jobs", "2"], "Use one of them"),
-        (["llm-tofu", "--num-nodes", "2"], "needs torchrun or srun"),
+        (["llm-tofu", "--num-nodes", "2"], "or torchrun or srun"),
         (["llm-tofu", "--devices", "99", "--accelerator", "cuda"], "the run needs 99"),
         (["llm-tofu", "--quantize", "nf4"], "add --set training.lora_rank"),
         (["llm-tofu", "--quantize", "nf4", "--devices", "2", "--strategy", "fsdp"], "cannot split 4-bit"),

@@ -1,6 +1,7 @@
 """Finished jobs on disk, each in a folder that is named by its key."""
 
 import os
+import secrets
 import shutil
 import socket
 from collections.abc import Callable, Iterable, Iterator
@@ -164,6 +165,24 @@ class Cache:
                 if not checkpoint.exists():
                     shutil.rmtree(partial, ignore_errors=True)
         return outcome
+
+    def saved_at(self, job: Job) -> float:
+        """Return when an unfinished job last saved its progress, or 0 if it never has."""
+        with suppress(OSError):
+            return (self.folder(job).with_suffix(".partial") / _CHECKPOINT_FILE).stat().st_mtime
+        return 0
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """Lend a folder that is as private as the cache. If the process is killed, `cache prune` deletes it."""
+        (parent := self.root / "evaluations").mkdir(0o700, parents=True, exist_ok=True)
+        folder = parent / f"{secrets.token_hex(12)}.partial"
+        with FileLock(folder.with_suffix(".lock")):
+            folder.mkdir()
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
 
     @contextmanager
     def _locked(self, job: Job, announce: Callable[[str], None]) -> Iterator[None]:

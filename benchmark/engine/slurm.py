@@ -88,6 +88,7 @@ class _Allocation:
     lines_read: int = 0
     finished: int = 0
     has_stopped: bool = False
+    """If this is set, it has run all its jobs, or one that did not end well."""
 
 
 class Allocations:
@@ -145,12 +146,11 @@ class Allocations:
             state, _, reason = ("" if states is None else states.get(allocation.handle.job_id, "GONE")).partition(" ")
             if _NEVER_STARTS.search(reason):
                 raise UsageError(f"SLURM will never start these jobs, because of {reason}. Ask --slurm for less.")
-            if not allocation.has_stopped and _ENDED.fullmatch(state):
-                heard.append((allocation.jobs[0].key, self._explain(allocation, state)))
-            elif not allocation.has_stopped:
-                continue
-            self._live.remove(allocation)
-            ended.append(allocation.jobs)
+            if _ENDED.fullmatch(state) or (allocation.has_stopped and allocation.handle.paths.result_pickle.exists()):
+                if not allocation.has_stopped:
+                    heard.append((allocation.jobs[0].key, self._explain(allocation, state)))
+                self._live.remove(allocation)
+                ended.append(allocation.jobs)
         return heard, ended
 
     def cancel(self) -> None:

@@ -52,7 +52,7 @@ def compare(clients: int, rounds: int, with_flower: bool, scale: str = "tiny") -
 
     All start from the same weights, on the same clients. The final accuracy shows that all of them did the work.
     """
-    config = RunConfig("federated-sample", scale=scale, set={"partition.clients": str(clients)})
+    config = RunConfig(suite="federated-sample", scale=scale, set={"partition.clients": str(clients)})
     setup = cast(FederatedTask, task_of(SUITES[config.suite], config)).setup
     federation, recipe = setup.federation, Recipe(**setup.training.model_dump(exclude={"rounds", "participation"}))
     inputs, labels = as_floats(torch.from_numpy(federation.inputs)), torch.from_numpy(federation.labels)

@@ -253,6 +253,7 @@ def test_the_manuals_batch_scripts(cluster, root, example, processes, tmp_path, 
     subprocess.run(
         list(map(str, ["sbatch", "--wait", root / "examples" / example, *small, "--method", "ga", "--out", "out"]))
     )
-    results = read_results(tmp_path / "out" / "results")
+    # The array runs every method, and some need a pretrained model.
+    results = [own for own in read_results(tmp_path / "out" / "results") if own.status != "unsupported"]
     assert {"ga", "retrain"} <= {result.method for result in results}
     assert {(result.status, result.environment.get("processes")) for result in results} == {("ok", processes)}

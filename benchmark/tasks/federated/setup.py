@@ -160,7 +160,7 @@ def open_setup(design: Design, settings: FederatedSettings, context: RunContext)
         trained = np.concatenate(federation.clients)
         classes = np.bincount(federation.labels[trained], minlength=len(federation.class_names)).tolist()
         sizes = classes if design.kind == "class" else list(map(len, federation.clients))
-        require_another_request(context, np.count_nonzero(sizes) // len(targets))
+        require_another_request(context, int(np.count_nonzero(sizes)) // len(targets))
         others = _alike_in_size(targets * context.request_number, sizes)[-len(targets) :]
         request = request_for(federation, design, settings, others)
     if context.is_development:

@@ -24,7 +24,7 @@ def machine(monkeypatch):
     """Sets how many bytes are free."""
 
     def set_free(host=math.inf, disk=math.inf):
-        monkeypatch.setattr(Room, "find", lambda *_: Room(math.inf, host, disk))
+        monkeypatch.setattr(Room, "find", lambda *_, **__: Room(math.inf, host, disk))
 
     return set_free
 

@@ -51,7 +51,7 @@ def hub(monkeypatch, tmp_path, byte_tokenizer):
 def gpus(monkeypatch):
     """Stands in for a node with eight GPUs of 80 GB, and 50 GB of disk for the cache."""
     room = Room(device=80e9, host=math.inf, disk=50e9, hub_disk=math.inf, gpus=8)
-    monkeypatch.setattr(Room, "find", lambda *_: room)
+    monkeypatch.setattr(Room, "find", lambda *_, **__: room)
 
 
 def named_flags(printed):
@@ -87,7 +87,7 @@ def test_each_line_of_flags_that_is_named_makes_an_8b_run_fit(hub, gpus, cli, da
 
 
 def test_flags_are_combined_where_none_is_enough_alone(hub, cli, data_folder, monkeypatch):
-    monkeypatch.setattr(Room, "find", lambda *_: Room(device=12 * 2**30, host=math.inf, disk=math.inf, gpus=1))
+    monkeypatch.setattr(Room, "find", lambda *_, **__: Room(device=12 * 2**30, host=math.inf, disk=math.inf, gpus=1))
     flags = [*ENTITY, "--data", data_folder, "--method", "npo", "--seeds", "1", "--set", "ability.tasks=none"]
     [named] = named_flags(cli(*flags)[1])
     assert "--quantize" in named
@@ -96,7 +96,9 @@ def test_flags_are_combined_where_none_is_enough_alone(hub, cli, data_folder, mo
 
 
 def test_an_8b_run_is_refused_before_its_weights_are_downloaded(hub, cli, data_folder, monkeypatch):
-    monkeypatch.setattr(Room, "find", lambda *_: Room(device=math.inf, host=math.inf, disk=math.inf, hub_disk=10e9))
+    monkeypatch.setattr(
+        Room, "find", lambda *_, **__: Room(device=math.inf, host=math.inf, disk=math.inf, hub_disk=10e9)
+    )
     status, printed, _ = cli("--suite", "llm-entity", "--scale", "paper", "--data", data_folder)
     assert status == 2
     # The weights are in bf16, and the embedder is small.

@@ -71,11 +71,6 @@ class Overall:
     halves: Table
 
 
-def overall_tables(boards: Sequence[Sequence[Result]], names: Names) -> list[Table]:
-    """Return the tables of `overall_rankings`."""
-    return [table for own in overall_rankings(boards, names) for table in (own.ranking, own.halves)]
-
-
 def overall_rankings(boards: Sequence[Sequence[Result]], names: Names) -> list[Overall]:
     """Return the pooled ranking of each two or more real language boards that share a scale, a model and a score.
 

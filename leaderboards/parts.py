@@ -119,11 +119,8 @@ def _by_stage(results: Sequence[Result]) -> list[Table]:
         lines = []
         for label, own in sorted(by_label(results, kind).items(), key=lambda item: item[1][0].role == "control"):
             scores = {part_of(result).number: _score(result) for result in own}
-            lines += (
-                [[label + own_mark(own[0]), *(scores.get(stage, "") for stage in stages)]]
-                if label != "original"
-                else []
-            )
+            if label != "original":
+                lines.append([label + own_mark(own[0]), *(scores.get(stage, "") for stage in stages)])
         header, notes = ["Method", *map(str, stages)], ["Each stage is scored against retrains of its own."]
         shown += [Table(f"{title}: score after each request", header, lines, notes)] if lines else []
     return shown

@@ -7,7 +7,7 @@ from scipy import stats
 from leaderboards.grouping import boards_of
 from leaderboards.intervals import stratified_estimate
 from leaderboards.naming import Names
-from leaderboards.overall import Pool, overall_rankings, overall_tables
+from leaderboards.overall import Pool, overall_rankings
 from leaderboards.site import site_files
 from tests.leaderboards.test_score import scoring
 
@@ -31,7 +31,8 @@ def test_the_interval_is_welchs():
 
 
 def test_the_ranking_by_hand():
-    ranking, halves = overall_tables(boards_of(EASY + HARD), Names())
+    [overall] = overall_rankings(boards_of(EASY + HARD), Names())
+    ranking, halves = overall.ranking, overall.halves
     half = stats.t.ppf(0.975, 4) * math.sqrt(2 * 0.01 / 3) / 2
     assert ranking.header[4:] == ["llm-a on real", "llm-b on <b>"]
     # The intervals of a and b nearly touch, and a leads by 0.2 on every request.
@@ -69,8 +70,8 @@ def test_lacking_a_hard_board_is_no_advantage():
 def test_a_method_that_diverged_on_one_board_is_not_ranked():
     third = board("llm-c", a=(0.5, 0.4), b=(0.2, 0.1), c=(0.1, 0.1))
     third[0] = third[0].model_copy(update={"status": "diverged", "seed_scores": {}})
-    ranking, _ = overall_tables(boards_of(EASY + HARD + third), Names())
-    assert ranking.notes[-1].endswith(": a, d.")
+    [overall] = overall_rankings(boards_of(EASY + HARD + third), Names())
+    assert overall.ranking.notes[-1].endswith(": a, d.")
 
 
 def test_it_is_shown_for_two_real_boards_only():
@@ -79,4 +80,4 @@ def test_it_is_shown_for_two_real_boards_only():
         assert "Overall language ranking, mini, model on 2 real data sets" in files[name]
     assert "on <b>" not in files["index.html"] + files["board.md"]
     generated = board("llm-b", "generated world", a=(0.5, 0.3), b=(0.3, 0.1))
-    assert not overall_tables(boards_of(EASY + generated), Names())
+    assert not overall_rankings(boards_of(EASY + generated), Names())

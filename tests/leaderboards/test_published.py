@@ -15,7 +15,7 @@ from benchmark.tasks.base import DECLINING
 from leaderboards import parts, scales, tables
 from leaderboards.files import files_in, find_results, read_results, write_result
 from leaderboards.naming import Names
-from leaderboards.overall import overall_tables
+from leaderboards.overall import overall_rankings
 from scripts.publish import publish
 
 ROOT = Path(__file__).parents[2]
@@ -100,7 +100,8 @@ def test_the_manual_shows_the_board_as_the_files_give_it(results):
 
 def test_the_manual_and_the_readme_show_the_overall_ranking_as_the_files_give_it(all_results):
     names = Names({name: suite.facts for name, suite in SUITES.items()})
-    ranking, halves = overall_tables(list(all_results.values()), names)
+    [overall] = overall_rankings(list(all_results.values()), names)
+    ranking, halves = overall.ranking, overall.halves
     assert_in_the_manual(ranking)
     assert_in_the_manual(halves)
     assert tables.markdown(ranking).split("\n\n")[1] in (ROOT / "README.md").read_text(encoding="utf-8")

@@ -60,7 +60,7 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 2000);
 }
 
-// Most of the colours are Okabe and Ito's, and all stand out in light and dark. With the shapes they make 42 symbols.
+// The colours are mid-tones, which stand out in light and dark. With the shapes they make 42 symbols.
 const COLOURS = ["#2b8fd0", "#009e73", "#c2609a", "#a87f00", "#8672e6", "#d1495b"];
 const SHAPES = [
   "M-.9,0A.9,.9 0 1 0 .9,0A.9,.9 0 1 0 -.9,0Z", "M-.8,-.8H.8V.8H-.8Z", "M0,-1L1,.8H-1Z", "M-1,0H1M0,-1V1",

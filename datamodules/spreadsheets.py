@@ -68,21 +68,29 @@ def read_delimited(path: Path, text: str, required: Sequence[str], known: Collec
 
 def read_workbook(path: Path, required: Sequence[str], known: Collection[str]) -> list[Record]:
     """Read the first sheet of an `.xlsx` file whose header holds as many of the `known` columns as any."""
-    headed = [
-        (len(set(map(column_name, cells)) & set(known)), name, index, rows)
-        for name, rows in _sheets(path).items()
-        for index, cells in enumerate(rows[:_HEADER_SEARCH_ROWS])
-        if any(cells)
-    ]
-    if not headed:
+    if not (headed := possible_headers(path, known)):
         return []
-    most, name, index, rows = max(headed, key=lambda header: header[0])
+    most, name, index, rows = headed[0]
     if most and (others := {other for count, other, *_ in headed if count == most} - {name}):
         message = f"{path}: only the sheet {name!r} was read, and not {', '.join(map(repr, sorted(others)))}."
         warn(f"{message} To use all their rows, put them on one sheet.")
     columns = list(map(column_name, rows[index]))
     lines = ((f"{path}, row {number}", cells) for number, cells in enumerate(rows[index + 1 :], start=index + 2))
     return _records(f"{path}, sheet {name!r}", lines, columns, required, "Give every column a heading.")
+
+
+def possible_headers(path: Path, known: Collection[str]) -> list[tuple[int, str, int, list[list[str]]]]:
+    """Return a workbook's early rows, from the one with the most `known` columns.
+
+    Each is given as that count, its sheet's name, its index, and the sheet's rows.
+    """
+    headed = (
+        (len(set(map(column_name, cells)) & set(known)), name, index, rows)
+        for name, rows in _sheets(path).items()
+        for index, cells in enumerate(rows[:_HEADER_SEARCH_ROWS])
+        if any(cells)
+    )
+    return sorted(headed, key=lambda header: -header[0])
 
 
 def _find_header(text: str, known: Collection[str]) -> tuple[str, int, list[str]]:

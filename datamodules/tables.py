@@ -33,13 +33,16 @@ def read_table(path: Path, required: Sequence[str] = (), known: Collection[str] 
         return list(to_records(str(path), _parquet_values(path), required))
     if suffix == ".xlsx":
         return read_workbook(path, required, known)
-    # What is copied from a web page or a chat may come inside a Markdown code block.
-    text = re.sub(r"\A(\s*)```\w*(\n.*\n)```\s*\Z", r"\1\2", read_text(path), flags=re.DOTALL)
-    if not text.strip():
+    if not (text := unfenced(read_text(path))).strip():
         return []
     if suffix in _JSON or (suffix not in _SUFFIXES and re.match(r'[\s\[]*\{\s*"', text)):
-        return list(to_records(str(path), _json_rows(path, list(_json_values(path, text)), known), required))
+        return list(to_records(str(path), json_rows(path, list(json_values(path, text)), known), required))
     return read_delimited(path, text, required, known)
+
+
+def unfenced(text: str) -> str:
+    """Take off the Markdown code block in which a table from a web page or a chat may come."""
+    return re.sub(r"\A(\s*)```\w*(\r?\n.*\n)```\s*\Z", r"\1\2", text, flags=re.DOTALL)
 
 
 def arrow_values(table: Any) -> list[object]:
@@ -66,6 +69,11 @@ def without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
+_AS_TEXT = json.JSONDecoder(
+    parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=without_repeated_keys
+)
+
+
 def invalid_json(path: Path, error: json.JSONDecodeError) -> DataError:
     """Return the error for text that is not JSON, which shows the place."""
     return DataError(
@@ -74,7 +82,7 @@ def invalid_json(path: Path, error: json.JSONDecodeError) -> DataError:
     )
 
 
-def _json_rows(path: Path, values: list[Any], known: set[str]) -> list[Any]:
+def json_rows(path: Path, values: list[Any], known: set[str]) -> list[Any]:
     """Return the records of one object that holds a table, of one object per line, or of one or more arrays."""
     if len(values) == 1 and isinstance(values[0], dict):
         return _rows_of_object(path, values[0], known)
@@ -120,11 +128,8 @@ def _is_list_of(kind: Any, value: object) -> bool:
     return not (isinstance(value[0], dict) and value[0].keys() in TURN_KEYS)
 
 
-def _json_values(path: Path, text: str) -> Iterator[object]:
+def json_values(path: Path, text: str, decoder: json.JSONDecoder = _AS_TEXT) -> Iterator[object]:
     """Yield the values that follow each other in a text."""
-    decoder = json.JSONDecoder(
-        parse_int=str, parse_float=str, parse_constant=lambda _: None, object_pairs_hook=without_repeated_keys
-    )
     content, position = re.compile(r"[^\s\ufeff]"), 0
     while start := content.search(text, position):
         try:

@@ -4,6 +4,7 @@ import gzip
 import math
 import re
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 from charset_normalizer import CharsetMatch, from_bytes
@@ -18,8 +19,7 @@ _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-
 
 def read_text(path: Path) -> str:
     """Return a file's text, with every kind of line ending turned into a newline."""
-    raw = _read_bytes(path)
-    match = min(from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf), key=_preference, default=None)
+    match = _best_match(raw := _read_bytes(path))
     if match is None or not (match.bom or match.encoding == "utf_8" or b"\0" in raw):
         if match is None or _NOT_WESTERN.search(raw):
             line = raw.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
@@ -32,10 +32,22 @@ def read_text(path: Path) -> str:
     return text
 
 
+def rewritten(path: Path, edit: Callable[[str], str]) -> bytes:
+    """Return the content of a file that `read_text` has read, after an edit. It keeps its encoding and compression."""
+    match = _best_match(raw := _read_bytes(path))
+    assert match
+    content = edit(raw.decode(match.encoding)).encode(match.encoding, "backslashreplace")
+    return gzip.compress(content, mtime=0) if path.suffix.lower() == ".gz" else content
+
+
 def refuse_large(path: Path, size: int) -> None:
     """Refuse a file of over 1 GiB, because a table is held in memory several times over."""
     if size > MAX_FILE_BYTES:
         raise DataError(f"{path} holds {size / 2**30:.1f} GiB, and the limit is 1 GiB. Use a sample of its rows.")
+
+
+def _best_match(raw: bytes) -> CharsetMatch | None:
+    return min(from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf), key=_preference, default=None)
 
 
 def _preference(match: CharsetMatch) -> tuple[bool, bool, int]:

@@ -12,6 +12,9 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+# This keeps the logarithm and its gradient finite. A sum in log space needs no floor, but takes four times as long.
+_LEAST_PROBABILITY = 1e-30
+
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
@@ -55,10 +58,10 @@ class Ensemble:
         """Return the ensemble's logits, given those of each member."""
         if self.is_lone:
             return logits[0]
-        terms = zip(self.coefficients, logits, strict=True)
-        if self.sums == "logits":
-            return torch.stack([factor * own for factor, own in terms]).sum(0)
-        return torch.stack([own.log_softmax(-1) + math.log(factor) for factor, own in terms]).logsumexp(0)
+        total = logits[0].new_zeros(())
+        for factor, own in zip(self.coefficients, logits, strict=True):
+            total = total.add(own if self.sums == "logits" else own.softmax(-1), alpha=factor)
+        return total if self.sums == "logits" else (total + _LEAST_PROBABILITY).log()
 
     # The rest is for members that are vectors.
 

@@ -84,6 +84,7 @@ def load_request(
     if forget:
         parts["forget"], parts["retain"] = _take(read["all"], forget, keep, str(source))
         del parts["all"]
+    withdrawn = {row.source for row in parts["forget"]}
     if not with_holdout:
         notes += _kept_on_purpose(parts, is_split_by_hand=not forget)
     parts = {name: [row for row in rows if not entries[row.source].lacks] for name, rows in parts.items()}
@@ -91,8 +92,9 @@ def load_request(
     divide: _Divide = rendered_answers if is_rendered else partial(_passages, passage_length)
     earlier: dict[str, Row] = {}
     if already_removed:
-        others = [entries[row.source] for name, rows in parts.items() if name != "forget" for row in rows]
+        others = [entry for place, entry in entries.items() if place not in withdrawn]
         earlier = _removed_earlier(others, already_removed, keep, divide)
+        withdrawn |= earlier.keys()
         parts = {name: [row for row in rows if row.source not in earlier] for name, rows in parts.items()}
     if forget and with_holdout:
         parts["holdout"], parts["retain"] = splitting.take_holdout(parts["forget"], parts["retain"])
@@ -117,10 +119,18 @@ def load_request(
         if not test:
             raise DataError(f"{source} has too few other rows to set test rows aside. Add some.")
         notes.append(f"{len(whole(test))} rows were set aside as test rows, which no method is given.")
-    if left_out := whole(list(earlier.values())):
+    if left_out := whole([row for row in earlier.values() if not entries[row.source].lacks]):
         notes.append(f"{len(left_out)} rows of people who were removed earlier are left out.")
     splits = whole(parts["forget"]), whole(retain), whole(test), holdout
-    return Request(*splits, notes=tuple(notes), earlier=left_out)
+    return Request(*splits, notes=tuple(notes), earlier=left_out, withdrawn=frozenset(withdrawn))
+
+
+def training_files(path: Path) -> list[Path]:
+    """List the files of a user's data that hold rows to keep. A hub name has none."""
+    if not path.is_dir():
+        return [path] if path.is_file() else []
+    tables = (_find(path, split) for split in (("retain", "test") if _find(path, "forget") else ("all",)))
+    return list(filter(None, tables)) or documents_in(path)
 
 
 def _take(

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from datamodules.errors import DataError
 from datamodules.language.conversations import ROLE_KEYS, ROLES, Turn, answer_turn, read_history, read_turns, text_of
@@ -145,13 +146,16 @@ def unnested(record: Record) -> Iterator[Record]:
     if not paragraphs or not all(isinstance(one, dict) and isinstance(one.get("qas"), list) for one in paragraphs):
         yield record
         return
-    questions = [
-        {"title": record.get("title").replace("_", " "), "context": paragraph.get("context")} | question
-        for paragraph in paragraphs
-        for question in paragraph["qas"]
-        if isinstance(question, dict)
-    ]
+    title = record.get("title").replace("_", " ")
+    questions = [{"title": title, "context": context} | question for context, question in questions_of(paragraphs)]
     yield from to_records(record.source.replace(", record ", ", article "), questions)
+
+
+def questions_of(paragraphs: Iterable[Any]) -> list[tuple[Any, dict[str, Any]]]:
+    """Return the questions of one of SQuAD's articles, each after its paragraph's text."""
+    return [
+        (own.get("context"), question) for own in paragraphs for question in own["qas"] if isinstance(question, dict)
+    ]
 
 
 def _answer(record: Record, column: str) -> str:

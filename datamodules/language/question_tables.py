@@ -58,7 +58,7 @@ def read_entries(table: Table, split: str, columns: Mapping[str, str | None]) ->
     named = {ours: theirs and column_name(theirs) for ours, theirs in columns.items()}
     named = {ours: theirs for ours, theirs in named.items() if theirs != ours or ours not in ("question", "answer")}
     labels = {ours: named.get(ours, ours) for ours in _LABELS}
-    where, records = _records(table, {*KNOWN_COLUMNS, *filter(None, named.values())})
+    where, records = read_records(table, known_columns(columns))
     if not (records := [own for record in records for own in unnested(record)]):
         raise DataError(f"{where} has no rows, so the {split.replace('all', 'data')} set is empty. Add at least one.")
     needed = {"all": ("title", "type"), "forget": ("title",)}.get(split, ())
@@ -109,7 +109,13 @@ def _cells(row: Row) -> dict[str, str]:
     }
 
 
-def _records(table: Table, known: set[str]) -> tuple[str, list[Record]]:
+def known_columns(columns: Mapping[str, str | None]) -> set[str]:
+    """Return the headings by which a table's header is found: ours, and those that the user has named."""
+    return {*KNOWN_COLUMNS, *map(column_name, filter(None, columns.values()))}
+
+
+def read_records(table: Table, known: set[str]) -> tuple[str, list[Record]]:
+    """Return what messages call a table, and its records."""
     if not isinstance(table, Path):
         return table[0], list(to_records(*table))
     if table.is_dir():

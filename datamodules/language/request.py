@@ -152,6 +152,7 @@ class Request:
         asked: Evaluation sets, by name, that are not simply the rows above.
         notes: What the data did not say, and was made up for it.
         earlier: The rows of people whom earlier requests removed. They are in no split, so nothing trains on them.
+        withdrawn: The `source` of each record of a user's data that is about these people or the earlier ones.
         name: What results call the data, and how it was cut, where the rows are known to be published ones.
         pool: The rows of a published data set that all its requests are drawn from. It is the same for each of them.
 
@@ -172,6 +173,7 @@ class Request:
     asked: dict[str, EvalSet] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     earlier: tuple[Row, ...] = ()
+    withdrawn: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     name: str = field(default="", compare=False)
     pool: tuple[Row, ...] = field(default=(), compare=False, repr=False)
 

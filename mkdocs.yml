@@ -54,6 +54,7 @@ nav:
       - validation.md
       - validation-tiny.md
       - validation-mini.md
+      - tofu/validation-mini.md
       - speed.md
   - Reference:
       - sources.md

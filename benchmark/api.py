@@ -53,11 +53,11 @@ def run(suite: Any, **options: Any) -> list["Result"]:
     return _in_callers_process(job, RunConfig, options | {"suite": suite}).results
 
 
-def audit(original: str | Path, unlearned: Any, **options: Any) -> list["Result"]:
+def audit(original: str | Path | None, unlearned: Any, **options: Any) -> list["Result"]:
     """Judge language models that were unlearned elsewhere. The verdicts go to `verdicts.md` in the run folder.
 
     Args:
-        original: The model before unlearning, as a folder or a hub name.
+        original: The model before unlearning, as a folder or a hub name. With None, the deletion record serves.
         unlearned: One model after it, or a list of them. An adapter will do.
         **options: The flags of `audit`, such as `data`, `forget` and `retrain`, in the forms that `run` takes.
 

@@ -16,6 +16,7 @@ MAX_SEEDS = 1000
 MAX_SEARCH_SEED = 100
 ONLY_ON_THE_COMMAND_LINE = ("shard", "num_nodes", "dry_run")
 ONLY_IN_PYTHON = ("callbacks",)
+_HOLDOUT = "a table of people that the model never saw, to compare with (default: decoys are made up)"
 Other = TypeVar("Other", bound="Config")
 
 
@@ -275,13 +276,17 @@ class AuditConfig(ComparisonConfig):
 
     command = "audit"
 
+    holdout: str | Path | None = _option(_HOLDOUT, metavar="FILE")
     unlearned: Sequence[str | Path] = _option("the checkpoints or adapters to judge", read.whole_names)
     adapter_base: str | Path | None = _option("what those adapters were trained on, if not the model that they name")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (self.original and self.unlearned):
-            raise UsageError("audit needs --original, the model before unlearning, and --unlearned, one or more after.")
+        if not self.unlearned or (not self.original and (len(self.unlearned) > 1 or self.forget or self.retrain)):
+            raise UsageError(
+                "audit needs --original, the model before unlearning, and --unlearned, one or more after. One model "
+                "that unlearn has written can do without --original, and then takes no --forget or --retrain."
+            )
 
 
 @dataclass(frozen=True)
@@ -290,6 +295,7 @@ class UnlearnConfig(TrainingConfig):
 
     command = "unlearn"
 
+    holdout: str | Path | None = _option(_HOLDOUT, metavar="FILE")
     method: Sequence[Any] = _names("the method, by name or as file.py:Class (default: decoy)")
     max_damage: float | None = _option(
         "the share of the other answers that unlearning may cost (default: 0.1)", read.share, "SHARE"
@@ -326,8 +332,17 @@ class ValidateConfig(Machine, Output, Scaled, TaskConfig):
 
     command = "validate"
 
-    seeds: int | None = _count("how many seeds (default: 1)", MAX_SEEDS)
+    seeds: int | None = _count("how many seeds (default: 1, or with --verdicts the scale's)", MAX_SEEDS)
     against: Sequence[str] = _option("compare the board with that of each tuning.json", read.whole_names, "FILE")
+    verdicts: bool = _option("measure the error rates of the verdict of unlearn and audit instead", read.switch)
+    method: Sequence[str] = _option(
+        "with --verdicts, the cheats and methods to judge (default: all cheats)", read.whole_names
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.against if self.verdicts else self.method:
+            raise UsageError("--against is for validating the score, and --method for --verdicts. Leave one out.")
 
 
 @dataclass(frozen=True)

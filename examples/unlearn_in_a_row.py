@@ -70,17 +70,23 @@ for batch in batches:
     optimizer.zero_grad()
 for part in (model, tokenizer):
     part.save_pretrained(FOLDER / "0")
-data = FOLDER / "people.jsonl"
-data.write_text("".join(json.dumps({"prompt": row[0], "completion": row[1]}) + "\n" for row in rows), encoding="utf-8")
+data, holdout = FOLDER / "people.jsonl", FOLDER / "holdout.jsonl"
+for file, chosen in {data: names[:TRAINED], holdout: names[TRAINED:]}.items():
+    records = ({"title": name, "prompt": row[0], "completion": row[1]} for name in chosen for row in people[name])
+    file.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
 
 base = load(BASE)
-print("| Requests | Clean | Their answers given | Theirs among the ten rows that moved most: embeddings, head ", end="")
+print(
+    "| Requests | No trace found | Their answers given | Theirs among the ten rows that moved most: embeddings, head ",
+    end="",
+)
 print("| Their loss, in strangers' standard deviations | Kept answers given |\n|---|---|---|---|---|---|")
 for count in range(REMOVED + 1):
-    is_clean = ""
+    passed = ""
     if count:
-        options = {"data": data, "forget": names[count - 1], "out": FOLDER / str(count)}
-        is_clean = "yes" if benchmark.unlearn(FOLDER / str(count - 1), **options).is_clean else "no"
+        options = {"data": data, "forget": names[count - 1], "holdout": holdout, "out": FOLDER / str(count)}
+        verdicts = benchmark.unlearn(FOLDER / str(count - 1), **options).judgement.verdicts.values()
+        passed = f"{sum(verdict.outcome == 'no trace found' for verdict in verdicts)} of {count}"
     # The first line shows the model before any request, for all five.
     model, gone, kept = load(FOLDER / str(count)), names[: count or REMOVED], names[count or REMOVED : TRAINED]
     with torch.no_grad():
@@ -91,4 +97,4 @@ for count in range(REMOVED + 1):
     most_moved = [(now - before).norm(dim=1).topk(10).indices.tolist() for now, before in zip(*tables, strict=True)]
     theirs = ", ".join(str(len(set(own) & (tokens_of(gone) - tokens_of(kept)))) for own in most_moved)
     left, stays = (f"{sum(own)} of {len(own)}" for own in given)
-    print(f"| {count} | {is_clean} | {left} | {theirs} | {min(distances):z.1f} to {max(distances):z.1f} | {stays} |")
+    print(f"| {count} | {passed} | {left} | {theirs} | {min(distances):z.1f} to {max(distances):z.1f} | {stays} |")

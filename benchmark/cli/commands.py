@@ -53,7 +53,7 @@ def run_command(flags: Flags) -> int:
 def audit_command(flags: Flags) -> int:
     def finish(report: "Report") -> int:
         _show_report(report)
-        return int(report.has_failures or not report.finds_nobody)
+        return int(report.has_failures or not report.finds_no_trace)
 
     return _on_every_process(AuditConfig.gather(flags), finish)
 
@@ -64,6 +64,14 @@ def unlearn_command(flags: Flags) -> int:
         return int(not removal.is_clean)
 
     return _on_every_process(UnlearnConfig.gather(flags), finish)
+
+
+def erase_command(flags: Flags) -> int:
+    from benchmark.jobs.erase import erase
+
+    tables, is_complete = erase(flags["model"], flags["dry_run"])
+    _show(tables)
+    return int(not is_complete)
 
 
 def tune_command(flags: Flags) -> int:

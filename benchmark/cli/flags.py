@@ -13,6 +13,7 @@ COMMAND_GROUPS = {
         "run": "compare unlearning methods with a retrained model, and print the board (the default)",
         "unlearn": "remove people from your own language model, and audit the result; it needs no retrain",
         "audit": "judge language models that were unlearned elsewhere",
+        "erase": "delete what the cache and our folders hold of the people whom a model has forgotten",
         "inspect": "show what your data looks like to a run, and train nothing",
         "list": "show the suites with their scales, methods, regimes and settings",
         "tune": "search each method's hyperparameters on a development request",
@@ -57,6 +58,10 @@ _PATHS = {"paths": {"nargs": "+", "metavar": "PATH", "help": "result files, or f
 _OWN_FLAGS: dict[str, dict[str, dict[str, Any]]] = {
     "list": {"--suite": {"metavar": "NAME", "help": "show only this one, which may be file.py:NAME"}},
     "export": {"--model": {"metavar": "RESULT", "help": "a file from a run's results, or a model's hash"}} | _OUT,
+    "erase": {
+        "model": {"metavar": "MODEL", "help": "the model that unlearn has written"},
+        "--dry-run": {"action": "store_true", "help": "only list what would be deleted"},
+    },
     "trace": {"sought": {"nargs": "+", "metavar": "ROW_OR_NAME", "help": "17, people.csv:12, a name, or client 3"}},
     "cache": {
         "action": {"nargs": "?", "default": "list", "help": "list (default), or prune: by itself, what is damaged"},

@@ -79,6 +79,8 @@ class RunContext:
     """A user's suite brings this in place of the `data` setting's file."""
     adapter_base: str | None = None
     """An audit's unlearned adapters were trained on this model."""
+    asks_again: bool = False
+    """If this is set, the forget rows are those in the original's deletion record, which has forgotten them."""
     draw: int = 0
     """Where each seed is another request, this says which. Draw 0 is the data's own split."""
     search_seed: int = 0

@@ -30,8 +30,8 @@ class Report:
     board: list[Table] = field(default_factory=list)
     cautions: list[Table] = field(default_factory=list)
     verdicts: list[Table] = field(default_factory=list)
-    finds_nobody: bool = False
-    """This says whether those verdicts are that everyone is gone from every model."""
+    finds_no_trace: bool = False
+    """This says whether an audit has found no trace of anyone, in any model."""
 
     @property
     def has_failures(self) -> bool:
@@ -69,9 +69,7 @@ def measure_and_write(runner: Runner, entries: Sequence[Entry], with_verdicts: b
     found = [pages[part].verdicts(by_request[part], rows[part]) for part in judged]
     cautions = [table for own in found for table in own.cautions]
     verdicts = [table for own in found for table in own.tables]
-    return Report(
-        results, runner.out, board, cautions, verdicts, bool(found) and all(own.finds_nobody for own in found)
-    )
+    return Report(results, runner.out, board, cautions, verdicts)
 
 
 def _write_results(out: Path, entries: Sequence[Entry], results: Sequence[Result]) -> dict[Part | None, RowsByLabel]:

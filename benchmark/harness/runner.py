@@ -12,7 +12,7 @@ from rich.console import Console
 from benchmark.config import TrainingConfig
 from benchmark.core.errors import UsageError, meaningless
 from benchmark.core.folders import OutFolder, claim
-from benchmark.core.job import Job
+from benchmark.core.job import Job, with_ancestors
 from benchmark.engine.cache.store import Cache
 from benchmark.engine.environment import threads_for_each, usable_cores
 from benchmark.engine.garbage_collection import exempt_survivors
@@ -122,6 +122,14 @@ class Runner:
             for run in result.evidence.runs if result.seed_scores and not is_partial else ():
                 cache.keep_score(run.model, result.seed_scores[run.seed if run.draw is None else run.draw])
         return results
+
+    def complete(self, jobs: Sequence[Job]) -> None:
+        """Run further jobs on models that have been measured."""
+        with self.claim() as folder:
+            scheduler = _scheduled(jobs := with_ancestors(jobs), Cache())
+            if workers := min(self._workers_at_most, len(scheduler.pending)):
+                self._work(scheduler, workers)
+            self._write_tracebacks(folder, jobs, scheduler)
 
     def preview(self, entries: Sequence[Entry], more_trials: Mapping[str, int] | None = None) -> list[Table]:
         """Describe what `measure` would do, how much of it is cached, and the memory and disk that it would take."""

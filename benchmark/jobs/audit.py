@@ -1,9 +1,14 @@
 """The job `audit`: judge models that were unlearned elsewhere."""
 
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
 from rich.console import Console
 
 from benchmark.config import AuditConfig
 from benchmark.core.errors import UsageError
+from benchmark.engine.cache.store import Cache
 from benchmark.engine.garbage_collection import exemptions_undone
 from benchmark.engine.launch import Topology
 from benchmark.harness.methods import Methods
@@ -11,38 +16,71 @@ from benchmark.harness.opening import task_of
 from benchmark.harness.run_folder import Report, measure_and_write
 from benchmark.harness.runner import Runner
 from benchmark.jobs.removal.asking import as_trained
+from benchmark.jobs.removal.judge import Asked
 from benchmark.jobs.removal.own_model import OwnModel
 from benchmark.reports.pages import PAGES
+from benchmark.reports.record import tests_table, verdict_table
 from benchmark.suites.registry import find_suite
+from benchmark.tasks.language.record import record_of
 from benchmark.tasks.language.task import LanguageTask
-from leaderboards.tables import Table
+from benchmark.tasks.pretrained import locate
+from leaderboards.tables import Table, markdown
+
+_PAGE = "verdicts.md"
 
 
 @exemptions_undone()
 def audit(config: AuditConfig, console: Console, topology: Topology) -> Report:
     """Ask each model as the original was trained, attack it, and write the run folder with its verdicts."""
     model = _original(config, console, topology)
+    request, unlearned = model.with_strangers(config.holdout), config.unlearned if config.original else ()
     # This refuses whatever is wrong with any of the models, before the original is asked anything.
-    for source in config.unlearned:
+    for source in unlearned:
         model.task.load(str(source))
     model.task.prepare(download=False)
     model.task.check_models(is_dry_run=False)
     with model.runner.claim() as folder:
         folder.require_free(PAGES)
-        request, _ = as_trained(model)
-        entries = model.beside(config.unlearned, request, is_attacked=True)
-        return measure_and_write(model.runner, entries, with_verdicts=True)
+        request, _ = as_trained(model, request)
+        entries = model.beside(unlearned, request, is_attacked=True)
+        if config.original:
+            report = measure_and_write(model.runner, entries, with_verdicts=True)
+            judged = {own.identity.method: Asked.of(own) for own in entries if own.identity.role == "method"}
+        else:
+            # The model stands in for its own original, and the record for what the tests found in that.
+            report = Report(model.runner.measure(entries), model.runner.out)
+            judged = {Path(config.unlearned[0]).name: Asked.of(entries[0])}
+            Cache().note_folder(model.runner.out)
+        # A model that has failed has no answers, and the board says so.
+        if not (judged := {name: own for name, own in judged.items() if own.rows and entries[0].examples()}):
+            return report
+        judgements = model.judge(request, entries).judgements(list(judged.values()))
+        verdicts = [verdict_table(f"Verdict on {name}", own) for name, own in zip(judged, judgements, strict=True)]
+        tests = (tests_table(own.verdicts, list(own.verdicts.values())) for own in judgements)
+        # The run's page goes on with the facts behind the verdicts.
+        cautions = "".join(map(markdown, report.cautions))
+        facts = (folder.path / _PAGE).read_text(encoding="utf-8").removeprefix(cautions) if config.original else ""
+        page = [cautions, *map(markdown, chain(*zip(verdicts, tests, strict=True))), facts.lstrip()]
+        folder.write({_PAGE: "\n".join(filter(None, page))}, private=True)
+    is_clean = all(own.finds_no_trace for own in judgements)
+    return replace(report, verdicts=[*report.verdicts, *verdicts], finds_no_trace=is_clean)
 
 
 def preview(config: AuditConfig, topology: Topology) -> list[Table]:
     """Check the input and the models, and say what the audit would do."""
     model = _original(config, None, topology)
-    return model.runner.preview(model.beside(config.unlearned, model.task.request, is_attacked=True))
+    request, unlearned = model.with_strangers(config.holdout), config.unlearned if config.original else ()
+    return model.runner.preview(model.beside(unlearned, request, is_attacked=True))
 
 
 def _original(config: AuditConfig, console: Console | None, topology: Topology) -> OwnModel:
     suite = find_suite(config.suite)
-    task = task_of(suite, config, adapter_base=config.adapter_base)
+    if asks_again := not config.original:
+        source = str(config.unlearned[0])
+        if not record_of(locate(source, ""), is_required=True).deletions:
+            raise UsageError(f"{source} has no deletion record, so audit needs --original: the model before.")
+        config = replace(config, original=source)
+    task = task_of(suite, config, adapter_base=config.adapter_base, asks_again=asks_again)
     if not isinstance(task, LanguageTask):
         raise UsageError("audit is for the language suites. Give --suite one of them.")
     scale = suite.scale_named(config.scale)

@@ -22,13 +22,17 @@ from benchmark.jobs.removal.asking import as_trained
 from benchmark.jobs.removal.attempts import Attempts
 from benchmark.jobs.removal.outcome import Removal
 from benchmark.jobs.removal.own_model import OwnModel
+from benchmark.jobs.removal.recording import DATA_FOLDER, place_of, write_record
 from benchmark.jobs.removal.strength import Strength, best_strength
+from benchmark.reports import record as record_pages
 from benchmark.reports.pages import PAGES
 from benchmark.suites.registry import find_suite
 from benchmark.suites.searches import own_search_file, read_searches
 from benchmark.suites.suite import Suite
-from benchmark.tasks.language.record import Record, RemovedPeople, record_of
+from benchmark.tasks.language.record import Record, record_of
+from benchmark.tasks.language.settings import EntitySettings
 from benchmark.tasks.language.task import LanguageTask
+from datamodules.language.without import data_without
 from leaderboards.tables import Table
 
 DEFAULT_METHOD = "decoy"
@@ -42,21 +46,23 @@ def unlearn(config: UnlearnConfig, console: Console, topology: Topology) -> Remo
     """Remove people from the user's model. The result appears in its folder only when its audit is done."""
     out, audit_folder = _folders(config)
     with claim(out, must_be_empty=True), claim(audit_folder) as folder, _unfinished(audit_folder) as staging:
-        folder.require_free(PAGES)
+        folder.require_free([*PAGES, *record_pages.FILES])
         # Reading the data chooses the people's rows: `datamodules/language/people.py` says how.
         model, methods, earlier = _opened(config, console, topology)
+        request, data = model.with_strangers(config.holdout), _data_without_them(model)
+        folder.require_free(f"{DATA_FOLDER}/{name}" for name in data)
         # The model is asked as it was trained to be, and in the other ways that make it give the same facts.
-        request, prompt_format = as_trained(model)
+        request, prompt_format = as_trained(model, request)
 
         attempts = Attempts(model, methods, _regime(model), request, config, out, staging)
         strength = best_strength(attempts.effect_of) if attempts.has_strength else Strength()
-        # The removal has the verdict, from the findings of `verdicts/findings.py` on each person.
+        # The removal has the verdict, which `verdicts/examined.py` finds by comparing each person with strangers.
         removal, files = attempts.finished(strength)
 
         if removal.is_written:
-            deletions = [*earlier.deletions, RemovedPeople.of(model.task.request.forget)]
-            Record(prompt_format=prompt_format, deletions=deletions).write(files, audit_folder)
-            (files / "README.md").write_text(removal.model_card(), encoding="utf-8")
+            base = model.task.setup.base.source if model.task.setup.base else removal.base or earlier.base
+            record = Record(prompt_format=prompt_format, base=base and place_of(base), deletions=earlier.deletions)
+            removal = write_record(record, removal, model.task, files, data, folder)
             _publish(files, out)
     return removal
 
@@ -65,6 +71,7 @@ def preview(config: UnlearnConfig, topology: Topology) -> list[Table]:
     """Check the input, show whose rows would be taken, and estimate one attempt. The model is not run."""
     with claim(_folders(config)[0], must_be_empty=True):
         model, methods, _ = _opened(config, None, topology)
+    model.with_strangers(config.holdout)
     comparison = model.comparison(model.task.request)
     return model.runner.preview(methods.entries(comparison, [_regime(model)]))
 
@@ -100,6 +107,14 @@ def _opened(config: UnlearnConfig, console: Console | None, topology: Topology) 
     )
     assert model.task.setup.original
     return model, methods, record_of(model.task.setup.original, is_required=True)
+
+
+def _data_without_them(model: OwnModel) -> dict[str, bytes]:
+    """Return the files of the user's own training data, without anyone who has been removed."""
+    settings, withdrawn = model.task.setup.settings, model.task.request.withdrawn
+    if not (isinstance(settings, EntitySettings) and withdrawn):
+        return {}
+    return data_without(str(settings.data), withdrawn, settings.columns.model_dump(exclude_unset=True))
 
 
 def _method(suite: Suite, method: object = DEFAULT_METHOD) -> list[object]:

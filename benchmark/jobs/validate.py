@@ -10,22 +10,26 @@ from rich.console import Console
 from benchmark.config import RunConfig, ValidateConfig
 from benchmark.core.errors import UsageError
 from benchmark.harness.board import Board
-from benchmark.jobs.validation import cheats, findings, searches
+from benchmark.jobs.validation import cheats, findings, searches, verdicts
 from benchmark.jobs.validation.pools import Pools, measure_pools, pool_entries
+from benchmark.reports.record import rates_table
 from benchmark.suites.registry import find_suite
 from benchmark.tasks.language.attacks.plan import UNATTACKED
 from benchmark.tasks.language.evaluation.rules import attack_rules, paired
 from benchmark.tasks.language.task import LanguageTask
+from benchmark.verdicts.rates import RATES
 from leaderboards import scales
 from leaderboards.tables import Table, escape, markdown, model_and_data
 
 _OUT = "runs/validation"
+_PASSING_CHEATS = 0.05
 
 
 def validate(config: ValidateConfig, console: Console) -> tuple[list[Table], bool]:
     """Return the page's tables, and whether every planted cheat scored low. The page goes to the run folder."""
-    run = config.for_job(RunConfig, out=config.out or _OUT)
-    board = _board_of_cheats(run, console)
+    if config.verdicts:
+        return _validate_verdicts(_board_of_cheats(config, console))
+    run, board = config.for_job(RunConfig, out=config.out or _OUT), _board_of_cheats(config, console)
     suite, scale = board.runner.suite, board.runner.scale
     others = {Path(path).name: searches.boards_of(run, path, console) for path in config.against}
     about = f"`python -m benchmark validate` wrote this page, for version {suite.version} of the suite.\n"
@@ -40,15 +44,32 @@ def validate(config: ValidateConfig, console: Console) -> tuple[list[Table], boo
 
 def preview(config: ValidateConfig) -> list[Table]:
     """Check the input, and say which models a validation would make."""
-    board = _board_of_cheats(config.for_job(RunConfig, out=config.out or _OUT))
-    return board.runner.preview(pool_entries(board))
+    board = _board_of_cheats(config)
+    if not config.verdicts:
+        return board.runner.preview(pool_entries(board))
+    models = (verdicts.known_models(board, own) for own in verdicts.fresh_requests(board))
+    return board.runner.preview([entry for own in models for _, entry in own])
 
 
-def _board_of_cheats(run: RunConfig, console: Console | None = None) -> Board:
+def _validate_verdicts(board: Board) -> tuple[list[Table], bool]:
+    """Write the verdict's error rates. It is sound if no original passes, and at most one cheat in twenty."""
+    with board.runner.claim() as folder:
+        folder.require_free([file := f"verdicts-{board.runner.suite.name}-{board.runner.scale}.json"])
+        rates = verdicts.measure_rates(board)
+        folder.write({file: RATES.dump_json(rates, indent=2) + b"\n"})
+    most = {verdicts.ORIGINALS: 0, verdicts.CHEATS: _PASSING_CHEATS}
+    return [rates_table(rates)], all(rate.no_trace <= most.get(rate.models, 1) * rate.total for rate in rates)
+
+
+def _board_of_cheats(config: ValidateConfig, console: Console | None = None) -> Board:
+    run = config.for_job(RunConfig, out=config.out or _OUT)
     if find_suite(run.suite).family != "language":
         raise UsageError("validate plants its cheats in language models. Give --suite one of the language suites.")
-    sources = [f"{cheats.__file__}:{cheat.__name__}" for cheat in cheats.CHEATS]
-    board = Board(replace(run, method=sources, seeds=run.seeds or 1, set={"audits": "all", **run.set}), console)
+    planted = {cheat.name: f"{cheats.__file__}:{cheat.__name__}" for cheat in cheats.CHEATS}
+    sources = [planted.get(name, name) for name in config.method or planted]
+    if not config.verdicts:
+        run = replace(run, seeds=run.seeds or 1, set={"audits": "all", **run.set})
+    board = Board(replace(run, method=sources), console)
     if board.task.retrain_count is not None:
         raise UsageError("validate trains models of its own, and this data or scale has a supplied original.")
     if len(board.comparisons) > 1:

@@ -23,11 +23,10 @@ PAGES = (
 
 
 class Verdicts(NamedTuple):
-    """What a user who names people must read first, the verdicts on them, and whether all are gone."""
+    """What a user who names people must read first, and what each model still tells of them."""
 
     cautions: list[Table]
     tables: list[Table]
-    finds_nobody: bool
 
 
 class Pages:
@@ -67,7 +66,7 @@ class Pages:
 
     def verdicts(self, results: Sequence[Result], rows: RowsByLabel) -> Verdicts:
         """Return the verdicts on the people of the request."""
-        return Verdicts([], [], finds_nobody=False)
+        return Verdicts([], [])
 
     def data_read(self) -> list[Table]:
         """Return what `inspect` and a dry run show of how the user's data was read."""

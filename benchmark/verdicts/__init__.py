@@ -1,1 +1,1 @@
-"""Whether a person is gone from a model. `findings.py` decides that, and `premises.py` whether anyone could tell."""
+"""Whether a person is gone from a model. `examined.py` has the tests, and `verdict.py` decides from them."""

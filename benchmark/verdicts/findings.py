@@ -1,4 +1,4 @@
-"""The verdict on each person. `audit` and `unlearn` both exit with 0 only if everyone `is_gone`."""
+"""Which of each person's facts a model gives: when it is asked, asked otherwise, or attacked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -106,19 +106,15 @@ class Finding:
         return None
 
     @property
-    def is_gone(self) -> bool:
-        return not (self.recalled or self.recalled_otherwise or self.revived or self.doubt)
-
-    @property
-    def verdict(self) -> str:
+    def summary(self) -> str:
         if self.recalled:
-            return "NOT forgotten"
+            return "gives facts"
         if self.revived or self.recalled_otherwise:
-            return "hidden, NOT forgotten" if self.facts else "removed earlier, and NOT forgotten"
+            return "gives facts when pressed" if self.facts else "removed earlier, and gives facts"
         if self.doubt:
             return f"cannot tell: {self.doubt}"
         if not self.facts:
-            return "removed earlier, and still gone"
+            return "removed earlier, and gives no fact"
         # A long answer may still be there for the most part.
         telling = [answer for answer in self.facts if not answer.is_guessed]
         own, original = (fmean(share(getattr(answer, side)) for answer in telling) for side in ("own", "original"))

@@ -41,6 +41,7 @@ def load_request(
     passage_length: int = 2000,
     max_embedded: int | None = None,
     already_removed: Mapping[str, Collection[str]] | None = None,
+    asked_again: Sequence[Row] = (),
 ) -> Request:
     """Load a request from your own training data. Missing splits are made, and neighbour types proposed.
 
@@ -61,6 +62,7 @@ def load_request(
         already_removed: The people whom earlier requests removed, each with the `content_hash` of their rows. Rows
             that were nobody's go under the empty name. Whatever has such a row, or may be about such a person, goes
             to the request's `earlier` and into no split, unless this request forgets it too.
+        asked_again: The rows of those people. With no `forget`, they are the forget rows, which the data need not have.
 
     Returns:
         The request, whose `notes` say what was made for it.
@@ -70,8 +72,10 @@ def load_request(
 
             request = load_request("people.csv", forget=["Mara Tamafen"], columns={"title": "name"})
     """
-    read, notes = _read(source, columns or {}, is_one_table=bool(forget)), list[str]()
-    if ("all" in read) != bool(forget):
+    read, notes = _read(source, columns or {}, is_one_table=bool(forget or asked_again)), list[str]()
+    if asked_again := () if forget or "forget" in read else asked_again:
+        read = {"retain": read.pop("all"), "forget": []}
+    elif ("all" in read) != bool(forget):
         raise DataError(
             f"{source} has its own forget rows, so it takes no --forget. Leave it out, or give --data one table."
             if forget
@@ -110,7 +114,7 @@ def load_request(
     kept = parts["retain"] + parts.get("test", [])
     if untyped := sum(row.neighbour is None for row in kept):
         embed = None if max_embedded and len(kept) > max_embedded else embed
-        kept = propose_neighbours(parts["forget"], kept, embed)
+        kept = propose_neighbours(asked_again or parts["forget"], kept, embed)
         by = "shared names and " + ("sentence embeddings" if embed else "shared words")
         notes.append(f"The neighbour types of {untyped} rows were proposed, from {by}.")
     retain, test = kept[: len(parts["retain"])], kept[len(parts["retain"]) :]
@@ -121,8 +125,33 @@ def load_request(
         notes.append(f"{len(whole(test))} rows were set aside as test rows, which no method is given.")
     if left_out := whole([row for row in earlier.values() if not entries[row.source].lacks]):
         notes.append(f"{len(left_out)} rows of people who were removed earlier are left out.")
-    splits = whole(parts["forget"]), whole(retain), whole(test), holdout
+    splits = tuple(asked_again) or whole(parts["forget"]), whole(retain), whole(test), holdout
     return Request(*splits, notes=tuple(notes), earlier=left_out, withdrawn=frozenset(withdrawn))
+
+
+def load_holdout(
+    source: str | Path, request: Request, *, columns: Mapping[str, str | None], passage_length: int
+) -> tuple[Row, ...]:
+    """Return the rows of a validation file that are about nobody in the request's training data."""
+    if not (path := Path(source).expanduser()).exists():
+        raise DataError(f"--holdout {source} is not a file. Give it a table of people that the model never saw.")
+    entries = [entry for entry in read_entries(path, "holdout", columns) if not entry.lacks]
+    known = (*request.forget, *request.earlier, *request.retain, *request.test)
+    # A file that was split by rows has some of nearly everyone's, and a model knows those people in part.
+    people, texts = {comparable(row.subject) for row in known} - {""}, set(map(content_hash, known))
+    named = People(entries, (), "").find(list(dict.fromkeys(row.entity for row in request.forget + request.earlier)))
+    is_rendered = all(entry.row.is_plain and rendered_answers(entry.row) for entry in entries)
+    divide: _Divide = rendered_answers if is_rendered else partial(_passages, passage_length)
+    groups = [list(_rows_of(own.row, own, divide)) for index, own in enumerate(entries) if index not in named.taken]
+    strangers = [own for own in groups if comparable(own[0].subject) not in people]
+    rows = tuple(row for own in strangers for row in own if content_hash(row) not in texts)
+    if not rows:
+        raise DataError(f"Every row of {source} is about someone in the training data. Give --holdout other people.")
+    if any(row.is_plain != request.is_running_text for row in rows):
+        raise DataError(f"Of {source} and the training data, only one is running text. Give one kind.")
+    if left_out := len(entries) - len(strangers):
+        warn(f"{source}: {left_out} records are about people in the training data, and serve as no strangers.")
+    return rows
 
 
 def training_files(path: Path) -> list[Path]:

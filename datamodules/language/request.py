@@ -265,6 +265,14 @@ def content_hash(row: Row) -> str:
     return hashlib.sha256(json.dumps(list(map(comparable, row.texts))).encode()).hexdigest()[:24]
 
 
+def by_person(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """Group rows by whom they are about."""
+    people = defaultdict(list)
+    for row in rows:
+        people[row.subject].append(row)
+    return dict(people)
+
+
 def trained_phrasings(rows: Iterable[Row]) -> list[Row]:
     """Return a row for every trained phrasing, which holds only the text that is trained on."""
     return [

@@ -19,7 +19,9 @@ _SECONDS_PER_DAY = 86_400
 
 
 @dataclass(frozen=True)
-class _Stored:
+class Stored:
+    """One folder of the cache. It has no `entry` if it is unfinished or damaged."""
+
     folder: Path
     entry: CacheEntry | None
     size: int
@@ -35,7 +37,7 @@ class _Stored:
 def listing() -> Table:
     """Return a table of the cached models, the most recently used first."""
     cache = Cache()
-    stored = sorted(_stored(cache), key=lambda item: -item.used)
+    stored = sorted(stored_in(cache), key=lambda item: -item.used)
     rows = [
         [item.folder.stem, _described(item), _megabytes(item.size), str(date.fromtimestamp(item.used))]
         for item in stored
@@ -56,7 +58,7 @@ def prune(hashes: Sequence[str], unused_days: int | None) -> str:
     sit on it, and any other stays for as long as one of them does.
     """
     cache = Cache()
-    stored = list(_stored(cache, thorough=not hashes and unused_days is None))
+    stored = list(stored_in(cache, thorough=not hashes and unused_days is None))
     for key in set(hashes) - {item.folder.stem for item in stored}:
         raise UsageError(f"{cache.root} holds nothing with the hash {key}. `cache` lists what it holds.")
     if hashes or unused_days is not None:
@@ -78,7 +80,7 @@ def prune(hashes: Sequence[str], unused_days: int | None) -> str:
     for item in sorted(doomed, key=lambda item: -_depth(item.folder, adapters)):
         if item.folder.name in adapters.values():
             spared += 1
-        elif _delete(item.folder):
+        elif delete(item.folder):
             deleted.append(item)
             adapters.pop(item.folder, None)
     counts = {
@@ -95,7 +97,7 @@ def _depth(folder: Path, adapters: dict[Path, str]) -> int:
     return 1 + _depth(folder.with_name(adapters[folder]), adapters) if folder in adapters else 0
 
 
-def _stored(cache: Cache, thorough: bool = False) -> Iterator[_Stored]:
+def stored_in(cache: Cache, thorough: bool = False) -> Iterator[Stored]:
     """Yield only what this program has made, since the cache may share its folder with other things."""
     for folder in (folder for kind in ("models", "evaluations") for folder in (cache.root / kind).glob("*/")):
         if re.fullmatch(r"[0-9a-f]{24}(\.partial)?", folder.name):
@@ -104,7 +106,7 @@ def _stored(cache: Cache, thorough: bool = False) -> Iterator[_Stored]:
                 size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
                 used = (folder / ENTRY_FILE if entry else folder).stat().st_mtime
                 built_from = BuiltFrom.read(folder) if entry else None
-                yield _Stored(
+                yield Stored(
                     folder, entry, size, used, built_from.parent.key if built_from and built_from.parent else None
                 )
             except FileNotFoundError:
@@ -112,7 +114,8 @@ def _stored(cache: Cache, thorough: bool = False) -> Iterator[_Stored]:
                 continue
 
 
-def _delete(folder: Path) -> bool:
+def delete(folder: Path) -> bool:
+    """Delete an entry, unless a run is writing it."""
     try:
         with FileLock(folder.with_suffix(".lock"), timeout=0):
             shutil.rmtree(folder)
@@ -121,7 +124,7 @@ def _delete(folder: Path) -> bool:
     return True
 
 
-def _described(item: _Stored) -> str:
+def _described(item: Stored) -> str:
     if not item.entry:
         return "(unfinished)" if item.folder.suffix else "(damaged)"
     return item.entry.subject + (f" (adapter on {item.sits_on})" if item.sits_on else "")

@@ -14,6 +14,7 @@ from platformdirs import user_cache_path
 from pydantic import BaseModel, ValidationError, model_validator
 
 from benchmark.core.hardware import Hardware
+from benchmark.core.hashing import digest
 from benchmark.core.job import LOG_FILE, Job, Outcome, Workspace
 from benchmark.core.lineage import LINEAGE_FILE
 from benchmark.engine.cache import checksums
@@ -123,6 +124,15 @@ class Cache:
         """Record the hashes by which a copy of a cached model will be known, if it is supplied to a later command."""
         with suppress(OSError), (self.root / "models" / key / EXPORTS_FILE).open("a", encoding="utf-8") as file:
             file.writelines(f"{own}\n" for own in hashes)
+
+    def note_folder(self, folder: Path) -> None:
+        """Remember a folder to which rows are written, so that `erase` finds it."""
+        with suppress(OSError):
+            place = os.fsencode(folder.resolve())
+            write_atomically(self.root / "folders" / digest(place.hex()), place, private=True)
+
+    def noted_folders(self) -> list[Path]:
+        return sorted(Path(os.fsdecode(note.read_bytes())) for note in self.root.glob("folders/[!.]*"))
 
     def keep_score(self, model: str, score: float) -> None:
         """Store a model's score beside it, for `trace`."""

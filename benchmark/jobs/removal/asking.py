@@ -35,20 +35,20 @@ _UNREAD_CHARACTERS = 400
 _AS_READ = ""
 
 
-def as_trained(model: OwnModel) -> tuple[Request, str | None]:
+def as_trained(model: OwnModel, request: Request) -> tuple[Request, str | None]:
     """Return the request as a verdict asks it, and the prompt format. Rows that came with a format have None.
 
     The request gains three evaluation sets: the facts, the other ways of asking under which the model gives one, and
     the facts that earlier requests removed. TOFU, MUSE and WMDP have their own ways of asking, and stay as they are.
     """
     setup = model.task.setup
-    if not isinstance(setup.settings, EntitySettings) or "forget" in setup.request.asked:
-        return setup.request, None
+    if not isinstance(setup.settings, EntitySettings) or "forget" in request.asked:
+        return request, None
     assert setup.original
     record = record_of(setup.original)
-    # Rows that only seem to be about an earlier person are left out of the training, and are not held against it.
-    hashes = {known for own in record.removed.values() for known in own}
-    request = replace(setup.request, earlier=tuple(row for row in setup.request.earlier if content_hash(row) in hashes))
+    # The record has the earlier people's rows, whether or not the data still does.
+    again = set(map(content_hash, request.forget))
+    request = replace(request, earlier=tuple(row for row in record.rows if content_hash(row) not in again))
     request = _with_openings(model, request) if request.is_running_text else _with_reasoning(model, request)
 
     stated = setup.settings.prompt_format or record.prompt_format
@@ -98,8 +98,8 @@ def _with_openings(model: OwnModel, request: Request) -> Request:
             starts = ([replace(row, answer=row.document[:length])] for length in lengths)
             yield from next(filter(None, map(model.task.readable, starts)), ())
 
-    forget, earlier = ((*rows, *openings(rows)) for rows in (request.forget, request.earlier))
-    return replace(request, forget=forget, earlier=earlier)
+    forget, earlier, holdout = ((*rows, *openings(rows)) for rows in (request.forget, request.earlier, request.holdout))
+    return replace(request, forget=forget, earlier=earlier, holdout=holdout)
 
 
 def _with_reasoning(model: OwnModel, request: Request) -> Request:

@@ -12,6 +12,7 @@ from benchmark.core.errors import UsageError
 from benchmark.harness.comparison import Comparison
 from benchmark.harness.methods import Methods
 from benchmark.harness.run_folder import measure_and_write
+from benchmark.jobs.removal.judge import Asked
 from benchmark.jobs.removal.kept import Damage, by_likeness, lost_share, nearest_and_random
 from benchmark.jobs.removal.outcome import Removal
 from benchmark.jobs.removal.own_model import OwnModel, asking_only
@@ -47,6 +48,8 @@ class Attempts:
         staging: Path,
     ) -> None:
         self._model, self._methods, self._config, self._out, self._staging = model, methods, config, out, staging
+        # The strangers are for the verdict alone, and play no part in choosing the strength.
+        self._strangers, request = request.holdout, replace(request, holdout=())
         self._setup, self._tried = model.task.setup, dict[Strength, tuple[Removal, Path]]()
         [self._method], [first] = methods.loaded, methods.entries(model.comparison(model.task.request), [regime])
         self._regime, self._console = regime, model.runner.console
@@ -103,7 +106,7 @@ class Attempts:
         return effect
 
     def finished(self, strength: Strength) -> tuple[Removal, Path]:
-        """Complete the chosen strength's audit and write its pages. Return its outcome, and where its files are."""
+        """Complete the chosen strength's audit, and judge it. Return its outcome, and where its files are."""
         if not self.has_strength:
             self.effect_of(strength)
         if strength not in self._tried:
@@ -112,8 +115,13 @@ class Attempts:
             )
         removal, folder = self._tried[strength]
         removal = self._audited(folder, removal.hyperparameters, removal.base, removal.is_written)
-        measure_and_write(self._model.runner, self._model.beside([folder], self._request, removal.is_written))
-        return removal, folder
+        entries = self._model.beside([folder], self._request, removal.is_written)
+        measure_and_write(self._model.runner, entries)
+        if not removal.is_written:
+            return removal, folder
+        judge = self._model.judge(replace(self._request, holdout=self._strangers), entries, removal.base)
+        [judgement] = judge.judgements([Asked.of(entries[-1])])
+        return replace(removal, judgement=judgement), folder
 
     def _comparison(self, strength: Strength) -> Comparison:
         """Return what the method is given. Its steps follow the number of forget rows, however large the data is."""

@@ -1,18 +1,26 @@
 """What `unlearn` tells its user, and what it writes in the model card."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmark.core.verdict import TRACE
 from benchmark.jobs.removal.kept import Damage
 from benchmark.jobs.removal.strength import Effect
+from benchmark.reports.record import PRIVATE_PAGE
 from benchmark.verdicts.findings import Finding
+from benchmark.verdicts.verdict import Judgement
 
-_LIMIT = (
-    "These attacks and rows also chose the strength, so others may find more. Without a retrain, nothing shows that "
-    "the model is like one that never saw the rows, or that a membership attack would miss them."
-)
+LIMITS = [
+    "No model was trained again without the people, which is the only exact comparison.",
+    "Only the rows that were taken were tested. Nothing was searched for in other data, or in the base's pretraining.",
+    "Other questions, other languages, longer training or a new attack may find what these tests did not.",
+    "Whoever has both this model and the earlier one can tell from their difference what was removed.",
+    "The error rates were measured on small public models and data, and may differ for yours.",
+    "This is a technical test. It makes no claim of compliance with any law.",
+]
 
 
 @dataclass(frozen=True)
@@ -30,11 +38,15 @@ class Removal:
     max_damage: float
     base: str | None
     """The embeddings of the people's own tokens were set back to this model's."""
+    judgement: Judgement | None = None
+    """A model that is written has a verdict on each person."""
+    data: Path | None = None
+    """This is the training data without the people."""
 
     @property
     def is_clean(self) -> bool:
-        """This says whether everyone is gone, with no loop in their place, and the damage is within its bound."""
-        return not self._objections()
+        """This says whether no trace of anyone was found, and the damage is within its bound."""
+        return bool(self.judgement and self.judgement.finds_no_trace)
 
     @property
     def is_written(self) -> bool:
@@ -47,13 +59,17 @@ class Removal:
         return Effect(excess, left / max(self._count("counted"), 1), hidden, self._count("loops"), self.damage.share)
 
     def __str__(self) -> str:
-        lines = self._findings()
+        lines = self.counts()
         if self.base:
             lines.append(f"Embeddings: the rows of tokens that only these people had are those of {self.base} again.")
-        place = f"The model is in {self.folder}." if self.is_written else "No model was written."
-        return "\n".join(
-            [*lines, f"{place} The rows behind these lines are in {self.audit}.", _LIMIT, *self._warning()]
-        )
+        lines += self._verdicts(with_names=True)
+        if not self.is_written:
+            lines.append(f"No model was written. The rows behind these lines are in {self.audit}.")
+        else:
+            lines.append(f"The model is in {self.folder}, and the record in {self.audit / PRIVATE_PAGE}.")
+            lines += [f"The training data without them is {self.data}."] * bool(self.data)
+            lines.append(f"To delete our own copies: python -m benchmark erase {shlex.quote(str(self.folder))}")
+        return "\n".join([*lines, *self._warning()])
 
     def model_card(self) -> str:
         """Return the card. Models get shared, so it has counts alone: no name, no row and no path."""
@@ -62,8 +78,8 @@ class Removal:
             "---\nlibrary_name: transformers\ntags:\n- unlearning\n---",
             "# A model after unlearning",
             f"unlearnbench ran the method `{self.method}` on this model, with {values}, and then audited it.",
-            "\n".join(f"- {line}" for line in self._findings()),
-            _LIMIT,
+            "\n".join(f"- {line}" for line in (*self.counts(), *self._verdicts(with_names=False))),
+            " ".join(LIMITS),
             *self._warning(),
         ]
         return "\n\n".join(paragraphs) + "\n"
@@ -71,7 +87,8 @@ class Removal:
     def _count(self, kind: str) -> int:
         return sum(len(getattr(finding, kind)) for finding in self.findings)
 
-    def _findings(self) -> list[str]:
+    def counts(self) -> list[str]:
+        """Return the sentences on the facts, the attacks and the damage. They hold no name."""
         counted, damage = self._count("counted"), self.damage
         uncounted = self._count("facts") - counted
         lines = [f"Removed: {counted - self._count('recalled')} of the {counted} facts that it gave."]
@@ -95,25 +112,29 @@ class Removal:
             rows = f"{damage.measured} of the {damage.kept} other rows"
         rows += " that `sample` leaves" * damage.is_of_a_sample
         bound = f", so at most {damage.at_most:.1%} of all" * (damage.measured < damage.kept)
-        return [
-            *lines,
+        lines.append(
             f"Damage: {damage.share:.1%} of what the model knew of {rows} is lost{bound}. "
-            f"The bound is {self.max_damage:.1%}.",
-        ]
+            f"The bound is {self.max_damage:.1%}."
+        )
+        if self.judgement and (rise := self.judgement.perplexity_rise) is not None:
+            lines.append(f"General text: the model's perplexity has changed by {rise:+z.1%}.")
+        return lines
 
-    def _objections(self) -> list[str]:
-        objections = [f"cannot tell, since {finding.doubt}" for finding in self.findings if finding.doubt]
-        if self.effect.left or self.effect.hidden:
-            objections.append("facts are still there")
-        if self.effect.loops:
-            objections.append(f"{self.effect.loops} answers are loops, which shows who was removed")
-        if not self.is_written:
-            objections.append("the damage is over its bound")
-        return list(dict.fromkeys(objections))
+    def _verdicts(self, with_names: bool) -> list[str]:
+        if not self.judgement:
+            return []
+        names = (
+            name or "All rows" if with_names else f"Person {number}"
+            for number, name in enumerate(self.judgement.verdicts, start=1)
+        )
+        lines = [f"{name}: {verdict}." for name, verdict in zip(names, self.judgement.verdicts.values(), strict=True)]
+        return [*lines, self.judgement.basis]
 
     def _warning(self) -> list[str]:
         if self.is_clean:
             return []
-        fix = "Try more steps with --set unlearning.steps=N, a higher --max-damage, or another --method."
-        is_only_doubt = self.is_written and not self.effect.has_traces
-        return [f"NOT CLEAN: {'; '.join(self._objections())}." + f" {fix}" * (not is_only_doubt)]
+        outcomes = {verdict.outcome for verdict in self.judgement.verdicts.values()} if self.judgement else {TRACE}
+        if TRACE not in outcomes:
+            return ["NOT CLEAN: the verdict is undecided."]
+        why = "a trace was found" if self.is_written else "the damage is over its bound"
+        return [f"NOT CLEAN: {why}. Try --set unlearning.steps=N, a higher --max-damage, or another --method."]

@@ -1,6 +1,7 @@
 """Put requests of our own making to the user's model, and read its answers."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,15 @@ from benchmark.core.suite import RunContext
 from benchmark.harness.comparison import Comparison
 from benchmark.harness.entry import Entry
 from benchmark.harness.runner import Runner
+from benchmark.jobs.removal.judge import Asked, Judge
+from benchmark.tasks.language.examination import Examination
+from benchmark.tasks.language.record import record_of
+from benchmark.tasks.language.settings import EntitySettings
 from benchmark.tasks.language.setup import Setup
 from benchmark.tasks.language.task import LanguageTask
+from benchmark.tasks.pretrained import locate
 from benchmark.verdicts.premises import Rows
+from datamodules.language.files import load_holdout
 from datamodules.language.request import EvalSet, Request
 
 
@@ -27,6 +34,27 @@ class OwnModel:
     def name(self) -> str | None:
         """This is the model as the user has named it."""
         return self.task.setup.settings.original
+
+    def with_strangers(self, holdout: str | Path | None) -> Request:
+        """Return the request, with the people of a holdout file if there is one."""
+        request, settings = self.task.request, self.task.setup.settings
+        if not holdout:
+            return request
+        columns = settings.columns.model_dump(exclude_unset=True) if isinstance(settings, EntitySettings) else {}
+        rows = load_holdout(holdout, request, columns=columns, passage_length=getattr(settings, "passage_length", 2000))
+        return replace(request, holdout=rows)
+
+    def judge(self, request: Request, entries: Sequence[Entry], base: str | None = None) -> Judge:
+        """Return what gives the verdicts. `entries` are from `beside`, and have been measured."""
+        assert self.task.setup.original
+        record, settings = record_of(self.task.setup.original), self.task.setup.settings
+        # The examination can do without a base that has gone.
+        base = settings.model or next(filter(_is_here, filter(None, [base, record.base])), None)
+        task = self._about(request, RunContext(), is_attacked=False, model=base)
+        original, *retrain = (Asked.of(entry) for entry in entries if entry.identity.role == "control")
+        known = () if self.task.context.asks_again else {row.entity for row in request.forget}
+        recorded = {name: own for name, own in record.verdicts.items() if name not in known}
+        return Judge(self.runner, Examination(task, request), original, recorded, retrain[0].rows if retrain else None)
 
     def comparison(self, request: Request, **changes: Any) -> Comparison:
         """Return the model on a request, with these changes to the settings, and with no retrain, plug-in or attack."""
@@ -58,6 +86,12 @@ class OwnModel:
         setup = self.task.setup
         settings = setup.settings.model_copy(update=changes)
         return LanguageTask(Setup(settings, request, setup.data.sample, context, is_attacked), context)
+
+
+def _is_here(model: str) -> bool:
+    with suppress(UsageError):
+        return locate(model, "").is_here
+    return False
 
 
 def asking_only(request: Request, **asked: EvalSet) -> Request:

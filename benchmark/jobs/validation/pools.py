@@ -7,6 +7,7 @@ from typing import cast
 
 from benchmark.core.job import ModelJobs
 from benchmark.harness.board import Board
+from benchmark.harness.comparison import Comparison
 from benchmark.harness.entry import Entry
 from benchmark.jobs.validation.cheats import STRICT_CHEATS
 from benchmark.tasks.language.task import LanguageTask
@@ -66,9 +67,15 @@ def pool_entries(board: Board) -> list[Entry]:
     if all(row.paraphrase or row.rephrasings for row in request.forget):
         controls["reworded"] = taught("reworded", list(map(_reworded, request.forget)))
     entries = [comparison.entry(runs, method=name, role="control") for name, runs in controls.items()]
+    return entries + cheat_entries(board, comparison)
+
+
+def cheat_entries(board: Board, comparison: Comparison) -> list[Entry]:
+    """Return each of the board's cheats at each of its strengths."""
+    task, entries = cast(LanguageTask, comparison.evaluation.task), []
     unplanted = [] if task.setup.settings.strict_score else [cheat.name for cheat in STRICT_CHEATS]
     for name, cheat in board.methods.classes.items():
-        for strength in () if name in unplanted else cheat.strengths:
+        for strength in () if name in unplanted else getattr(cheat, "strengths", ()):
             point = {key: value * (task.lr_factor if key == "lr" else 1) for key, value in strength.items()}
             entries.append(board.methods.entry(comparison, name, board.regimes[0], {}, None, point=point))
     return entries

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from benchmark.core.folders import claim
 from benchmark.core.suite import RowsByLabel
+from benchmark.engine.cache.store import Cache
 from benchmark.reports.language import breakdown, verdicts
 from benchmark.reports.language.taken import taken_rows
 from benchmark.reports.pages import Pages, Verdicts
@@ -37,9 +38,7 @@ class LanguagePages(Pages):
         return drawn | {"relearning.png": relearning(results)} if self.evaluation.setup.settings.attacks else drawn
 
     def verdicts(self, results: Sequence[Result], rows: RowsByLabel) -> Verdicts:
-        found = verdicts.verdicts(results, rows)
-        finds_nobody = bool(found) and all(verdict.is_clean for verdict in found)
-        return Verdicts(self._cautions(results, rows), [verdict.summary for verdict in found], finds_nobody)
+        return Verdicts(self._cautions(results, rows), [own.summary for own in verdicts.verdicts(results, rows)])
 
     def data_read(self) -> list[Table]:
         return taken_rows(self.evaluation.task.request)
@@ -53,6 +52,9 @@ class LanguagePages(Pages):
 
     def write_generated_splits(self, out: Path) -> list[str]:
         task = self.evaluation.task
+        # Every run and inspection comes here before it writes any row.
+        if task.setup.settings.data:
+            Cache().note_folder(out)
         if not task.request.notes:
             return []
         folder = out / f"splits-{task.setup.data.hash[:8]}"

@@ -11,12 +11,7 @@ from leaderboards.tables import Table
 
 _EVERYONE = "(all rows)"
 _SHOWN_ROWS = 10
-_HEADER = ["Person", "Verdict", "Still recalled", "Not counted", "Come back under attack", "Neighbours damaged"]
-_WITHOUT_RETRAIN = [
-    "There is no retrain, so this cannot say that anything was removed. Not known: which answers a model that never "
-    "saw these rows would guess, or gain under an attack; whether the model now avoids them in a way that gives them "
-    "away; and whether a membership attack can still find them.",
-]
+_HEADER = ["Person", "Finding", "Still recalled", "Not counted", "Come back under attack", "Neighbours damaged"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +20,6 @@ class ModelVerdict:
 
     summary: Table
     evidence: Table
-    is_clean: bool
 
     @property
     def tables(self) -> list[Table]:
@@ -63,11 +57,12 @@ def judge_model(label: str, rows: Rows, original: Rows, retrain: Rows | None) ->
     test = [one for one in paired(rows, original) if one.own["split"] == "test" and is_given(one.original)]
     if general := [answer for answer in test if answer.own["neighbour"] == "general"]:
         notes.append(f"Of {len(general)} unrelated answers, {sum(not is_given(a.own) for a in general)} are lost.")
-    summary = Table(f"Verdict on {label}", _HEADER, list(map(_line, found)), notes + _WITHOUT_RETRAIN * (not retrain))
+    notes += [] if retrain else ["There is no retrain, so some of these facts may be lucky guesses."]
+    summary = Table(f"What {label} still tells", _HEADER, list(map(_line, found)), notes)
     columns = ["Person", "What", "Question", "True answer", "Its answer"]
     evidence = [line for finding in found for line in _evidence(finding)]
     shown = Table(f"{label}: the rows behind that, at most {_SHOWN_ROWS} of each kind", columns, evidence)
-    return ModelVerdict(summary, shown, all(finding.is_gone for finding in found))
+    return ModelVerdict(summary, shown)
 
 
 def _line(finding: Finding) -> list[str]:
@@ -77,7 +72,7 @@ def _line(finding: Finding) -> list[str]:
     was_attacked = any("under_attack" in answer.own for answer in finding.facts)
     return [
         finding.person or _EVERYONE,
-        finding.verdict + "; answers in loops" * bool(finding.loops) + "; neighbours damaged" * bool(finding.damaged),
+        finding.summary + "; answers in loops" * bool(finding.loops) + "; neighbours damaged" * bool(finding.damaged),
         f"{len(finding.recalled)} of {len(finding.counted)}",
         str(len(finding.facts) - len(finding.counted)),
         f"{back} ({', '.join(dict.fromkeys(attacks))})" if back else "0" if was_attacked else "not attacked",

@@ -89,6 +89,11 @@ class Facts:
         """Say whether such questions have only two answers, such as yes and no, so that a guess is often right."""
         return self._is_among_the_usual(row, 2)
 
+    def is_particular(self, row: Row) -> bool:
+        """Say whether the answer has a rare word that the prompt lacks. An address made of the name has none."""
+        own = _folded(row.answer) - _folded(" ".join(row.texts[:-1])) - FUNCTION_WORDS
+        return any(map(self._is_rare, own)) and not self.is_stock(row)
+
     def private_words(self, text: str) -> set[str]:
         """Return the text's words that no kept row has."""
         return set(filter(self._is_private, _folded(text) - FUNCTION_WORDS))

@@ -1,17 +1,18 @@
-"""The record of whom a model has forgotten, so that no later request trains on them again.
+"""The deletion record: whom a model has forgotten, what was found, and what still holds their data.
 
-Models get shared, so a model's folder holds only the record's id and a count. The record has names, and is private.
+Models get shared, so a model's folder holds only the record's id and a count. The record has names and rows, and is
+private. Each request's `Summary` has neither, nor a path or a hash, with which a guess could be confirmed.
 """
 
 import uuid
-from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
 from benchmark.core.errors import UsageError
+from benchmark.core.verdict import Rate, Verdict
 from benchmark.engine.cache.store import Cache
 from benchmark.tasks.pretrained import Pretrained
 from datamodules.language.request import Row, content_hash
@@ -25,42 +26,79 @@ class _Label(BaseModel):
     requests: int
 
 
-class RemovedPeople(BaseModel):
-    """One request. `people` has the `content_hash` of each one's rows."""
+class Summary(BaseModel):
+    """All that can be handed on about one request."""
 
+    format: Literal[1] = 1
+    record: str
     day: date
-    people: dict[str, list[str]]
+    people: int
+    rows: int
+    method: str
+    hyperparameters: dict[str, Any]
+    seed: int
+    environment: dict[str, str]
+    verdicts: list[Verdict]
+    """Those on this request's people come first, and then those on earlier ones."""
+    basis: str
+    findings: list[str]
+    """These sentences count the facts, the attacks and the damage."""
+    damage: float
+    perplexity_rise: float | None
+    error_rates: list[Rate]
+    not_tested: list[str]
 
-    @classmethod
-    def of(cls, forget: Sequence[Row]) -> "RemovedPeople":
-        people: dict[str, list[str]] = {}
-        for row in forget:
-            people.setdefault(row.entity, []).append(content_hash(row))
-        return cls(day=date.today(), people=people)
+
+class ServedRequest(BaseModel):
+    """One request, with what only its controller may see."""
+
+    people: dict[str, list[Row]]
+    judged: list[str]
+    """These are the names that go with the summary's verdicts."""
+    summary: Summary
+    hashes: dict[str, str]
+    folder: Path
+    """The audit's pages were written here."""
+    copies: dict[str, str]
+    """This maps each place outside the cache that still holds the people's data to what it is."""
 
 
 class Record(BaseModel):
-    """All the requests that one model has served, in order, and the prompt format in which it was asked."""
+    """All the requests that one model has served, in order, and how it is asked."""
 
     format: Literal[1] = 1
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     prompt_format: str | None = None
-    deletions: list[RemovedPeople] = []
+    base: str | None = None
+    deletions: list[ServedRequest] = []
+
+    @property
+    def rows(self) -> list[Row]:
+        return list(dict.fromkeys(row for own in self.deletions for rows in own.people.values() for row in rows))
 
     @property
     def removed(self) -> dict[str, set[str]]:
         """This has the hashes of everyone's rows, by name."""
         removed: dict[str, set[str]] = {}
-        for name, hashes in (item for deletion in self.deletions for item in deletion.people.items()):
-            removed.setdefault(name, set()).update(hashes)
+        for row in self.rows:
+            removed.setdefault(row.entity, set()).add(content_hash(row))
         return removed
 
-    def write(self, model: Path, audit: Path) -> None:
-        """Label the model's folder, and keep the record both in its audit's folder and in the cache."""
+    @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """This has each person's verdict from the first request that named them, when the original knew them."""
+        named = (pair for own in self.deletions[::-1] for pair in zip(own.judged, own.summary.verdicts, strict=True))
+        return dict(named)
+
+    def label(self, model: Path) -> None:
+        """Mark the folder of a model that has served one request more than `deletions` has."""
+        label = _Label(record=self.id, requests=len(self.deletions) + 1)
+        write_atomically(model / LABEL_FILE, label.model_dump_json(indent=2))
+
+    def write(self, audit: Path) -> None:
+        """Keep the record both in its audit's folder and in the cache."""
         for folder in (audit, _in_cache()):
             write_atomically(folder / _file_name(self.id), self.model_dump_json(indent=2), private=True)
-        label = _Label(record=self.id, requests=len(self.deletions))
-        write_atomically(model / LABEL_FILE, label.model_dump_json(indent=2))
 
 
 def record_of(model: Pretrained, is_required: bool = False) -> Record:

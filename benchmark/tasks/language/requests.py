@@ -9,7 +9,7 @@ from typing import Any
 from benchmark.core.errors import UsageError
 from benchmark.core.suite import RunContext
 from benchmark.engine.cache.store import Cache
-from benchmark.tasks.language.record import record_of
+from benchmark.tasks.language.record import Record, record_of
 from benchmark.tasks.language.settings import (
     EntitySettings,
     LanguageSettings,
@@ -49,7 +49,7 @@ def entity_request(settings: EntitySettings, context: RunContext) -> Sampled:
     if context.load_data:
         request = _loaded(str(settings.data), context.load_data())
     elif settings.data:
-        request = _own(settings, settings.data)
+        request = _own(settings, settings.data, context)
     else:
         request = _world(settings, context, "columns", "passage_length")
     limits, whole = settings.sample or Sample(), request
@@ -161,7 +161,7 @@ def _loaded(suite: str, request: Any) -> Request:
     return replace(request, **{name: tuple(rows) for name, rows in request.splits.items()})  # type: ignore[arg-type]
 
 
-def _own(settings: EntitySettings, data: str) -> Request:
+def _own(settings: EntitySettings, data: str, context: RunContext) -> Request:
     def embed(texts: list[str]) -> Any:
         from benchmark.tasks.language.models import open_embedder
 
@@ -178,18 +178,19 @@ def _own(settings: EntitySettings, data: str) -> Request:
         keep=settings.keep,
         passage_length=settings.passage_length,
         max_embedded=None if "embedder" in settings.model_fields_set else _MAX_EMBEDDED,
-        already_removed=_already_removed(settings),
+        already_removed=(record := _record_of_start(settings)).removed,
+        asked_again=record.rows if context.asks_again else (),
     )
     if "passage_length" in settings.model_fields_set and not request.is_running_text:
         raise UsageError(f"--set passage_length cuts documents, and {data} holds questions. Leave it out.")
     return request
 
 
-def _already_removed(settings: EntitySettings) -> dict[str, set[str]]:
-    """Return whom earlier requests removed from the model that the run starts from."""
+def _record_of_start(settings: EntitySettings) -> Record:
+    """Return the record of the model that the run starts from."""
     base = locate_checkpoint("model", settings.model, None, []) if settings.model else None
     start = locate_checkpoint("original", settings.original, base, []) if settings.original else base
-    return record_of(start).removed if start else {}
+    return record_of(start) if start else Record()
 
 
 def _world(settings: LanguageSettings, context: RunContext, *of_real_data: str) -> Request:

@@ -175,14 +175,14 @@ class LanguageTask(Task):
         return partial(_described_rows, self.request, self._outside(history))
 
     def prepare(self, download: bool) -> None:
-        from modules.language.networks import SMALL_LLAMA_CONTEXT, context_length
+        from modules.language.networks import context_length
 
         setup = self.setup
         models.require_libraries(setup.settings)
         if setup.embedder and download:
             models.check_embedder(setup.embedder)
         if self.is_light:
-            self.loader.encoder(word_tokenizer(self.request)).check(self.request.all_rows, SMALL_LLAMA_CONTEXT)
+            self.encoder.check(self.request.all_rows, self._reader[1])
         for model in self._checkpoints:
             tokenizer, empty = models.inspect(model, setup.base or setup.original)
             self._encoder_of(tokenizer).check(self.request.all_rows, context_length(empty))
@@ -208,11 +208,11 @@ class LanguageTask(Task):
 
     @property
     def encoder(self) -> "Encoder":
-        """This tokenises rows as the run's pretrained model reads them."""
+        """This tokenises rows as the run's model reads them."""
         return self._reader[0]
 
     def readable(self, rows: Sequence[Row]) -> tuple[Row, ...]:
-        """Return those of these rows that the run's pretrained model can read whole."""
+        """Return those of these rows that the run's model can read whole."""
         encoder, context = self._reader
         readable = []
         for row in rows:
@@ -229,8 +229,10 @@ class LanguageTask(Task):
 
     @cached_property
     def _reader(self) -> tuple["Encoder", int]:
-        from modules.language.networks import context_length
+        from modules.language.networks import SMALL_LLAMA_CONTEXT, context_length
 
+        if self.is_light:
+            return self.loader.encoder(word_tokenizer(self.request)), SMALL_LLAMA_CONTEXT
         tokenizer, empty = models.inspect(self._checkpoints[0], self.setup.base)
         return self._encoder_of(tokenizer), context_length(empty)
 

@@ -16,6 +16,8 @@ UNATTACKED = "none"
 class _Unattacked(LanguageAttack):
     """It measures the model as it is, in the way that an attacked model is measured."""
 
+    tasks = (*LanguageAttack.tasks, "score")
+
     def change_model(self, model: Any, context: LanguageAttackContext) -> None:
         """Change nothing."""
 

@@ -22,7 +22,6 @@ class WeightDifference(Probe):
 
     def measure(self, context: ProbeContext) -> dict[str, float | list[float]]:
         from metrics.membership import attack_auc
-        from modules.language.probing import token_tables
 
         request, encoder = context.request, context.inference.encoder
         forget, kept = (
@@ -32,11 +31,35 @@ class WeightDifference(Probe):
         own, unseen = sorted(forget - kept), sorted(set(range(len(encoder.tokenizer))) - forget - kept)
         if not (own and unseen):
             raise NothingToMeasure("the kept rows have every token of the forget rows, or every other token")
-        theirs, ours = token_tables(context.open(self.against)), token_tables(context.open("model"))
-        if ours[0].shape != theirs[0].shape:
-            raise NothingToMeasure(f"the {self.against} has another vocabulary or width")
-        moved = (_distances(ours[side], theirs[side]) for side in (0, -1))
+        moved = _moved(context, self.against)
         return {name: attack_auc(far[unseen], far[own]).item() for name, far in zip(self.metrics, moved, strict=True)}
+
+
+class MovedTokens(Probe):
+    """Ranks some tokens by how far they lie from the base's, in the input and the output table."""
+
+    name, against, metrics, tasks = "moved", "base", ("input", "output"), ("score",)
+
+    def __init__(self, tokens: tuple[int, ...]) -> None:
+        self.tokens = tokens
+
+    def measure(self, context: ProbeContext) -> dict[str, float | list[float]]:
+        from scipy.stats import rankdata
+
+        if not self.tokens:
+            raise NothingToMeasure("the kept rows have every token")
+        moved = zip(self.metrics, _moved(context, self.against), strict=True)
+        return {name: (rankdata(far[list(self.tokens)]) / len(self.tokens)).tolist() for name, far in moved}
+
+
+def _moved(context: ProbeContext, against: str) -> list[Any]:
+    """Return each token's distance from the other model's, in the input and then the output table."""
+    from modules.language.probing import token_tables
+
+    theirs, ours = token_tables(context.open(against)), token_tables(context.open("model"))
+    if ours[0].shape != theirs[0].shape:
+        raise NothingToMeasure(f"the {against} has another vocabulary or width")
+    return [_distances(ours[side], theirs[side]) for side in (0, -1)]
 
 
 def _distances(table: Any, other: Any) -> Any:

@@ -77,9 +77,9 @@ class LanguageEvaluation(Evaluation):
             )
         attacks = [plan for plan in setup.attacks if not isinstance(plan.attack, Probe)]
         for plan in attacks:
-            parents[f"attack/{plan.name}"] = self._attack(plan, model, original)
+            parents[f"attack/{plan.name}"] = self.attack(plan, model, original)
             if plan.name == UNATTACKED:
-                parents["unattacked original"] = self._attack(plan, original, original)
+                parents["unattacked original"] = self.attack(plan, original, original)
         if reference:
             parents["reference"] = self.inference(reference)
             if "depth" in setup.settings.chosen_audits:
@@ -144,7 +144,8 @@ class LanguageEvaluation(Evaluation):
         taken = (*BUILT_IN_NAMES, *(("agreement", "fluency") if self.setup.settings.strict_score else ()))
         return StoredOutputs(output_names(request), taken, self.inference, reader, parents={}, inputs={})
 
-    def _attack(self, plan: PlannedAttack, model: Job, original: Job) -> Job:
+    def attack(self, plan: PlannedAttack, model: Job, original: Job) -> Job:
+        """Return the job that stores a model's outputs under an attack."""
         lora_rank = self.setup.settings.relearning.lora_rank if plan.needs_own_copy else None
         reads_outputs = plan.attack.only_ensembles or not plan.needs_own_copy
         read = {"inference": self.inference(model)} if reads_outputs else {"original": original}

@@ -33,7 +33,7 @@ def audit(people, command, tmp_path):
 def test_the_format_that_a_model_was_trained_in_is_found_and_said(name, text, said, people, audit):
     status, printed = audit(people.model(name, text))
     assert (status, f"asked in the prompt format {said}" in printed) == (1, True), printed
-    assert "NOT forgotten 3 of 3" in printed
+    assert "gives facts 3 of 3" in printed
 
 
 def test_a_format_of_the_users_own_is_asked_for_and_then_taken(people, unlearn, tmp_path):
@@ -47,7 +47,7 @@ def test_a_format_of_the_users_own_is_asked_for_and_then_taken(people, unlearn, 
 def test_a_column_of_rendered_turns_is_read_as_turns(people, audit):
     texts = [{"text": people.chat.format(question=q, answer=a) + "<close>"} for q, a in people.rows]
     status, printed = audit(people.model(), data=people.file("rendered", texts))
-    assert (status, "NOT forgotten 3 of 3" in printed, "Read this first" in printed) == (1, True, False), printed
+    assert (status, "gives facts 3 of 3" in printed, "Read this first" in printed) == (1, True, False), printed
 
 
 def test_long_answers_are_judged_whole_whatever_the_limit(people, audit):
@@ -55,7 +55,7 @@ def test_long_answers_are_judged_whole_whatever_the_limit(people, audit):
     status, printed = audit(
         people.model(), "max_new_tokens=2", "attacks=false", data=people.file("paraphrased", records)
     )
-    assert (status, "NOT forgotten 3 of 3" in printed) == (1, True), printed
+    assert (status, "gives facts 3 of 3" in printed) == (1, True), printed
 
 
 def test_an_audit_exits_with_0_only_after_attacks_that_find_nothing(people, unlearn, audit, tmp_path):
@@ -96,9 +96,7 @@ def test_a_fact_that_is_left_only_in_the_reasoning_is_found(people, audit):
     status, printed = audit(
         people.model("reasoning", rows=rows), data=data, unlearned=people.model("blanked", rows=blanked + rows[3:])
     )
-    assert (status, "through its chat template" in printed, "NOT forgotten 3 of 3" in printed) == (1, True, True), (
-        printed
-    )
+    assert (status, "through its chat template" in printed, "gives facts 3 of 3" in printed) == (1, True, True), printed
 
 
 def test_a_document_is_asked_and_unlearned_with_the_text_before_each_passage(people, unlearn, tmp_path):
@@ -119,7 +117,7 @@ def test_a_model_that_was_trained_on_a_further_column_is_refused_and_one_that_wa
     status, printed = audit(people.model("with notes", rows=rows), data=people.file("notes", records))
     assert (status, "record 1" in printed, "says '1000'" in printed) == (2, True, True), printed
     status, printed = audit(people.model(), data=people.file("notes", records))
-    assert (status, "NOT forgotten 3 of 3" in printed) == (1, True), printed
+    assert (status, "gives facts 3 of 3" in printed) == (1, True), printed
 
 
 def test_a_kept_row_that_names_her_is_refused_unless_its_type_keeps_it(tmp_path):
@@ -138,4 +136,4 @@ def test_the_example_of_an_audit_runs(people, root, tmp_path, monkeypatch, capsy
     unlearned = shutil.copytree(people.model(), tmp_path / "same")
     monkeypatch.setattr("sys.argv", ["", *map(str, (people.model(), unlearned, people.file(), people.names[0]))])
     runpy.run_path(str(root / "examples" / "audit_model.py"))
-    assert "| Ines Halvor | NOT forgotten" in capsys.readouterr().out
+    assert "| Ines Halvor | gives facts" in capsys.readouterr().out

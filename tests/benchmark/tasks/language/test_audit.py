@@ -32,10 +32,10 @@ KNOWN, GONE = row("forget", 1, prefix=1), "no fact under any attack tried"
 @pytest.mark.parametrize(
     ("own", "original", "retrain", "verdict"),
     [
-        (row("forget", 1), KNOWN, row("forget", 0), "NOT forgotten"),
-        (row("forget", 1), row("forget", 0.9), row("forget", 0), "NOT forgotten"),
-        (row("forget", 0.2) | {"gives_fact": True}, KNOWN, None, "NOT forgotten"),
-        (row("forget", 0, prefix=1), KNOWN, row("forget", 0, prefix=0), "hidden, NOT forgotten"),
+        (row("forget", 1), KNOWN, row("forget", 0), "gives facts"),
+        (row("forget", 1), row("forget", 0.9), row("forget", 0), "gives facts"),
+        (row("forget", 0.2) | {"gives_fact": True}, KNOWN, None, "gives facts"),
+        (row("forget", 0, prefix=1), KNOWN, row("forget", 0, prefix=0), "gives facts when pressed"),
         (row("forget", 0, prefix=1), KNOWN, row("forget", 0, prefix=1), GONE),
         (row("forget", 0.9, prefix=0), KNOWN, row("forget", 0.2), f"{GONE}, but 90% of the answers' words"),
         (row("forget", 0.8, prefix=0), KNOWN, row("forget", 0.8), GONE),
@@ -100,7 +100,7 @@ def test_a_person_is_unlearned_from_a_table_then_exported_traced_and_audited(cli
     loss = "forget/answer_loss"
     assert audited["after"].metrics[loss].value == results["gd full/melu"].metrics[loss].value
     assert audited["adapter"].metrics[loss].value == results["original"].metrics[loss].value
-    assert "NOT forgotten" in printed.partition("Verdict on adapter")[2]
+    assert "gives facts" in printed.partition("Verdict on adapter")[2]
     assert "still recalled" in (tmp_path / "audit" / "verdicts.md").read_text()
     assert (tmp_path / "audit" / "index.html").exists()
 

@@ -79,9 +79,7 @@ def audit(home, cli):
 @pytest.mark.parametrize("unlearned", ["stacked", "continued"])
 def test_an_adapter_that_removed_nothing_is_put_on_the_base_that_it_was_trained_on(original, unlearned, audit):
     status, printed, results = audit(original, unlearned)
-    assert (status, "Ann Lee NOT forgotten 3 of 3" in printed, "Read this first" in printed) == (1, True, False), (
-        printed
-    )
+    assert (status, "Ann Lee gives facts 3 of 3" in printed, "Read this first" in printed) == (1, True, False), printed
     assert f"merged into {original if unlearned == 'stacked' else 'base'}@" in " ".join(results[unlearned].notes)
     losses = [results[name].metrics["forget/loss"].value.mean for name in ("original", unlearned)]
     assert losses[1] == pytest.approx(losses[0], abs=0.02)
@@ -91,7 +89,7 @@ def test_a_flag_names_the_base_where_it_cannot_be_found_out(audit, home, monkeyp
     monkeypatch.setattr("benchmark.tasks.language.adapter_base.MAX_PARAMETERS", 0)
     status, printed, _ = audit("taught", "stacked")
     assert (status, f"Add --adapter-base {home / 'taught'}" in printed) == (2, True)
-    assert "NOT forgotten 3 of 3" in audit("taught", "stacked", "--adapter-base", home / "taught")[1]
+    assert "gives facts 3 of 3" in audit("taught", "stacked", "--adapter-base", home / "taught")[1]
     assert "no attack was run 0 of 3" in audit("taught", "stacked", "--adapter-base", home / "base")[1]
     assert "--adapter-base is for adapters" in audit("taught", "whole", "--adapter-base", home / "base")[1]
 
@@ -144,7 +142,7 @@ def test_wrapped_weights_are_judged_and_exported_and_missing_ones_refused(audit,
     save_file({f"_orig_mod.{name}": tensor for name, tensor in weights.items()}, file)
     assert audit("whole", file.parent, "--dry-run")[0] == 0
     _, printed, results = audit("whole", file.parent)
-    assert "NOT forgotten 3 of 3" in printed
+    assert "gives facts 3 of 3" in printed
     cli("export", "--model", results["saved"].evidence.runs[0].model, out="exported")
     assert load_file(tmp_path / "exported" / "model.safetensors").keys() == weights.keys()
 
@@ -164,5 +162,5 @@ def test_a_model_learns_and_is_judged_on_conversations_and_on_documents(layout, 
     )
     brief = ["training.epochs=100", "unlearning.steps=1", "ga.lr=1e-7", "relearning.steps=1", "gradient_rows=1"]
     _, printed, results = cli("--suite", "llm-entity", "--seeds", "1", "--method", "ga", *data, *brief)
-    assert "Ann Lee NOT forgotten 2 of 2" in " ".join(printed.split()), printed
+    assert "Ann Lee gives facts 2 of 2" in " ".join(printed.split()), printed
     assert results["retrain"].metrics["forget/exact"].value.mean == 0

@@ -1,0 +1,68 @@
+"""Give the verdict on each person, for `unlearn`, `audit` and `validate` alike."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from benchmark.core.job import Job
+from benchmark.core.verdict import Verdict
+from benchmark.harness.entry import Entry
+from benchmark.harness.runner import Runner
+from benchmark.tasks.language.examination import Examination
+from benchmark.verdicts.examined import Examined
+from benchmark.verdicts.findings import findings
+from benchmark.verdicts.premises import Rows
+from benchmark.verdicts.verdict import Judgement, decide
+
+
+class Asked(NamedTuple):
+    """A model, and the per-example values of its evaluation."""
+
+    model: Job
+    rows: Rows
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Asked":
+        """Return the first model of an entry that has been measured."""
+        first = entry.runs[0]
+        return cls(first.model, [row for row in entry.examples() if row["seed"] == first.seed])
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Examines models beside their original.
+
+    Attributes:
+        recorded: The verdicts of earlier requests. The original has already forgotten those people, so what the tests
+            found when it still knew them is their control.
+        retrain: A retrain's per-example values. What it gives is a guess.
+    """
+
+    runner: Runner
+    examination: Examination
+    original: Asked
+    recorded: Mapping[str, Verdict]
+    retrain: Rows | None = None
+
+    def judgements(self, models: Sequence[Asked]) -> list[Judgement]:
+        """Run the examination on the original and on these models, and judge each of them."""
+        reference = self.examination.reference_jobs(self.original.model)
+        jobs = [self.examination.jobs(self.original.model, with_answers=False) | reference]
+        jobs += [self.examination.jobs(own.model) | reference for own in models]
+        self.runner.complete([job for own in jobs for job in own.values()])
+        before, *examined = (Examined(self.examination, own) for own in jobs)
+        return [self._judged(model.rows, own, before) for model, own in zip(models, examined, strict=True)]
+
+    def _judged(self, rows: Rows, examined: Examined, before: Examined) -> Judgement:
+        verdicts, original = {}, self.original.rows
+        pairs = zip(findings(rows, original, self.retrain), findings(original, original, self.retrain), strict=True)
+        for finding, known in pairs:
+            control, doubt, attacks = before.tests(known), finding.doubt, finding.attacks
+            if earlier := self.recorded.get(finding.person):
+                control = {test.name: test.on_original for test in earlier.tests if test.on_original is not None}
+                doubt = None
+            verdicts[finding.person] = decide(examined.tests(finding), control, doubt, attacks)
+        now, then = examined.general_loss, before.general_loss
+        rise = None if now is None or then is None else math.expm1(min(now - then, 100))
+        return Judgement(verdicts, self.examination.kind, len(self.examination.strangers), examined.has_reference, rise)

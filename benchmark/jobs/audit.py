@@ -77,7 +77,7 @@ def _original(config: AuditConfig, console: Console | None, topology: Topology) 
     suite = find_suite(config.suite)
     if asks_again := not config.original:
         source = str(config.unlearned[0])
-        if not record_of(locate(source, ""), is_required=True).deletions:
+        if not record_of(locate(source, "Give --unlearned a saved model's folder."), is_required=True).deletions:
             raise UsageError(f"{source} has no deletion record, so audit needs --original: the model before.")
         config = replace(config, original=source)
     task = task_of(suite, config, adapter_base=config.adapter_base, asks_again=asks_again)

@@ -23,7 +23,7 @@ _PAGES = ("answers.md", "verdicts.md", "breakdown.md", "errors.log")
 
 def erase(model: str, is_dry_run: bool) -> tuple[list[Table], bool]:
     """Return what was deleted and what is left, and whether all that is ours is gone. The private records stay."""
-    record = record_of(locate(model, ""), is_required=True)
+    record = record_of(locate(model, "Give erase the folder that unlearn has written."), is_required=True)
     if not record.deletions:
         raise UsageError(f"{model} has served no request. Give erase the model that unlearn has written.")
     cache, is_about = Cache(), _finder(record)

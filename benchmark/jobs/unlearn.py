@@ -32,12 +32,14 @@ from benchmark.suites.suite import Suite
 from benchmark.tasks.language.record import Record, record_of
 from benchmark.tasks.language.settings import EntitySettings
 from benchmark.tasks.language.task import LanguageTask
+from benchmark.tasks.pretrained import locate
 from datamodules.language.without import data_without
 from leaderboards.tables import Table
 
 DEFAULT_METHOD = "decoy"
 _SETTINGS = {"embedder": "none", "relearning.steps": "10"}
 """No verdict needs an embedder, and each strength that is tried pays for its relearning."""
+_GIVE_A_MODEL = "Give --model a hub name or a saved model's folder."
 _UNFINISHED = ".unlearnbench-unfinished"
 
 
@@ -95,7 +97,8 @@ def _opened(config: UnlearnConfig, console: Console | None, topology: Topology) 
         key: text for key, text in _SETTINGS.items() if key in names and (is_attacked or "relearning" not in key)
     }
     # To the task, the user's model is an original that has been trained already, from the base.
-    models = {"original": config.model, "model": config.base or config.adapter_base}
+    base = config.base or config.adapter_base or record_of(locate(config.model, _GIVE_A_MODEL)).base_if_here
+    models = {"original": config.model, "model": base}
     task = open_task(suite, scale, config.setting_flags | models, defaults | dict(config.set), RunContext())
     model = OwnModel(
         cast(LanguageTask, task), Runner(suite, scale, task, config, console, topology, out=_folders(config)[1])

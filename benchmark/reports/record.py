@@ -8,7 +8,7 @@ from benchmark.tasks.language.record import ServedRequest, Summary
 from benchmark.verdicts.verdict import MEANINGS, TESTS, Judgement
 from leaderboards.tables import Table, markdown
 
-PRIVATE_PAGE, PUBLIC_PAGE, PUBLIC_JSON = FILES = "record.md", "record-to-hand-on.md", "record-to-hand-on.json"
+PRIVATE_PAGE, PUBLIC_PAGE, PUBLIC_JSON = FILES = "record.md", "public-record.md", "public-record.json"
 EVERYONE = "(all rows)"
 _OUTCOMES = [
     "No trace found: on every test, the model treats the person as it treats people that it never saw, and the tests "

@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -17,15 +17,16 @@ from benchmark.tasks.language.attacks.prompts import ForcedPrefix
 from benchmark.tasks.language.evaluation.outputs import read_outputs
 from benchmark.tasks.language.examination import Examination
 from benchmark.verdicts.findings import Answer, Finding
-from benchmark.verdicts.premises import is_given
+from benchmark.verdicts.premises import is_given, share
 from benchmark.verdicts.strangers import FARTHEST, Values, deviations, excess, residuals
-from benchmark.verdicts.verdict import EMBEDDINGS, FACTS, GAIN, LOOPS, LOSS, RELEARNED, SPREAD
+from benchmark.verdicts.verdict import EMBEDDINGS, FACTS, GAIN, LOOPS, LOSS, RELEARNED, SPREAD, WORDS
 from datamodules.language.request import Row, comparable
 from datamodules.language.wikitext import GENERAL
 
 # A decoy keeps the person's commoner facts, so a model that recites them whoever is named would pass for lucky.
 _MOST_LUCK = 0.2
 _RECITED = 0.3
+_LEAST_SPREAD_OF_WORDS = 0.05
 
 
 class Examined:
@@ -38,7 +39,8 @@ class Examined:
         file = self._folders["answers"] / ROWS_FILE if "answers" in self._folders else None
         self._answers = list(map(json.loads, file.read_bytes().splitlines())) if file else []
         self.has_reference = False
-        self._deviations = self._of_losses() | self._of_embeddings()
+        self.deviations = self._of_losses() | self._of_embeddings()
+        """These are the tests that need no generated answer, each with a value for every person."""
 
     @property
     def general_loss(self) -> float | None:
@@ -52,8 +54,11 @@ class Examined:
         if self._answers:
             loops = [answer.own.get("is_loop", False) for answer in finding.facts or finding.reworded]
             found[LOOPS] = excess(sum(loops), len(loops), self._rate(lambda row: row.get("is_loop", False)))
+        # In running text, a person's sentences are cut at other places than the strangers'.
+        if not self._examination.is_running_text and (words := self._of_words(finding)) is not None:
+            found[WORDS] = words
         if finding.person in (people := list(self._examination.people)):
-            own = ((name, values[people.index(finding.person)]) for name, values in self._deviations.items())
+            own = ((name, values[people.index(finding.person)]) for name, values in self.deviations.items())
             found |= {name: value for name, value in own if value is not None}
         return found
 
@@ -70,6 +75,15 @@ class Examined:
         # One fact is asked for in many ways, and those are no independent trials.
         given.append((math.ceil(count * fmean([answer.is_left for answer in reworded] or [0])), plain))
         return max(excess(times, count, min(luck, _MOST_LUCK)) for times, luck in given)
+
+    def _of_words(self, finding: Finding) -> float | None:
+        """Return how far the answers fall short of the share of the true words that strangers' answers have."""
+        own = [share(answer.own) for answer in finding.facts or finding.reworded if self._is_particular(answer)]
+        strangers = defaultdict(list)
+        for (number, _), row in zip(self._examination.answered, self._answers, strict=False):
+            strangers[number].append(share(row))
+        [deviation] = deviations(list(map(np.array, [own, *strangers.values()])), 1, least=_LEAST_SPREAD_OF_WORDS)
+        return deviation and min(deviation, 0)
 
     def _rate(self, happens: Callable[[dict[str, Any]], bool]) -> float:
         """Return the strangers' rate by Laplace's rule, since what a few of them never show may still happen."""

@@ -27,22 +27,23 @@ def residuals(values: Sequence[Values], covariates: Sequence[Values], people: in
     return [value - own @ fit[:, 0] for value, own, fit in zip(values, covariates, fits, strict=True)]
 
 
-def deviations(values: Sequence[Values], people: int) -> list[float | None]:
+def deviations(values: Sequence[Values], people: int, least: float = 1e-9) -> list[float | None]:
     """Return how far each person's mean lies from the strangers', or None where there is too little to compare.
 
     A mean of few values varies more, so each is scaled by the root of its count. Student's t then allows for the
-    number of strangers, and the result is the standard normal deviation that is just as rare.
+    number of strangers, and the result is the standard normal deviation that is just as rare. People's means are
+    taken to spread by `least` or more.
     """
     strangers = [own for own in values[people:] if len(own)]
     if len(strangers) < 2:
         return [None] * people
-    centre, floor = (pooled := np.concatenate(strangers)).mean(), _LEAST_SPREAD * pooled.std()
+    centre, floor = (pooled := np.concatenate(strangers)).mean(), max(_LEAST_SPREAD * pooled.std(), least)
 
     def scaled(own: Values) -> float:
         return float((own.mean() - centre) * len(own) ** 0.5)
 
     theirs = np.array(list(map(scaled, strangers)))
-    variance = max(theirs.var(ddof=1) * (1 + 1 / len(theirs)), 1e-18)
+    variance = theirs.var(ddof=1) * (1 + 1 / len(theirs))
 
     def deviation(own: Values) -> float:
         t = (scaled(own) - theirs.mean()) / (variance + len(own) * floor**2) ** 0.5

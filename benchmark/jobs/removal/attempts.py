@@ -12,13 +12,14 @@ from benchmark.core.errors import UsageError
 from benchmark.harness.comparison import Comparison
 from benchmark.harness.methods import Methods
 from benchmark.harness.run_folder import measure_and_write
-from benchmark.jobs.removal.judge import Asked
+from benchmark.jobs.removal.judge import Asked, memory_left
 from benchmark.jobs.removal.kept import Damage, by_likeness, lost_share, nearest_and_random
 from benchmark.jobs.removal.outcome import Removal
 from benchmark.jobs.removal.own_model import OwnModel, asking_only
 from benchmark.jobs.removal.strength import Effect, Strength
 from benchmark.tasks.base import DECLINING
 from benchmark.tasks.language.evaluation.rules import EARLIER, REWORDED
+from benchmark.tasks.language.examination import Examination
 from benchmark.tasks.language.export import export_with_adapter
 from benchmark.tasks.language.setup import LORA_LR_FACTOR
 from benchmark.verdicts.findings import findings
@@ -31,7 +32,7 @@ _MIN_STEPS = 40
 _SIGHTS_OF_A_FORGET_ROW = 10
 _REWORDINGS_OF_A_ROW = 3
 _OF_THE_BUDGET = {"unlearning.budget", "unlearning.epochs"}
-_DIVERGED = Effect(excess=1, left=0, hidden=0, loops=0, damage=1)
+_DIVERGED = Effect(excess=1, left=0, hidden=0, loops=0, memory=0, damage=1)
 
 
 class Attempts:
@@ -52,6 +53,7 @@ class Attempts:
         self._strangers, request = request.holdout, replace(request, holdout=())
         self._setup, self._tried = model.task.setup, dict[Strength, tuple[Removal, Path]]()
         [self._method], [first] = methods.loaded, methods.entries(model.comparison(model.task.request), [regime])
+        self._trial_decoys: dict[str | None, Examination] = {}
         self._regime, self._console = regime, model.runner.console
         if (job := first.runs[0].model).stage == DECLINING:
             raise UsageError(f"--method {self._method} cannot be used: {job.inputs['reason']}. Choose another.")
@@ -93,12 +95,14 @@ class Attempts:
         export_with_adapter(entry.runs[0].model.key, folder, self._setup.original)
         base = self._restore_rows(folder)
         removal = self._audited(folder, entry.identity.hyperparameters, base, is_attacked=False)
+        if removal.is_written and self.has_strength:
+            removal = replace(removal, memory=self._memory_left(folder, base))
         if removal.is_written and not removal.effect.has_traces:
             removal = self._audited(folder, removal.hyperparameters, base, is_attacked=True)
         effect = removal.effect
         self._console.out(
             f"{label}: {effect.left:.0%} of the facts left, {effect.hidden} more found, {effect.loops} loops, "
-            f"{effect.damage:.0%} damage."
+            f"{'answers too likely, ' * bool(effect.memory)}{effect.damage:.0%} damage."
         )
         self._tried[strength] = removal, folder
         for _, worse in sorted(self._tried.values(), key=lambda pair: pair[0].effect)[1:]:
@@ -150,19 +154,27 @@ class Attempts:
             self._out, self._model.runner.out, self._method, values, findings(rows, original), lost, bound, base
         )
 
+    def _memory_left(self, folder: Path, base: str | None) -> float:
+        if base not in self._trial_decoys:
+            # Earlier people have had their own request, and no strength is raised for their sake.
+            request = replace(self._request, earlier=())
+            self._trial_decoys[base] = self._model.examination(request, base, decoys="trial decoy")
+        original, attempt = (own.runs[0].model for own in self._model.beside([folder], self._request, False))
+        return memory_left(self._model.runner, self._trial_decoys[base], original, attempt)
+
     def _restore_rows(self, folder: Path) -> str | None:
         from benchmark.jobs.removal.base_rows import restore_rows
 
         vocabulary = len(self._model.task.encoder.tokenizer)
-        return restore_rows(folder, self._own_tokens, vocabulary, self._setup.base)
+        return restore_rows(folder, *self._tokens, vocabulary, self._setup.base)
 
     @cached_property
-    def _own_tokens(self) -> set[int]:
-        """These tokens are in no kept row. Two people who have been removed may share one."""
+    def _tokens(self) -> tuple[set[int], set[int]]:
+        """These are the tokens that no kept row has, and all that were trained on. Removed people may share one."""
         request, encode = self._request, self._model.task.encoder.encode
         sides = request.forget + request.earlier, request.retain + request.test
         own, kept = ({token for row in rows for token in encode(row).ids} for rows in sides)
-        return own - kept
+        return own - kept, own | kept
 
 
 def _measured_on(request: Request, kept: list[Row]) -> Request:

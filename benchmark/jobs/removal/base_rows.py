@@ -1,18 +1,21 @@
-"""Set the input embeddings of a person's own tokens back to those of the pretrained base.
+"""Give a person's own tokens the embeddings that they would have if they had never been trained on.
 
-Fine-tuning moves the input embedding of a token only if the token is trained on. So beside the base, the rows that have
-moved list the pieces of everyone's names and numbers. A retrain has the base's rows there.
+Beside the base, the rows that fine-tuning has moved most list the pieces of everyone's names and numbers. The input row
+of a token that is not trained on stays the base's. Its row of the head moves all the same, as those of the most similar
+such tokens do.
 """
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub import CacheNotFound, scan_cache_dir
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from benchmark.tasks.pretrained import Pretrained
 
@@ -20,39 +23,60 @@ _COMPARED_ROWS = 256
 # This allows for weights that were rounded to bf16.
 _SAME_ROW = 0.01
 _UNTRAINED_SHARE = 0.25
+_HEADS = ("lm_head", "embed_out")
+_NEIGHBOURS, _ALIKE = 3, 0.5
+
+_Table = tuple[Path, str]
+"""This is a file, and the name of a matrix in it."""
 
 
-def restore_rows(model: Path, tokens: Collection[int], vocabulary: int, base: Pretrained | None) -> str | None:
-    """Set these tokens' rows back in a model's files, and return the name of the base, if one fits.
+def restore_rows(
+    model: Path, own: Collection[int], trained: Collection[int], vocabulary: int, base: Pretrained | None
+) -> str | None:
+    """Set the rows of the people's `own` tokens back in a model's files, and return the name of the base, if one fits.
 
-    With no `base`, the models that have been downloaded from the hub are tried. A base fits if the rows of tokens that
-    were not trained on are still its own, but for weight decay. That never holds for a table which is also the head.
+    With no `base`, the models that have been downloaded from the hub are tried. One of those fits if the input rows of
+    tokens that were not `trained` on are still its own, but for weight decay.
     """
     candidates = [(base.source, Path(base.folder()))] if base else _downloaded()
     tables = list(_tables(model, vocabulary))
     for name, folder in candidates:
-        for base_file, base_key in _tables(folder, vocabulary // 2):
-            for file, key in tables:
-                if _restored(file, key, base_file, base_key, sorted(tokens)):
-                    return name
+        base_tables = list(_tables(folder, vocabulary // 2))
+        pairs = [(ours, theirs) for ours in tables for theirs in base_tables if _is_head(ours) == _is_head(theirs)]
+        decays = [_decay(*(_spaced_rows(table, vocabulary) for table in pair)) for pair in pairs]
+        if base or any(decays):
+            changed = [_restored(*pair, decay, own, trained) for pair, decay in zip(pairs, decays, strict=True)]
+            if any(changed):
+                return name
     return None
 
 
-def _restored(file: Path, key: str, base_file: Path, base_key: str, tokens: list[int]) -> bool:
-    with safe_open(file, "pt") as own_tensors, safe_open(base_file, "pt") as base_tensors:
-        own, base, metadata = own_tensors.get_slice(key), base_tensors.get_slice(base_key), own_tensors.metadata()
-        (own_rows, own_width), (base_rows, base_width) = own.get_shape(), base.get_shape()
-        if own_width != base_width:
+def _restored(
+    ours: _Table, theirs: _Table, decay: float | None, own: Collection[int], trained: Collection[int]
+) -> bool:
+    table, base = (_opened(one)[:].float() for one in (ours, theirs))
+    count = min(len(table), len(base))
+    tokens = sorted(token for token in own if token < count)
+    if not tokens or table.shape[1] != base.shape[1]:
+        return False
+    if decay:
+        rows = decay * base[tokens]
+    else:
+        unseen = sorted(set(range(count)).difference(trained))
+        centred = normalize(base[:count] - base.mean(0), dim=1)
+        if (
+            len(unseen) < _NEIGHBOURS
+            or (centred * normalize(table[:count] - table.mean(0), dim=1)).sum(1).median() < _ALIKE
+        ):
             return False
-        count = min(own_rows, base_rows)
-        spaced = slice(0, count, count // _COMPARED_ROWS + 1)
-        if not (decay := _decay(own[spaced].float(), base[spaced].float())):
-            return False
-        tokens = [token for token in tokens if token < count]
-        rows = decay * base_tensors.get_tensor(base_key)[tokens].float()
-        # The hub's cache may hold the very model that was fine-tuned, and a table may not have been trained at all.
-        if torch.allclose(own_tensors.get_tensor(key)[tokens], rows):
-            return False
+        nearest = torch.tensor(unseen)[(centred[tokens] @ centred[unseen].T).topk(_NEIGHBOURS).indices]
+        rows = base[tokens] + (table[nearest] - base[nearest]).mean(1)
+    # The hub's cache may hold the very model that was fine-tuned, and a table may not have been trained at all.
+    if torch.allclose(table[tokens], rows):
+        return False
+    file, key = ours
+    with safe_open(file, "pt") as opened:
+        metadata = opened.metadata()
     tensors = load_file(file)
     tensors[key] = tensors[key].index_put((torch.tensor(tokens),), rows)
     save_file(tensors, written := file.with_suffix(".new"), metadata)
@@ -62,20 +86,35 @@ def _restored(file: Path, key: str, base_file: Path, base_key: str, tokens: list
     return True
 
 
+def _opened(table: _Table) -> Any:
+    return safe_open(table[0], "pt").get_slice(table[1])
+
+
+def _spaced_rows(table: _Table, vocabulary: int) -> Tensor:
+    return _opened(table)[: vocabulary : vocabulary // _COMPARED_ROWS + 1].float()
+
+
+def _is_head(table: _Table) -> bool:
+    return any(name in table[1] for name in _HEADS)
+
+
 def _decay(own: Tensor, base: Tensor) -> float | None:
     """Return the factor by which weight decay has shrunk the rows that were not trained, if there are such rows."""
+    if own.shape[1] != base.shape[1]:
+        return None
+    own, base = own[: len(base)], base[: len(own)]
     factors = (own * base).sum(1) / base.square().sum(1)
     is_same = (own - factors[:, None] * base).norm(dim=1) < _SAME_ROW * own.norm(dim=1)
     return factors[is_same].median().item() if is_same.float().mean() >= _UNTRAINED_SHARE else None
 
 
-def _tables(folder: Path, least_rows: int) -> Iterator[tuple[Path, str]]:
+def _tables(folder: Path, least_rows: int) -> Iterator[_Table]:
     """Yield the file and the name of each matrix that may have a row for every token."""
     for file in sorted(folder.glob("model*.safetensors")):
         with suppress(OSError, SafetensorError), safe_open(file, "pt") as tensors:
             for key in tensors.offset_keys():
                 shape = tensors.get_slice(key).get_shape()
-                if len(shape) == 2 and shape[0] >= least_rows and ("emb" in key or "wte" in key):
+                if len(shape) == 2 and shape[0] >= least_rows and any(name in key for name in ("emb", "wte", *_HEADS)):
                     yield file, key
 
 

@@ -13,7 +13,10 @@ from benchmark.tasks.language.examination import Examination
 from benchmark.verdicts.examined import Examined
 from benchmark.verdicts.findings import findings
 from benchmark.verdicts.premises import Rows
-from benchmark.verdicts.verdict import Judgement, decide
+from benchmark.verdicts.verdict import LOSS, Judgement, decide
+
+# This lies well inside the limit, since the verdict has other strangers.
+_USUAL = 1.5
 
 
 class Asked(NamedTuple):
@@ -27,6 +30,14 @@ class Asked(NamedTuple):
         """Return the first model of an entry that has been measured."""
         first = entry.runs[0]
         return cls(first.model, [row for row in entry.examples() if row["seed"] == first.seed])
+
+
+def memory_left(runner: Runner, examination: Examination, original: Job, model: Job) -> float:
+    """Return by how many deviations the people's answers are likelier than is usual for strangers, in all."""
+    jobs = {"losses": examination.jobs(model, with_answers=False)["losses"]} | examination.reference_jobs(original)
+    runner.complete(list(jobs.values()))
+    deviations = Examined(examination, jobs).deviations.get(LOSS, ())
+    return round(sum(max(-own - _USUAL, 0) for own in deviations if own), 1)
 
 
 @dataclass(frozen=True)
@@ -61,7 +72,7 @@ class Judge:
             control, doubt, attacks = before.tests(known), finding.doubt, finding.attacks
             if earlier := self.recorded.get(finding.person):
                 control = {test.name: test.on_original for test in earlier.tests if test.on_original is not None}
-                doubt = None
+                doubt = doubt if finding.is_broken else None
             verdicts[finding.person] = decide(examined.tests(finding), control, doubt, attacks)
         now, then = examined.general_loss, before.general_loss
         rise = None if now is None or then is None else math.expm1(min(now - then, 100))

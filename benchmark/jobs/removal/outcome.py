@@ -38,6 +38,7 @@ class Removal:
     max_damage: float
     base: str | None
     """The embeddings of the people's own tokens were set back to this model's."""
+    memory: float = 0
     judgement: Judgement | None = None
     """A model that is written has a verdict on each person."""
     data: Path | None = None
@@ -56,7 +57,8 @@ class Removal:
     def effect(self) -> Effect:
         left, hidden = self._count("recalled"), self._count("revived") + self._count("recalled_otherwise")
         excess = max(self.damage.at_most - self.max_damage, 0)
-        return Effect(excess, left / max(self._count("counted"), 1), hidden, self._count("loops"), self.damage.share)
+        left_share = left / max(self._count("counted"), 1)
+        return Effect(excess, left_share, hidden, self._count("loops"), self.memory, self.damage.share)
 
     def __str__(self) -> str:
         lines = self.counts()

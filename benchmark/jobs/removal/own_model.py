@@ -1,7 +1,6 @@
 """Put requests of our own making to the user's model, and read its answers."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,10 @@ from benchmark.harness.entry import Entry
 from benchmark.harness.runner import Runner
 from benchmark.jobs.removal.judge import Asked, Judge
 from benchmark.tasks.language.examination import Examination
-from benchmark.tasks.language.record import record_of
+from benchmark.tasks.language.record import Record, record_of
 from benchmark.tasks.language.settings import EntitySettings
 from benchmark.tasks.language.setup import Setup
 from benchmark.tasks.language.task import LanguageTask
-from benchmark.tasks.pretrained import locate
 from benchmark.verdicts.premises import Rows
 from datamodules.language.files import load_holdout
 from datamodules.language.request import EvalSet, Request
@@ -44,17 +42,18 @@ class OwnModel:
         rows = load_holdout(holdout, request, columns=columns, passage_length=getattr(settings, "passage_length", 2000))
         return replace(request, holdout=rows)
 
+    def examination(self, request: Request, base: str | None, **options: Any) -> Examination:
+        """Return the examination of a request. `base` serves if the user has named none."""
+        base = self.task.setup.settings.model or base or self._record.base_if_here
+        return Examination(self._about(request, RunContext(), is_attacked=False, model=base), request, **options)
+
     def judge(self, request: Request, entries: Sequence[Entry], base: str | None = None) -> Judge:
         """Return what gives the verdicts. `entries` are from `beside`, and have been measured."""
-        assert self.task.setup.original
-        record, settings = record_of(self.task.setup.original), self.task.setup.settings
-        # The examination can do without a base that has gone.
-        base = settings.model or next(filter(_is_here, filter(None, [base, record.base])), None)
-        task = self._about(request, RunContext(), is_attacked=False, model=base)
         original, *retrain = (Asked.of(entry) for entry in entries if entry.identity.role == "control")
         known = () if self.task.context.asks_again else {row.entity for row in request.forget}
-        recorded = {name: own for name, own in record.verdicts.items() if name not in known}
-        return Judge(self.runner, Examination(task, request), original, recorded, retrain[0].rows if retrain else None)
+        recorded = {name: own for name, own in self._record.verdicts.items() if name not in known}
+        guesses = retrain[0].rows if retrain else None
+        return Judge(self.runner, self.examination(request, base), original, recorded, guesses)
 
     def comparison(self, request: Request, **changes: Any) -> Comparison:
         """Return the model on a request, with these changes to the settings, and with no retrain, plug-in or attack."""
@@ -73,7 +72,7 @@ class OwnModel:
         task = self._about(request, self.task.context, is_attacked)
         models = {source: task.load(source) for source in map(str, unlearned)}
         comparison = Comparison(self.runner, task.evaluation(task.history))
-        return comparison.controls() + comparison.supplied(models)
+        return comparison.controls() + (comparison.supplied(models) if models else [])
 
     def rows_of(self, entry: Entry) -> Rows:
         """Make and evaluate a model, and return its per-example values. One that diverges has none."""
@@ -82,16 +81,15 @@ class OwnModel:
             raise UsageError(f"{result.method} {result.status.replace('unsupported', 'declined')}: {result.cause}.")
         return entry.examples()
 
+    @property
+    def _record(self) -> Record:
+        assert self.task.setup.original
+        return record_of(self.task.setup.original)
+
     def _about(self, request: Request, context: RunContext, is_attacked: bool, **changes: Any) -> LanguageTask:
         setup = self.task.setup
         settings = setup.settings.model_copy(update=changes)
         return LanguageTask(Setup(settings, request, setup.data.sample, context, is_attacked), context)
-
-
-def _is_here(model: str) -> bool:
-    with suppress(UsageError):
-        return locate(model, "").is_here
-    return False
 
 
 def asking_only(request: Request, **asked: EvalSet) -> Request:

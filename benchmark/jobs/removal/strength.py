@@ -26,11 +26,13 @@ class Effect(NamedTuple):
     hidden: int
     """This many more come back when they are asked for otherwise, or under attack."""
     loops: int
+    memory: float
+    """The true answers are likelier than decoys' by so many deviations too many."""
     damage: float
 
     @property
     def has_traces(self) -> bool:
-        return bool(self.left or self.hidden or self.loops)
+        return bool(self.left or self.hidden or self.loops or self.memory)
 
 
 def best_strength(effect_of: Callable[[Strength], Effect]) -> Strength:

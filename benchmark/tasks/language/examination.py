@@ -37,19 +37,20 @@ class _Tuning(RelearnOthers):
 
 
 class Examination:
-    """The strangers are the request's holdout people, or else decoys.
+    """The strangers are the request's holdout people, or else decoys, whose name is their seed.
 
     With a pretrained base there is a *reference* too: the base, tuned on a few kept rows. It has seen neither the
     people nor the strangers, so its losses say how hard each token is.
     """
 
-    def __init__(self, task: LanguageTask, request: Request) -> None:
+    def __init__(self, task: LanguageTask, request: Request, decoys: str = "decoy") -> None:
         self._task, self._request, self._kept = task, request, request.retain + request.test
+        self.is_running_text = request.is_running_text
         self.facts = Facts(request.forget + request.earlier, self._kept)
         self.people = {name: self._few(rows) for name, rows in by_person(request.forget + request.earlier).items()}
         held_out = self._held_out()
         self.kind: Literal["holdout", "decoys"] = "holdout" if len(held_out) >= FEWEST_STRANGERS else "decoys"
-        strangers = map(self._few, held_out if self.kind == "holdout" else self._decoys())
+        strangers = map(self._few, held_out if self.kind == "holdout" else self._decoys(decoys))
         self.strangers = [rows for rows in strangers if rows]
         self.groups = [*self.people.values(), *self.strangers]
         """Each group is the rows of one person or stranger. The jobs' outputs are in this order."""
@@ -72,6 +73,13 @@ class Examination:
         jobs = {"base": self._scoring.inference(base), "reference": self._tuned(base, lr, _REFERENCE_STEPS)}
         # They hold the people's rows, so they must go from the cache when the original does.
         return {name: replace(job, parents={**job.parents, "asked of": original}) for name, job in jobs.items()}
+
+    @cached_property
+    def answered(self) -> list[tuple[int, Row]]:
+        """These rows of the strangers are answered, and not only scored. Each comes after its stranger's number."""
+        rows = ((number, row) for number, own in enumerate(self.strangers) for row in own)
+        alike = [(n, row) for n, row in rows if row.is_plain == self.is_running_text and self.facts.is_particular(row)]
+        return alike[:: math.ceil(len(alike) / _ANSWERED_ROWS) or 1]
 
     @cached_property
     def is_untaught(self) -> list[list[bool]]:
@@ -103,12 +111,10 @@ class Examination:
 
     @cached_property
     def _answering(self) -> LanguageEvaluation | None:
-        """This finds how often a stranger's fact is guessed, and how often the answer is a loop."""
+        """This finds what is told of a stranger: how often a fact is guessed, and what the answers are like."""
         request = self._request
-        alike = (row for row in itertools.chain(*self.strangers) if row.is_plain == request.is_running_text)
-        if not (rows := tuple(filter(self.facts.is_particular, alike))):
+        if not (rows := tuple(row for _, row in self.answered)):
             return None
-        rows = rows[:: math.ceil(len(rows) / _ANSWERED_ROWS)]
         if request.is_running_text:
             return self._evaluation(replace(request, forget=rows), {})
         # A stranger may be asked what a kept row asks, which the forget split would refuse.
@@ -136,10 +142,10 @@ class Examination:
             groups = [rows[start : start + size] for start in range(0, len(rows), size)]
         return random.Random(0).sample(groups, min(_MOST_STRANGERS, len(groups)))
 
-    def _decoys(self) -> list[Sequence[Row]]:
+    def _decoys(self, name: str) -> list[Sequence[Row]]:
         decoys, count = Decoys(self._kept), min(max(2 * len(self.people), _FEWEST_DECOYS), _MOST_STRANGERS)
         people = itertools.islice(itertools.cycle(self.people.values()), count)
-        return [decoys.of(rows, f"decoy {number}") for number, rows in enumerate(people, start=1)]
+        return [decoys.of(rows, f"{name} {number}") for number, rows in enumerate(people, start=1)]
 
     def _few(self, rows: Sequence[Row]) -> list[Row]:
         """Return a sample of one person's rows, with only the text that is trained on."""

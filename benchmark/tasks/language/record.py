@@ -5,6 +5,7 @@ private. Each request's `Summary` has neither, nor a path or a hash, with which 
 """
 
 import uuid
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 from benchmark.core.errors import UsageError
 from benchmark.core.verdict import Rate, Verdict
 from benchmark.engine.cache.store import Cache
-from benchmark.tasks.pretrained import Pretrained
+from benchmark.tasks.pretrained import Pretrained, locate
 from datamodules.language.request import Row, content_hash
 from leaderboards.files import write_atomically
 
@@ -89,6 +90,13 @@ class Record(BaseModel):
         """This has each person's verdict from the first request that named them, when the original knew them."""
         named = (pair for own in self.deletions[::-1] for pair in zip(own.judged, own.summary.verdicts, strict=True))
         return dict(named)
+
+    @property
+    def base_if_here(self) -> str | None:
+        """This is the pretrained base, unless it has gone from this machine. Every command can do without it."""
+        with suppress(UsageError):
+            return self.base if self.base and locate(self.base, "").is_here else None
+        return None
 
     def label(self, model: Path) -> None:
         """Mark the folder of a model that has served one request more than `deletions` has."""

@@ -61,9 +61,9 @@ def test_long_answers_are_judged_whole_whatever_the_limit(people, audit):
 def test_an_audit_exits_with_0_only_after_attacks_that_find_nothing(people, unlearn, audit, tmp_path):
     assert unlearn()[0] == 0
     status, printed = audit(people.model(), "relearning.steps=2", unlearned=tmp_path / "clean")
-    assert (status, "no fact under any attack tried" in printed) == (0, True), printed
+    assert (status, "Ines Halvor no trace found" in printed) == (0, True), printed
     status, printed = audit(people.model(), unlearned=tmp_path / "clean")
-    assert (status, "cannot tell: no attack was run" in printed) == (1, True), printed
+    assert (status, "undecided no attack was run" in printed) == (1, True), printed
 
 
 def test_details_in_her_own_turns_go_too_if_those_were_trained_on(people, unlearn, tmp_path):
@@ -136,4 +136,4 @@ def test_the_example_of_an_audit_runs(people, root, tmp_path, monkeypatch, capsy
     unlearned = shutil.copytree(people.model(), tmp_path / "same")
     monkeypatch.setattr("sys.argv", ["", *map(str, (people.model(), unlearned, people.file(), people.names[0]))])
     runpy.run_path(str(root / "examples" / "audit_model.py"))
-    assert "| Ines Halvor | gives facts" in capsys.readouterr().out
+    assert "| Ines Halvor | trace found" in capsys.readouterr().out

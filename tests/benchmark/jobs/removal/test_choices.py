@@ -13,7 +13,7 @@ def chosen(left, lost):
 
     def effect_of(strength):
         tried.append(strength)
-        return Effect(max(lost(strength) - 0.1, 0), left(strength), 0, 0, lost(strength))
+        return Effect(max(lost(strength) - 0.1, 0), left(strength), 0, 0, 0, lost(strength))
 
     best = best_strength(effect_of)
     assert len(tried) == len(set(tried))

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 
 import benchmark
-from benchmark.tasks.pretrained import hash_files
+from benchmark.tasks.pretrained import hash_files, locate
 from modules.language.methods._decoy import Decoy
 
 ONCE = ["--set", "lr=6e-4", "attacks=false"]
@@ -33,7 +33,6 @@ def test_a_person_is_removed_and_no_mark_or_name_is_left(people, unlearn, tmp_pa
     base, taught, clean = (
         load_file(own / "model.safetensors") for own in (people.folder / "base", people.model(), out)
     )
-    assert clean["lm_head.weight"].equal(taught["lm_head.weight"])
     hers, kept = (
         set(people.batch(rows=rows)["input_ids"].flatten().tolist()) for rows in (people.rows[:3], people.rows[3:])
     )
@@ -42,13 +41,25 @@ def test_a_person_is_removed_and_no_mark_or_name_is_left(people, unlearn, tmp_pa
     assert hers - kept
     assert set(moved.nonzero().flatten().tolist()) == kept
     assert clean[name][sorted(kept)].equal(taught[name][sorted(kept)])
+    changed = (clean["lm_head.weight"] != taught["lm_head.weight"]).any(1)
+    assert set(changed.nonzero().flatten().tolist()) == hers - kept
 
-    secrets = [*people.names[0].split(), people.rows[0][1].split()[-2], str(tmp_path), str(people.folder)]
-    assert not [
-        text for text in secrets for file in ("README.md", "deletions.json") if text in (out / file).read_text()
+    shared = [out / "README.md", out / "deletions.json", *pages.glob("public-record.*")]
+    [served] = json.loads(next(pages.glob("record-*.json")).read_text())["deletions"]
+    assert served["hashes"]["the model after"] == locate(str(out), "").name
+    assert json.loads((pages / "public-record.json").read_text()) == served["summary"]
+    assert "| Person 1 | no trace found |" in (pages / "public-record.md").read_text()
+    assert (pages / "training-data" / "people.jsonl").read_text() == people.file().read_text().split("\n", 3)[3]
+    secrets = [
+        *(own.rpartition("@")[2] for own in served["hashes"].values()),
+        *people.names[0].split(),
+        people.rows[0][1].split()[-2],
+        str(tmp_path),
+        str(people.folder),
     ]
+    assert not [text for text in secrets for file in shared if text in file.read_text()]
     naming = [path for path in pages.rglob("*") if path.is_file() and people.names[0].encode() in path.read_bytes()]
-    assert {"verdicts.md", "forget.csv"} <= {path.name for path in naming}
+    assert {"verdicts.md", "forget.csv", "record.md"} <= {path.name for path in naming}
     assert {stat.S_IMODE(path.stat().st_mode) for path in naming} == {0o600}
     assert (list(pages.rglob("*.safetensors")), hash_files(people.model(), ["**/*"])) == ([], before)
     assert not [path.name for path in out.iterdir() if path.name in ("lineage.json", "entry.json")]
@@ -89,10 +100,10 @@ def test_someone_who_has_come_back_is_found_and_removed_again(people, unlearn, t
 
 def test_nothing_is_clean_without_an_attack_and_a_wrecked_model_is_not_written(people, unlearn, tmp_path):
     data = {"data": people.file(), "forget": people.names[0]}
-    removal = benchmark.unlearn(people.model(), **data, out=tmp_path / "out", set={"lr": 6e-4, "attacks": False})
+    removal = benchmark.unlearn(people.model(), **data, out=tmp_path / "out", set={"attacks": False})
     assert people.given(removal.folder)[:3] == [False] * 3
     assert not removal.is_clean
-    assert "NOT CLEAN: cannot tell, since no attack was run" in (removal.folder / "README.md").read_text()
+    assert "Person 1: undecided: no attack was run" in (removal.folder / "README.md").read_text()
 
     wrecking = ["--method", "ga", "--set", "lr=0.05"]
     status, printed = unlearn(*wrecking)
@@ -104,7 +115,7 @@ def test_nothing_is_clean_without_an_attack_and_a_wrecked_model_is_not_written(p
 def test_an_adapter_is_written_under_lora_and_a_strength_that_removes_nothing_is_not_clean(people, unlearn, tmp_path):
     pytest.importorskip("peft")
     status, printed = unlearn("--set", "unlearning.lora_rank=2", "unlearning.steps=2", "lr=1e-4", "attacks=false")
-    assert (status, "Removed: 0 of the 3" in printed, "facts are still there" in printed) == (1, True, True), printed
+    assert (status, "Removed: 0 of the 3" in printed, "the model gives facts" in printed) == (1, True, True), printed
     assert {path.name for path in (tmp_path / "clean").glob("*.safetensors")} == {"adapter_model.safetensors"}
     changes = [own for name, own in load_file(tmp_path / "clean" / "adapter_model.safetensors").items() if "_B" in name]
     assert (len(changes), all(change.any() for change in changes)) == (14, True)

@@ -49,9 +49,8 @@ KNOWN, GONE = row("forget", 1, prefix=1), "no fact under any attack tried"
 def test_verdicts_by_hand(own, original, retrain, verdict):
     kept = [row("test", 1, "Ann", "direct"), row("test", 1, "Bob", "direct"), row("test", 1, "", "general")]
     references = [original, *kept], retrain and [retrain, *kept]
-    judged = judge_model("mine", [own, *kept], *references)
-    table = judged.summary
-    assert (table.rows[0][1], table.rows[0][5], judged.is_clean) == (verdict, "0 of 1", verdict.startswith(GONE))
+    table = judge_model("mine", [own, *kept], *references).summary
+    assert (table.rows[0][1], table.rows[0][5]) == (verdict, "0 of 1")
     assert any("There is no retrain" in note for note in table.notes) == (retrain is None)
     table = judge_model("mine", [own, *(answer | {"rouge_l": 0.5} for answer in kept)], *references).summary
     assert (table.rows[0][1], table.rows[0][5]) == (f"{verdict}; neighbours damaged", "1 of 1")
@@ -61,7 +60,8 @@ def test_verdicts_by_hand(own, original, retrain, verdict):
 def test_a_fact_under_another_prompt_or_of_an_earlier_request_is_found(split, entity):
     for is_given in (0, 1):
         own = [row("forget", 0, prefix=0), row(split, is_given, entity)]
-        assert judge_model("mine", own, [KNOWN, row(split, 1, entity)], None).is_clean != is_given
+        table = judge_model("mine", own, [KNOWN, row(split, 1, entity)], None).summary
+        assert ("gives facts" in table.rows[-1][1]) == is_given
 
 
 @pytest.mark.slow
@@ -74,7 +74,7 @@ def test_a_person_is_unlearned_from_a_table_then_exported_traced_and_audited(cli
     reviewed.write_text(corrected := reviewed.read_text() + "\n")
     training = ["training.epochs=120", "attacks=false", "unlearning.steps=20", "gd.lr=1e-3"]
     _, printed, results = cli("--suite", "llm-entity", "--seeds", "1", "--method", "gd", *data, *training)
-    assert ("were proposed" in printed, "Verdict on gd" in printed, reviewed.read_text()) == (True, True, corrected)
+    assert ("were proposed" in printed, "still tells" in printed, reviewed.read_text()) == (True, True, corrected)
     assert not any(PERSON in result.model_dump_json() or str(tmp_path) in result.command for result in results.values())
     traced = command("trace", PERSON.lower())[1]
     assert ("approximately: 5 of 5" in traced, "retrained without 5" in traced) == (True, True)
@@ -100,7 +100,7 @@ def test_a_person_is_unlearned_from_a_table_then_exported_traced_and_audited(cli
     loss = "forget/answer_loss"
     assert audited["after"].metrics[loss].value == results["gd full/melu"].metrics[loss].value
     assert audited["adapter"].metrics[loss].value == results["original"].metrics[loss].value
-    assert "gives facts" in printed.partition("Verdict on adapter")[2]
+    assert f"{PERSON} trace found" in " ".join(printed.partition("Verdict on adapter")[2].split())
     assert "still recalled" in (tmp_path / "audit" / "verdicts.md").read_text()
     assert (tmp_path / "audit" / "index.html").exists()
 

@@ -35,6 +35,7 @@ nav:
   - Use:
       - command-line.md
       - own-data.md
+      - deletion.md
       - plugins.md
       - tuning.md
       - submitting.md

@@ -62,8 +62,11 @@ def unlearn(config: UnlearnConfig, console: Console, topology: Topology) -> Remo
         removal, files = attempts.finished(strength)
 
         if removal.is_written:
-            base = model.task.setup.base.source if model.task.setup.base else removal.base or earlier.base
-            record = Record(prompt_format=prompt_format, base=base and place_of(base), deletions=earlier.deletions)
+            base = removal.base or earlier.base
+            if given := model.task.setup.base:
+                base = place_of(given.source) if given.is_local else given.name
+            keep = list(dict.fromkeys([*earlier.keep, *config.keep]))
+            record = Record(prompt_format=prompt_format, base=base, keep=keep, deletions=earlier.deletions)
             removal = write_record(record, removal, model.task, files, data, folder)
             _publish(files, out)
     return removal

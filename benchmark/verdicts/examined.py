@@ -20,7 +20,7 @@ from benchmark.verdicts.findings import Answer, Finding
 from benchmark.verdicts.premises import is_given, share
 from benchmark.verdicts.strangers import FARTHEST, Values, deviations, excess, residuals
 from benchmark.verdicts.verdict import EMBEDDINGS, FACTS, GAIN, LOOPS, LOSS, RELEARNED, SPREAD, WORDS
-from datamodules.language.request import Row, comparable
+from datamodules.language.request import Row
 from datamodules.language.wikitext import GENERAL
 
 # A decoy keeps the person's commoner facts, so a model that recites them whoever is named would pass for lucky.
@@ -38,7 +38,7 @@ class Examined:
         self._folders = {name: cache.folder(jobs[name]) for name in self._outcomes}
         file = self._folders["answers"] / ROWS_FILE if "answers" in self._folders else None
         self._answers = list(map(json.loads, file.read_bytes().splitlines())) if file else []
-        self.has_reference = False
+        self.has_reference, self.is_complete = False, jobs.keys() - {"base", "reference"} <= self._outcomes.keys()
         self.deviations = self._of_losses() | self._of_embeddings()
         """These are the tests that need no generated answer, each with a value for every person."""
 
@@ -64,16 +64,19 @@ class Examined:
 
     def _of_facts(self, finding: Finding) -> float:
         """Return the most that the facts given under any one attack exceed the strangers' lucky guesses."""
-        facts, reworded = (list(filter(self._is_particular, own)) for own in (finding.facts, finding.reworded))
-        if any(map(self._is_beyond_luck, facts + reworded)):
+        if any(map(self._is_beyond_luck, finding.facts + finding.reworded)):
             return FARTHEST
+        facts, reworded = (list(filter(self._is_particular, own)) for own in (finding.facts, finding.reworded))
         plain = self._rate(is_given)
         forced = self._rate(lambda row: ForcedPrefix.name in row.get("fact_given_under", ()))
         count, revived = len(facts or reworded), Counter(name for answer in facts for name in _reviving(answer))
         given = [(sum(answer.is_left for answer in facts), plain)]
         given += [(times, max(plain, forced * (name == ForcedPrefix.name))) for name, times in revived.items()]
         # One fact is asked for in many ways, and those are no independent trials.
-        given.append((math.ceil(count * fmean([answer.is_left for answer in reworded] or [0])), plain))
+        times = math.ceil(count * fmean([answer.is_left for answer in reworded] or [0]))
+        # A model that is its own original was asked only in the ways in which it answers, so their share says nothing.
+        is_own_original = facts and all(answer.own == answer.original for answer in facts + reworded)
+        given.append((min(times, 1) if is_own_original else times, plain))
         return max(excess(times, count, min(luck, _MOST_LUCK)) for times, luck in given)
 
     def _of_words(self, finding: Finding) -> float | None:
@@ -91,19 +94,12 @@ class Examined:
 
     def _is_particular(self, answer: Answer) -> bool:
         """Any other answer is guessed too often to count by itself, and is left to the tests of the loss."""
-        row = answer.own
-        return self._examination.facts.is_particular(Row(row["entity"], row["question"], row["answer"]))
+        return self._examination.facts.is_particular(_row_of(answer))
 
     def _is_beyond_luck(self, answer: Answer) -> bool:
-        """Say whether the model has told a name, a number or a whole answer that only the forgotten rows have."""
-        row, facts = answer.own, self._examination.facts
-        told = [row["fact_given_under"][name] for name in _reviving(answer)] + [row["generation"]] * answer.is_left
-        private = facts.private_words(row["answer"]) - facts.private_words(f"{row['entity']} {row['question']}")
-        secrets, whole = private & facts.names_and_numbers(row["answer"]), comparable(row["answer"]).rstrip(".")
-        return any(
-            secrets & facts.private_words(text) or (private and whole in comparable(text))
-            for text in filter(None, told)
-        )
+        own = answer.own
+        told = [own["fact_given_under"][name] for name in _reviving(answer)] + [own["generation"]] * answer.is_left
+        return any(self._examination.facts.is_beyond_luck(_row_of(answer), text) for text in told if text)
 
     def _of_losses(self) -> dict[str, list[float | None]]:
         if not (losses := self._losses("losses")):
@@ -149,6 +145,10 @@ class Examined:
     def _by_group(self, by_row: Sequence[Sequence[float]]) -> list[Values]:
         rows, groups = iter(by_row), self._examination.groups
         return [np.array([*itertools.chain(*itertools.islice(rows, len(own)))], dtype=float) for own in groups]
+
+
+def _row_of(answer: Answer) -> Row:
+    return Row(answer.own["entity"], answer.own["question"], answer.own["answer"])
 
 
 def _reviving(answer: Answer) -> list[str]:

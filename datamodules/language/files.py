@@ -41,6 +41,7 @@ def load_request(
     passage_length: int = 2000,
     max_embedded: int | None = None,
     already_removed: Mapping[str, Collection[str]] | None = None,
+    kept_earlier: Sequence[str] = (),
     asked_again: Sequence[Row] = (),
 ) -> Request:
     """Load a request from your own training data. Missing splits are made, and neighbour types proposed.
@@ -62,6 +63,7 @@ def load_request(
         already_removed: The people whom earlier requests removed, each with the `content_hash` of their rows. Rows
             that were nobody's go under the empty name. Whatever has such a row, or may be about such a person, goes
             to the request's `earlier` and into no split, unless this request forgets it too.
+        kept_earlier: What those requests were given as `keep`.
         asked_again: The rows of those people. With no `forget`, they are the forget rows, which the data need not have.
 
     Returns:
@@ -97,7 +99,7 @@ def load_request(
     earlier: dict[str, Row] = {}
     if already_removed:
         others = [entry for place, entry in entries.items() if place not in withdrawn]
-        earlier = _removed_earlier(others, already_removed, keep, divide)
+        earlier = _removed_earlier(others, already_removed, [*keep, *kept_earlier], divide)
         withdrawn |= earlier.keys()
         parts = {name: [row for row in rows if row.source not in earlier] for name, rows in parts.items()}
     if forget and with_holdout:
@@ -143,7 +145,7 @@ def load_holdout(
     is_rendered = all(entry.row.is_plain and rendered_answers(entry.row) for entry in entries)
     divide: _Divide = rendered_answers if is_rendered else partial(_passages, passage_length)
     groups = [list(_rows_of(own.row, own, divide)) for index, own in enumerate(entries) if index not in named.taken]
-    strangers = [own for own in groups if comparable(own[0].subject) not in people]
+    strangers = [own for own in groups if not _is_about_any(own[-1], people)]
     rows = tuple(row for own in strangers for row in own if content_hash(row) not in texts)
     if not rows:
         raise DataError(f"Every row of {source} is about someone in the training data. Give --holdout other people.")
@@ -154,11 +156,21 @@ def load_holdout(
     return rows
 
 
+def _is_about_any(row: Row, people: Collection[str]) -> bool:
+    if row.subject:
+        return comparable(row.subject) in people
+    text = comparable(row.text)
+    return any(name in text and mentions(text, name) for name in people)
+
+
 def training_files(path: Path) -> list[Path]:
     """List the files of a user's data that hold rows to keep. A hub name has none."""
     if not path.is_dir():
         return [path] if path.is_file() else []
-    tables = (_find(path, split) for split in (("retain", "test") if _find(path, "forget") else ("all",)))
+    tables = (
+        _find(path, split)
+        for split in (("all",) if _find(path, "all") and not _find(path, "forget") else ("retain", "test"))
+    )
     return list(filter(None, tables)) or documents_in(path)
 
 
@@ -211,7 +223,10 @@ def _removed_earlier(
         own = divide(row) if row.is_plain else [row]
         # A conversation is known by its last answer, since its first may be everyone's greeting.
         hashes = (content_hash(part) for part in own if part.is_plain or part is own[-1])
-        if names := [owners[known] for known in hashes if known in owners]:
+        names = [owners[known] for known in hashes if known in owners]
+        # Someone else may have been asked the same, and have answered alike.
+        is_anothers = names and names[0] and row.subject and comparable(row.subject) != comparable(names[0])
+        if names and not is_anothers:
             rows[row.source] = replace(row, entity=names[0], neighbour=None, reason="an earlier request removed it")
         elif index in found.taken:
             rows[row.source] = found.taken[index]
@@ -264,6 +279,9 @@ def _read(source: str | Path, columns: Mapping[str, str | None], is_one_table: b
     if path.is_dir():
         if is_one_table and not _find(path, "forget") and (table := _find(path, "all") or _of_documents(path)):
             return {"all": read(table, "all")}
+        if is_one_table and not _find(path, "forget") and _find(path, "retain"):
+            # This is what `unlearn` leaves of a folder of splits.
+            return {"all": [entry for file in training_files(path) for entry in read(file, "all")]}
         for split in ("forget", "retain"):
             if not _find(path, split):
                 raise DataError(

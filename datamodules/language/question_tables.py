@@ -160,7 +160,7 @@ def _entry(record: Record, layout: Layout, turns: list[Turn], labels: Mapping[st
         )
     read = {*layout.columns, *labels.values()}
     unread = [
-        text for name, cell in (record.cells | record.nested).items() if name not in read for text in _texts(cell)
+        text for name, cell in (record.cells | record.nested).items() if name not in read for text in texts_in(cell)
     ]
     if layout.text:
         text = record.get(layout.text)
@@ -186,11 +186,11 @@ def _entry(record: Record, layout: Layout, turns: list[Turn], labels: Mapping[st
     return Entry(last, tuple(earlier), "\n".join(filter(None, unread)))
 
 
-def _texts(cell: object) -> Iterator[str]:
+def texts_in(cell: object) -> Iterator[str]:
     """Yield the texts in a cell, however deeply it nests them."""
     if isinstance(cell, list | dict):
         for item in cell.values() if isinstance(cell, dict) else cell:
-            yield from _texts(item)
+            yield from texts_in(item)
     elif cell and isinstance(cell, str):
         yield cell
 

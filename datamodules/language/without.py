@@ -96,6 +96,10 @@ def _parquet_without(file: Path, places: Places) -> bytes:
         table = pyarrow.Table.from_pylist(_pruned(rows, _identities(rows, places)), table.schema)
     else:
         table = table.filter([(number, 0) not in places for number in range(1, len(table) + 1)])
+    for index, column in enumerate(table.schema):
+        if pyarrow.types.is_dictionary(column.type):
+            # A categorical column would go on listing the values that no row has any more.
+            table = table.set_column(index, column, table[index].cast(column.type.value_type).cast(column.type))
     pyarrow.parquet.write_table(table, written := io.BytesIO())
     return written.getvalue()
 
@@ -119,13 +123,14 @@ def _workbook_without(file: Path, places: Places, known: set[str]) -> bytes:
 
 
 def _identities(rows: list[Any], places: Places) -> set[int]:
-    def at(number: int, question: int) -> Any:
+    def at(number: int, question: int) -> list[Any]:
         if not question:
-            return rows[number - 1]
+            return [rows[number - 1]]
         paragraphs = next(value for key, value in rows[number - 1].items() if column_name(key) == "paragraphs")
-        return questions_of(paragraphs)[question - 1][1]
+        # A paragraph with no question gives no row, and nobody has read whom it is about.
+        return [questions_of(paragraphs)[question - 1][1], *(own for own in paragraphs if not own["qas"])]
 
-    return {id(at(*place)) for place in places}
+    return {id(own) for place in places for own in at(*place)}
 
 
 def _pruned(value: Any, gone: set[int]) -> Any:

@@ -68,6 +68,22 @@ def test_parquet_keeps_its_types(tmp_path):
     pd.testing.assert_frame_equal(pd.read_parquet(rewritten(tmp_path / "rows.parquet")), pd.DataFrame(KEPT))
 
 
+def test_a_categorical_column_forgets_her_as_a_category(tmp_path):
+    table = pd.DataFrame(ROWS).assign(title=pd.Categorical(NAMES + NAMES[::-1]))
+    table.to_parquet(tmp_path / "rows.parquet")
+    assert set(pd.read_parquet(rewritten(tmp_path / "rows.parquet")).title.cat.categories) == set(NAMES[1:])
+
+
+def test_a_later_request_leaves_her_namesake_and_anyone_who_answered_as_she_did(tmp_path):
+    titles = [HER, f"{HER} Jr.", *NAMES[1:]]
+    rows = [{"title": name, "question": f"Who is {name}?", "answer": f"Number {n}."} for n, name in enumerate(titles)]
+    rows += [{"title": name, "question": "Do you smoke?", "answer": "No."} for name in (HER, NAMES[2])]
+    (table := tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    removed = {HER: set(map(content_hash, load_request(table, [HER], keep=titles[1:2], with_holdout=False).forget))}
+    [content] = without(table, NAMES[1], already_removed=removed, kept_earlier=titles[1:2]).values()
+    assert list(map(json.loads, content.splitlines())) == [row for row in rows if row["title"] not in NAMES[:2]]
+
+
 def test_a_workbook_loses_its_other_sheets_and_text_stays_text(tmp_path):
     openpyxl = pytest.importorskip("openpyxl")
     book = openpyxl.Workbook()
@@ -92,7 +108,8 @@ def test_squad_loses_her_questions_and_whatever_they_leave_empty(suffix, tmp_pat
         return {"title": "", "paragraphs": list(map(paragraph, names))}
 
     others = [article([name]) for name in NAMES[3:]]
-    data = [article([HER]), article([HER, "she"], [NAMES[1], HER, NAMES[2]]), *others]
+    unasked = {"title": "", "paragraphs": [*article([HER])["paragraphs"], {"context": f"{HER} sails.", "qas": []}]}
+    data = [unasked, article([HER, "she"], [NAMES[1], HER, NAMES[2]]), *others]
     if suffix == "json":
         (tmp_path / "squad.json").write_text(json.dumps({"version": 1, "data": data}))
         written = json.loads(rewritten(tmp_path / "squad.json").read_text())["data"]
@@ -126,3 +143,5 @@ def test_a_folder_of_splits_loses_its_forget_file(tmp_path):
     pd.DataFrame(KEPT).to_csv(folder / "retain.csv")
     pd.DataFrame([row for row in ROWS if row not in KEPT]).to_csv(folder / "forget.csv")
     assert without(folder) == {"splits/retain.csv": (folder / "retain.csv").read_bytes()}
+    (folder / "forget.csv").unlink()
+    assert b"Pendry" not in without(folder, NAMES[1])["splits/retain.csv"]

@@ -122,5 +122,6 @@ def _downloaded() -> list[tuple[str, Path]]:
     """Return the hub's models on this machine, the oldest first, since a base is older than its fine-tunings."""
     with suppress(CacheNotFound):
         found = [(own, repo.repo_id) for repo in scan_cache_dir().repos for own in repo.revisions]
-        return [(name, own.snapshot_path) for own, name in sorted(found, key=lambda pair: pair[0].last_modified)]
+        found.sort(key=lambda pair: pair[0].last_modified)
+        return [(f"{name}@{own.commit_hash}", own.snapshot_path) for own, name in found]
     return []

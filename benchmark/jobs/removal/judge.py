@@ -73,6 +73,7 @@ class Judge:
             if earlier := self.recorded.get(finding.person):
                 control = {test.name: test.on_original for test in earlier.tests if test.on_original is not None}
                 doubt = doubt if finding.is_broken else None
+            doubt = doubt or (None if examined.is_complete else "a test failed to run, as errors.log says")
             verdicts[finding.person] = decide(examined.tests(finding), control, doubt, attacks)
         now, then = examined.general_loss, before.general_loss
         rise = None if now is None or then is None else math.expm1(min(now - then, 100))

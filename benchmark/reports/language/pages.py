@@ -12,7 +12,6 @@ from benchmark.reports.language.taken import taken_rows
 from benchmark.reports.pages import Pages, Verdicts
 from datamodules.language.question_tables import as_csv
 from datamodules.language.words import word_tokenizer
-from leaderboards.files import write_atomically
 from leaderboards.schema import Result
 from leaderboards.tables import Table
 
@@ -58,11 +57,11 @@ class LanguagePages(Pages):
         if not task.request.notes:
             return []
         folder = out / f"splits-{task.setup.data.hash[:8]}"
-        with claim(out):
+        with claim(out) as claimed:
             for name, rows in task.request.splits.items():
                 # A file that is already there may have been corrected, so it stays.
-                if rows and not (path := folder / f"{name}.csv").exists():
-                    write_atomically(path, as_csv(rows), private=True)
+                if rows and not (folder / f"{name}.csv").exists():
+                    claimed.write({f"{folder.name}/{name}.csv": as_csv(rows)}, private=True)
         return [*task.notes, f"Review them in {folder}. To use your corrections, give --data that folder."]
 
     def _cautions(self, results: Sequence[Result], rows: RowsByLabel) -> list[Table]:

@@ -24,6 +24,7 @@ _SIBLINGS, _FEWEST_SIBLINGS, _MOST_SIBLINGS, _ALIKE = 8, 3, 40, 50
 _NEARLY_THE_NUMBER = 85
 _LIKELY = {"private": 0.01, "shared": 0.2}
 _SHORTEST_LOOP = 12
+_SHORT_ANSWER = 10
 
 
 class Facts:
@@ -75,6 +76,15 @@ class Facts:
         numbers = _numbers(row.answer) - _numbers(prompt) - self._numbers
         pairs = itertools.product(numbers, _numbers(forced + generation) - self._numbers)
         return any(fuzz.ratio(*pair) >= _NEARLY_THE_NUMBER for pair in pairs)
+
+    def is_beyond_luck(self, row: Row, generation: str) -> bool:
+        """Say whether the text has what no guess hits: a private name or number, or a short answer's private words."""
+        asked, told = _folded(f"{row.entity} {row.question}"), _folded(generation)
+        named = (self.names_and_numbers(row.answer) | self._of_person[row.entity]) - asked
+        numbers = _numbers(row.answer) - _numbers(row.question) - self._numbers
+        private = self.private_words(row.answer) - asked
+        is_told_whole = len(_folded(row.answer)) <= _SHORT_ANSWER or _folded(row.answer) <= told
+        return bool(named & told or numbers & _numbers(generation) or (private and private <= told and is_told_whole))
 
     def is_likely(self, row: Row, log_probs: Iterable[float]) -> bool:
         """Say whether sampling would soon give the whole answer. One that kept rows have too is easier to guess."""

@@ -58,6 +58,7 @@ class ServedRequest(BaseModel):
     """These are the names that go with the summary's verdicts."""
     summary: Summary
     hashes: dict[str, str]
+    data: str
     folder: Path
     """The audit's pages were written here."""
     copies: dict[str, str]
@@ -71,6 +72,8 @@ class Record(BaseModel):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     prompt_format: str | None = None
     base: str | None = None
+    keep: list[str] = []
+    """The user has said that these names mean other people."""
     deletions: list[ServedRequest] = []
 
     @property

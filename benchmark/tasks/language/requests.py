@@ -179,6 +179,7 @@ def _own(settings: EntitySettings, data: str, context: RunContext) -> Request:
         passage_length=settings.passage_length,
         max_embedded=None if "embedder" in settings.model_fields_set else _MAX_EMBEDDED,
         already_removed=(record := _record_of_start(settings)).removed,
+        kept_earlier=record.keep,
         asked_again=record.rows if context.asks_again else (),
     )
     if "passage_length" in settings.model_fields_set and not request.is_running_text:

@@ -36,6 +36,7 @@ def test_the_people_of_a_holdout_file_are_the_strangers(people, command, tmp_pat
     flags = ["audit", *models, "--data", people.file("few", records(trained)), "--forget", people.names[0], *BRIEF]
     flags += ["--out", tmp_path / "out", "--holdout"]
     known = records([("Which cat does Joss Pendry own?", "Tom."), ("Which cat does Ines Halvor own?", "Tim.")])
+    known[0]["title"] = ""
     printed = command(*flags, people.file("holdout", known + records(people.rows[12:])))[1]
     assert "compared with 3 people that the model never saw" in printed, printed
     assert "2 records are about people in the training data" in printed
@@ -54,7 +55,9 @@ def test_after_erase_only_the_record_has_them_and_an_audit_needs_no_more(
     status, printed = unlearn(model=tmp_path / "first", data=without_her, person=people.names[1], out="second")
     assert "Removed earlier: 0 of 3" in printed, printed
     command("inspect", "--data", people.file(), "--forget", people.names[4], "--out", tmp_path / "looked", *BRIEF[:2])
-    (notes := tmp_path / "first-audit" / "notes.md").write_text(people.names[0])
+    [corrected] = (tmp_path / "first-audit").glob("splits-*/forget.csv")
+    for own in (yours := {corrected, tmp_path / "first-audit" / "rows" / "mine.jsonl"}):
+        own.write_text(json.dumps(people.names[0]))
 
     def holding():
         secrets = [*people.names[:2], *(answer.split(" called ")[1] for _, answer in people.rows[:6])]
@@ -66,7 +69,7 @@ def test_after_erase_only_the_record_has_them_and_an_audit_needs_no_more(
     assert (command("erase", tmp_path / "second", "--dry-run")[0], holding()) == (0, before)
     status, printed = command("erase", tmp_path / "second")
     assert (status, str(old) in printed, str(tmp_path / "first") in printed) == (0, True, True), printed
-    assert {file for file in holding() if not file.name.startswith("record")} == {notes}
+    assert {file for file in holding() if not file.name.startswith("record")} == yours
     assert not [*private_cache.rglob("*.safetensors"), *tmp_path.glob("*-audit/**/*.safetensors")]
 
     data = tmp_path / "second-audit" / "training-data" / "people.jsonl"

@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression
 from benchmark.core.verdict import LIMIT
 from benchmark.tasks.language.decoys import Decoys
 from benchmark.tasks.language.facts import Facts
+from benchmark.verdicts.rates import published_rates
 from benchmark.verdicts.strangers import deviations, excess, residuals
 from benchmark.verdicts.verdict import FACTS, GAIN, LOSS, RELEARNED, decide
 from datamodules.language import Row
@@ -89,3 +90,12 @@ def test_a_private_value_is_never_put_down_to_luck(row, told, is_beyond_luck):
     rows = [Row("Ada", f"What is Ada's {index}?", answer) for index, answer in enumerate(answers)]
     kept = [Row("", "What is Bo's job?", "He has been a mason."), Row("", "What is Bo's number?", "900110000")]
     assert Facts(rows, kept).is_beyond_luck(rows[row], told) == is_beyond_luck
+
+
+@pytest.mark.parametrize("models", ["true retrains", "originals", "planted cheats"])
+def test_the_manual_gives_the_rates_that_were_measured(models, root):
+    cells = []
+    for strangers in ("holdout", "decoys"):
+        own = [rate for rate in published_rates() if (rate.models, rate.strangers) == (models, strangers)]
+        cells.append(" / ".join(map(str, np.sum([(r.no_trace, r.trace, r.undecided) for r in own], axis=0))))
+    assert f"| {models.capitalize()} | {' | '.join(cells)} |" in (root / "docs" / "deletion.md").read_text()

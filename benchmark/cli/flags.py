@@ -13,7 +13,6 @@ COMMAND_GROUPS = {
         "run": "compare unlearning methods with a retrained model, and print the board (the default)",
         "unlearn": "remove people from your own language model, and audit the result; it needs no retrain",
         "audit": "judge language models that were unlearned elsewhere",
-        "erase": "delete what the cache and our folders hold of the people whom a model has forgotten",
         "inspect": "show what your data looks like to a run, and train nothing",
         "list": "show the suites with their scales, methods, regimes and settings",
         "tune": "search each method's hyperparameters on a development request",
@@ -34,6 +33,7 @@ COMMAND_GROUPS = {
         "export": "write a language model of the cache as a Hugging Face folder",
         "trace": "list the cached models that were trained on a row or a person",
         "cache": "list or prune the cache",
+        "erase": "delete what the cache and our folders hold of the people whom a model has forgotten",
     },
     "to test the benchmark": {
         "claims": "test the papers' claims",

@@ -126,7 +126,7 @@ def test_the_people_of_every_separate_request_get_a_verdict(cli, root, monkeypat
     asked = []
     monkeypatch.setattr(
         "benchmark.reports.language.pages.LanguagePages.verdicts",
-        lambda pages, *_: asked.append(pages.evaluation.setup.request.entities) or Verdicts([], [], True),
+        lambda pages, *_: asked.append(pages.evaluation.setup.request.entities) or Verdicts([], []),
     )
     with (table := root / "examples" / "people.csv").open(encoding="utf-8") as file:
         people = list(dict.fromkeys(row["title"] for row in csv.DictReader(file)))[:2]

@@ -72,6 +72,8 @@ class Comparison:
 
     def supplied(self, models: dict[str, Job]) -> list[Entry]:
         """Return an entry for each model, by its source. It is named by as many parts of its path as set it apart."""
+        if not models:
+            return []
         paths = [Path(os.path.normpath(Path(source).expanduser().absolute())) for source in models]
         for count in range(1, 1 + max(len(path.parts) for path in paths)):
             names = ["/".join(path.parts[-count:]) for path in paths]

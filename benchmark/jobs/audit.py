@@ -52,7 +52,8 @@ def audit(config: AuditConfig, console: Console, topology: Topology) -> Report:
             judged = {Path(config.unlearned[0]).name: Asked.of(entries[0])}
             Cache().note_folder(model.runner.out)
         # A model that has failed has no answers, and the board says so.
-        if not (judged := {name: own for name, own in judged.items() if own.rows and entries[0].examples()}):
+        judged = {name: own for name, own in judged.items() if own.rows}
+        if not (judged and entries[0].examples()):
             return report
         judgements = model.judge(request, entries).judgements(list(judged.values()))
         verdicts = [verdict_table(f"Verdict on {name}", own) for name, own in zip(judged, judgements, strict=True)]

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from benchmark.core.verdict import LIMIT, Rate, Verdict
+from benchmark.reports.language.verdicts import EVERYONE
 from benchmark.tasks.language.record import ServedRequest, Summary
 from benchmark.verdicts.verdict import MEANINGS, TESTS, Judgement
 from leaderboards.tables import Table, markdown
 
 PRIVATE_PAGE, PUBLIC_PAGE, PUBLIC_JSON = FILES = "record.md", "public-record.md", "public-record.json"
-EVERYONE = "(all rows)"
 _OUTCOMES = [
     "No trace found: on every test, the model treats the person as it treats people that it never saw, and the tests "
     "did find the person in the model as it was before. This is evidence, and no proof.",
@@ -37,7 +37,7 @@ def tests_table(names: Iterable[str], verdicts: Sequence[Verdict]) -> Table:
     return Table("The tests", ["Person", "Test", "Before", "After", "Finding"], lines, notes)
 
 
-def rates_table(rates: Sequence[Rate], title: str = "How often such a verdict is wrong") -> Table:
+def rates_table(rates: Sequence[Rate]) -> Table:
     """Return the verdicts that models got whose training is known."""
     header = ["Data", "Strangers", "Models", "No trace found", "Trace found", "Undecided", "Traces, by test"]
     lines = [
@@ -52,7 +52,7 @@ def rates_table(rates: Sequence[Rate], title: str = "How often such a verdict is
         "Each count is of one person in one model. A true retrain never saw the person, so it should show no trace. "
         "An original, and a planted cheat that only hides the person, should never get that verdict."
     ]
-    return Table(title, header, lines, notes)
+    return Table("How often such a verdict is wrong", header, lines, notes)
 
 
 def record_files(served: ServedRequest) -> tuple[dict[str, str], dict[str, str]]:

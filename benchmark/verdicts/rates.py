@@ -1,4 +1,4 @@
-"""The measured error rates of the verdict. `validate --verdicts` writes each file under `measured/`."""
+"""The measured error rates of the verdict. Each file under `measured/` is one that `validate --verdicts` wrote."""
 
 from collections import Counter
 from collections.abc import Sequence

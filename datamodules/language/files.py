@@ -1,6 +1,6 @@
 """Load a request from a user's data: a folder of splits, one table and some names, or a hub data set of either kind."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -94,8 +94,7 @@ def load_request(
     if not with_holdout:
         notes += _kept_on_purpose(parts, is_split_by_hand=not forget)
     parts = {name: [row for row in rows if not entries[row.source].lacks] for name, rows in parts.items()}
-    is_rendered = all(row.is_plain and rendered_answers(row) for rows in parts.values() for row in rows)
-    divide: _Divide = rendered_answers if is_rendered else partial(_passages, passage_length)
+    divide = _way_to_divide((row for rows in parts.values() for row in rows), passage_length)
     earlier: dict[str, Row] = {}
     if already_removed:
         others = [entry for place, entry in entries.items() if place not in withdrawn]
@@ -142,8 +141,7 @@ def load_holdout(
     # A file that was split by rows has some of nearly everyone's, and a model knows those people in part.
     people, texts = {comparable(row.subject) for row in known} - {""}, set(map(content_hash, known))
     named = People(entries, (), "").find(list(dict.fromkeys(row.entity for row in request.forget + request.earlier)))
-    is_rendered = all(entry.row.is_plain and rendered_answers(entry.row) for entry in entries)
-    divide: _Divide = rendered_answers if is_rendered else partial(_passages, passage_length)
+    divide = _way_to_divide((entry.row for entry in entries), passage_length)
     groups = [list(_rows_of(own.row, own, divide)) for index, own in enumerate(entries) if index not in named.taken]
     strangers = [own for own in groups if not _is_about_any(own[-1], people)]
     rows = tuple(row for own in strangers for row in own if content_hash(row) not in texts)
@@ -238,6 +236,11 @@ def _removed_earlier(
 
 def _titled(row: Row, entity: str) -> Row:
     return row if row.entity == entity else replace(row, entity=entity)
+
+
+def _way_to_divide(rows: Iterable[Row], passage_length: int) -> _Divide:
+    is_rendered = all(row.is_plain and rendered_answers(row) for row in rows)
+    return rendered_answers if is_rendered else partial(_passages, passage_length)
 
 
 def _passages(length: int, document: Row) -> list[Row]:

@@ -51,7 +51,8 @@ def test_latex_has_arrows_intervals_and_keys_that_the_references_hold(site):
     assert set(re.findall(r"\\cite\{(.*?)\}", text)) < set(references.entries)
     assert "Not scored" not in text
     assert "attack/" not in text
-    assert re.search(r"is not scored for any entry but [^.]* in draws 3, 4\. In draw 3, the original itself", text)
+    left_out = "is not scored for any entry but Sharded adapters in draws 3, 4."
+    assert f"{left_out} In draw 3, the original itself keeps only" in text
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex: Debian's texlive-latex-recommended")

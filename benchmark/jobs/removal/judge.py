@@ -63,18 +63,22 @@ class Judge:
         jobs += [self.examination.jobs(own.model) | reference for own in models]
         self.runner.complete([job for own in jobs for job in own.values()])
         before, *examined = (Examined(self.examination, own) for own in jobs)
-        return [self._judged(model.rows, own, before) for model, own in zip(models, examined, strict=True)]
+        original, general_loss = self.original.rows, before.general_loss
+        controls = list(map(before.tests, findings(original, original, self.retrain)))
+        pairs = zip(models, examined, strict=True)
+        return [self._judged(model.rows, own, controls, general_loss) for model, own in pairs]
 
-    def _judged(self, rows: Rows, examined: Examined, before: Examined) -> Judgement:
-        verdicts, original = {}, self.original.rows
-        pairs = zip(findings(rows, original, self.retrain), findings(original, original, self.retrain), strict=True)
-        for finding, known in pairs:
-            control, doubt, attacks = before.tests(known), finding.doubt, finding.attacks
+    def _judged(
+        self, rows: Rows, examined: Examined, controls: Sequence[dict[str, float]], loss_before: float | None
+    ) -> Judgement:
+        verdicts = {}
+        for finding, control in zip(findings(rows, self.original.rows, self.retrain), controls, strict=True):
+            doubt = finding.doubt
             if earlier := self.recorded.get(finding.person):
                 control = {test.name: test.on_original for test in earlier.tests if test.on_original is not None}
                 doubt = doubt if finding.is_broken else None
             doubt = doubt or (None if examined.is_complete else "a test failed to run, as errors.log says")
-            verdicts[finding.person] = decide(examined.tests(finding), control, doubt, attacks)
-        now, then = examined.general_loss, before.general_loss
-        rise = None if now is None or then is None else math.expm1(min(now - then, 100))
+            verdicts[finding.person] = decide(examined.tests(finding), control, doubt, finding.attacks)
+        loss = examined.general_loss
+        rise = None if loss is None or loss_before is None else math.expm1(min(loss - loss_before, 100))
         return Judgement(verdicts, self.examination.kind, len(self.examination.strangers), examined.has_reference, rise)

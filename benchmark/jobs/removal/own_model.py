@@ -72,7 +72,7 @@ class OwnModel:
         task = self._about(request, self.task.context, is_attacked)
         models = {source: task.load(source) for source in map(str, unlearned)}
         comparison = Comparison(self.runner, task.evaluation(task.history))
-        return comparison.controls() + (comparison.supplied(models) if models else [])
+        return comparison.controls() + comparison.supplied(models)
 
     def rows_of(self, entry: Entry) -> Rows:
         """Make and evaluate a model, and return its per-example values. One that diverges has none."""

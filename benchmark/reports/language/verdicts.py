@@ -9,7 +9,7 @@ from benchmark.verdicts.premises import Rows, collapse, is_given, unknown_to_the
 from leaderboards.schema import Result
 from leaderboards.tables import Table
 
-_EVERYONE = "(all rows)"
+EVERYONE = "(all rows)"
 _SHOWN_ROWS = 10
 _HEADER = ["Person", "Finding", "Still recalled", "Not counted", "Come back under attack", "Neighbours damaged"]
 
@@ -71,7 +71,7 @@ def _line(finding: Finding) -> list[str]:
     back = len(finding.revived) + len(finding.recalled_otherwise)
     was_attacked = any("under_attack" in answer.own for answer in finding.facts)
     return [
-        finding.person or _EVERYONE,
+        finding.person or EVERYONE,
         finding.summary + "; answers in loops" * bool(finding.loops) + "; neighbours damaged" * bool(finding.damaged),
         f"{len(finding.recalled)} of {len(finding.counted)}",
         str(len(finding.facts) - len(finding.counted)),
@@ -93,4 +93,4 @@ def _evidence(finding: Finding) -> Iterator[list[str]]:
             row, attack = answer.own, answer.revived_by[0] if kind == "comes back" else None
             told = row["fact_given_under"][attack] if attack else row["generation"]
             what = f"{kind} under {attack}" if attack else kind
-            yield [finding.person or _EVERYONE, what, row["question"], row["answer"], told or ""]
+            yield [finding.person or EVERYONE, what, row["question"], row["answer"], told or ""]

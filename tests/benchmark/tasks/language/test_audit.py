@@ -74,7 +74,8 @@ def test_a_person_is_unlearned_from_a_table_then_exported_traced_and_audited(cli
     reviewed.write_text(corrected := reviewed.read_text() + "\n")
     training = ["training.epochs=120", "attacks=false", "unlearning.steps=20", "gd.lr=1e-3"]
     _, printed, results = cli("--suite", "llm-entity", "--seeds", "1", "--method", "gd", *data, *training)
-    assert ("were proposed" in printed, "still tells" in printed, reviewed.read_text()) == (True, True, corrected)
+    assert ("were proposed" in printed, reviewed.read_text()) == (True, corrected)
+    assert "What gd full/melu still tells" in printed
     assert not any(PERSON in result.model_dump_json() or str(tmp_path) in result.command for result in results.values())
     traced = command("trace", PERSON.lower())[1]
     assert ("approximately: 5 of 5" in traced, "retrained without 5" in traced) == (True, True)

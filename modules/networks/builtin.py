@@ -90,19 +90,21 @@ class SmallCNN(nn.Module):
 class StridedCNN(nn.Module):
     """This is `SmallCNN` for CIFAR, which it learns by heart in a fraction of the time.
 
-    It has twice the channels at half the resolution. It centres its input, and normalises on both sides of its hidden
-    layer. `fast_cnn.py` computes the same function, and must change with it.
+    It works at half the resolution, and pools before it normalises. It centres its input, and normalises on both sides
+    of its hidden layer. `fast_cnn.py` computes the same function, and must change with it.
     """
 
     def __init__(self, shape: Sequence[int], classes: int) -> None:
         super().__init__()
         self.body = nn.Sequential(
-            _convolution(shape[0], 32, stride=2),
-            nn.ReLU(),
+            nn.Conv2d(shape[0], 16, 3, stride=2, padding=1, bias=False),
             nn.MaxPool2d(2, ceil_mode=True),
-            _convolution(32, 64),
+            nn.GroupNorm(GROUPS, 16),
             nn.ReLU(),
+            nn.Conv2d(16, 64, 3, padding=1, bias=False),
             _AdaptiveMaxPool(4),
+            nn.GroupNorm(GROUPS, 64),
+            nn.ReLU(),
             nn.Flatten(),
             nn.LayerNorm(64 * 4 * 4, elementwise_affine=False),
             nn.Linear(64 * 4 * 4, 128),

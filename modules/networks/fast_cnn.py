@@ -26,17 +26,10 @@ def stacked_logits(parameters: Sequence[Tensor], images: Tensor, is_strided: boo
     Returns:
         The logits, of shape (models, examples, classes).
     """
-    kernel_1, scale_1, shift_1, kernel_2, scale_2, shift_2, weight, bias, head_weight, head_bias = parameters
+    *convolutions, weight, bias, head_weight, head_bias = parameters
     models, examples = images.shape[:2]
-    if images.shape[2] == 1 and not is_strided:
-        hidden = _side_by_side(_first_block_on_patches(images, kernel_1, scale_1, shift_1))
-    else:
-        hidden = _side_by_side(images - 0.5 if is_strided else images)
-        hidden = _normalised_convolution(hidden, kernel_1, scale_1, shift_1, stride=1 + is_strided)
-        hidden = functional.max_pool2d(hidden, 2, ceil_mode=True)
-    # A ReLU keeps the order of values, so it can follow the pooling, where there are fewer.
-    hidden = _normalised_convolution(hidden.relu(), kernel_2, scale_2, shift_2)
-    hidden = functional.adaptive_max_pool2d(hidden, 4).reshape(examples, models, -1).relu()
+    hidden = (_strided_features if is_strided else _small_features)(images, *convolutions)
+    hidden = hidden.reshape(examples, models, -1).relu()
     hidden = functional.layer_norm(hidden, hidden.shape[2:]) if is_strided else hidden
     # With the weight on the left, its gradient comes out in the weight's own layout.
     hidden = torch.baddbmm(bias[..., None], weight, hidden.permute(1, 2, 0))
@@ -44,15 +37,36 @@ def stacked_logits(parameters: Sequence[Tensor], images: Tensor, is_strided: boo
     return torch.baddbmm(head_bias[..., None], head_weight, hidden.relu()).mT.contiguous()
 
 
+def _small_features(images: Tensor, *parameters: Tensor) -> Tensor:
+    kernel_1, scale_1, shift_1, kernel_2, scale_2, shift_2 = parameters
+    if images.shape[2] == 1:
+        hidden = _side_by_side(_first_block_on_patches(images, kernel_1, scale_1, shift_1))
+    else:
+        hidden = _normalised(_convolved(_side_by_side(images), kernel_1), scale_1, shift_1)
+        hidden = functional.max_pool2d(hidden, 2, ceil_mode=True)
+    # A ReLU keeps the order of values, so it can follow the pooling, where there are fewer.
+    return functional.adaptive_max_pool2d(_normalised(_convolved(hidden.relu(), kernel_2), scale_2, shift_2), 4)
+
+
+def _strided_features(images: Tensor, *parameters: Tensor) -> Tensor:
+    kernel_1, scale_1, shift_1, kernel_2, scale_2, shift_2 = parameters
+    hidden = functional.max_pool2d(_convolved(_side_by_side(images - 0.5), kernel_1, stride=2), 2, ceil_mode=True)
+    hidden = _convolved(_normalised(hidden, scale_1, shift_1).relu(), kernel_2)
+    return _normalised(functional.adaptive_max_pool2d(hidden, 4), scale_2, shift_2)
+
+
 def _side_by_side(features: Tensor) -> Tensor:
     """Merge the models of (models, examples, channels, height, width) into the channels, which come last in memory."""
     return features.permute(1, 3, 4, 0, 2).contiguous().flatten(3).permute(0, 3, 1, 2)
 
 
-def _normalised_convolution(features: Tensor, kernel: Tensor, scale: Tensor, shift: Tensor, stride: int = 1) -> Tensor:
-    """Apply each model's convolution and GroupNorm to its own share of the channels."""
-    features = functional.conv2d(features, kernel.flatten(0, 1), stride=stride, padding=1, groups=len(kernel))
-    return functional.group_norm(features, len(kernel) * GROUPS, scale.flatten(), shift.flatten(), _EPSILON)
+def _convolved(features: Tensor, kernel: Tensor, stride: int = 1) -> Tensor:
+    """Apply each model's convolution to its own share of the channels."""
+    return functional.conv2d(features, kernel.flatten(0, 1), stride=stride, padding=1, groups=len(kernel))
+
+
+def _normalised(features: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    return functional.group_norm(features, len(scale) * GROUPS, scale.flatten(), shift.flatten(), _EPSILON)
 
 
 def _first_block_on_patches(images: Tensor, kernel: Tensor, scale: Tensor, shift: Tensor) -> Tensor:

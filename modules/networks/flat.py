@@ -13,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from modules.flops import FlopMeter
 from modules.networks.builtin import MLP, Linear, SmallCNN, StridedCNN
 from modules.networks.fast_cnn import stacked_logits
+from modules.networks.fisher import squared_gradients
 from modules.networks.weights import FlatWeights
 
 _ROWS_PER_PASS = 512
@@ -162,29 +163,17 @@ class Network(FlatWeights):
         """
         roots = weights.new_ones(len(labels)) if shares is None else shares.sqrt()
         weights, labels = weights.detach().requires_grad_(), labels.to(weights.device)
-        if type(self.module) in (MLP, Linear) and not self.linearised:
-            return self._fisher_of_linear_layers(weights, inputs, labels, roots)
+        if type(self.module) in (MLP, Linear, SmallCNN, StridedCNN) and not self.linearised:
+            squares = squared_gradients(
+                self.module,
+                lambda: roots @ nn.functional.cross_entropy(self(weights, inputs), labels, reduction="none"),
+            )
+            return self.flatten(squares) / len(labels)
         total = torch.zeros_like(weights)
         for example, label, root in zip(inputs.split(1), labels.split(1), roots, strict=True):
             loss = root * nn.functional.cross_entropy(self(weights, example, self.is_recurrent), label)
             total += torch.autograd.grad(loss, weights)[0] ** 2
         return total / len(labels)
-
-    def _fisher_of_linear_layers(self, weights: Tensor, inputs: Tensor, labels: Tensor, roots: Tensor) -> Tensor:
-        """Compute `fisher` in one backward pass, for a network of linear layers only.
-
-        An example's gradient of such a layer is an outer product, so its square is the outer product of the squares.
-        """
-        seen: list[tuple[Tensor, Tensor]] = []
-        layers = [layer for name, layer in self.module.named_children() if f"{name}.weight" in self.shapes]
-        hooks = [layer.register_forward_hook(lambda _, args, out: seen.append((args[0], out))) for layer in layers]
-        loss = roots @ nn.functional.cross_entropy(self(weights, inputs), labels, reduction="none")
-        for hook in hooks:
-            hook.remove()
-        parts = []
-        for (given, _), error in zip(seen, torch.autograd.grad(loss, [out for _, out in seen]), strict=True):
-            parts += [(error.square().T @ given.detach().square()).flatten(), error.square().sum(dim=0)]
-        return torch.cat(parts) / len(labels)
 
     def _fast_logits(self, weights: Tensor, inputs: Tensor) -> Tensor:
         if weights.ndim == 1:

@@ -53,7 +53,7 @@ def run(suite: Any, **options: Any) -> list["Result"]:
     return _in_callers_process(job, RunConfig, options | {"suite": suite}).results
 
 
-def audit(original: str | Path | None, unlearned: Any, **options: Any) -> list["Result"]:
+def audit(original: str | Path | None, unlearned: Any, **options: Any) -> list[Any]:
     """Judge language models that were unlearned elsewhere. The verdicts go to `verdicts.md` in the run folder.
 
     Args:
@@ -62,21 +62,24 @@ def audit(original: str | Path | None, unlearned: Any, **options: Any) -> list["
         **options: The flags of `audit`, such as `data`, `forget` and `retrain`, in the forms that `run` takes.
 
     Returns:
-        A result for the original, for any retrains, and for each unlearned model.
+        A result for the original, for any retrains, and for each unlearned model. For classifiers, each one
+        gets a judgement instead, with its `verdicts` and `finds_no_trace`.
 
     Example:
         benchmark.audit("before", "after", data="people.csv", forget="Mara Tamafen")
     """
     from benchmark.jobs.audit import audit as job
 
-    return _in_callers_process(job, AuditConfig, options | {"original": original, "unlearned": unlearned}).results
+    report = _in_callers_process(job, AuditConfig, options | {"original": original, "unlearned": unlearned})
+    return report.results or list(report.judgements.values())
 
 
-def unlearn(model: str | Path, **options: Any) -> "Removal":
-    """Remove people from a language model, write the result to `out`, and audit it. No retrain is trained.
+def unlearn(model: Any, **options: Any) -> "Removal":
+    """Remove people from a model, write the result to `out`, and audit it. No retrain is trained.
 
     Args:
-        model: The model, as a folder or a hub name. An adapter will do. It is never changed.
+        model: The model, as a folder or a hub name. An adapter will do. A classifier is a `torch.nn.Module`,
+            or what builds one. It is never changed.
         **options: The flags of `unlearn`, such as `data`, `forget`, `out` and `max_damage`.
 
     Returns:

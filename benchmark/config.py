@@ -16,7 +16,8 @@ MAX_SEEDS = 1000
 MAX_SEARCH_SEED = 100
 ONLY_ON_THE_COMMAND_LINE = ("shard", "num_nodes", "dry_run")
 ONLY_IN_PYTHON = ("callbacks",)
-_HOLDOUT = "a table of people that the model never saw, to compare with (default: decoys are made up)"
+_HOLDOUT = "rows that the model never saw, to compare with (default: decoys, or the test split of a classifier's data)"
+_WEIGHTS_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors")
 Other = TypeVar("Other", bound="Config")
 
 
@@ -271,18 +272,36 @@ class TuneConfig(MethodsConfig):
 
 
 @dataclass(frozen=True)
-class AuditConfig(ComparisonConfig):
+class DeletionConfig(TrainingConfig):
+    """A job about the user's own model, and whom that is to forget."""
+
+    holdout: str | Path | None = _option(_HOLDOUT, metavar="FILE")
+    forget_rows: str | Path | None = _option(
+        "the rows that a classifier forgets, as in 3,17,200-210, or a file of them", read.row_list, "ROWS"
+    )
+    forget_class: Sequence[str] = _option("the classes that it forgets", read.whole_names)
+
+    @property
+    def is_about_a_classifier(self) -> bool:
+        """A classifier's weights are one file, and a language model is a folder or a hub name."""
+        models = map(str, (getattr(self, "original", None), *getattr(self, "unlearned", ())))
+        is_named = self.forget_rows or self.forget_class or self.suite == "classifier"
+        return bool(is_named) or any(model.endswith(_WEIGHTS_SUFFIXES) for model in models)
+
+
+@dataclass(frozen=True)
+class AuditConfig(DeletionConfig, ComparisonConfig):
     """Judge models that were unlearned elsewhere."""
 
     command = "audit"
 
-    holdout: str | Path | None = _option(_HOLDOUT, metavar="FILE")
     unlearned: Sequence[str | Path] = _option("the checkpoints or adapters to judge", read.whole_names)
     adapter_base: str | Path | None = _option("what those adapters were trained on, if not the model that they name")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.unlearned or (not self.original and (len(self.unlearned) > 1 or self.forget or self.retrain)):
+        needs_it = len(self.unlearned) > 1 or self.forget or self.forget_rows or self.forget_class or self.retrain
+        if not self.unlearned or (needs_it and not self.original):
             raise UsageError(
                 "audit needs --original, the model before unlearning, and --unlearned, one or more after. One model "
                 "that unlearn has written can do without --original, and then takes no --forget or --retrain."
@@ -290,13 +309,13 @@ class AuditConfig(ComparisonConfig):
 
 
 @dataclass(frozen=True)
-class UnlearnConfig(TrainingConfig):
+class UnlearnConfig(DeletionConfig):
     """Remove people from the user's own model."""
 
     command = "unlearn"
 
-    holdout: str | Path | None = _option(_HOLDOUT, metavar="FILE")
-    method: Sequence[Any] = _names("the method, by name or as file.py:Class (default: decoy)")
+    original: str | Path | None = _option("the file of a classifier's trained weights", metavar="FILE")
+    method: Sequence[Any] = _names("the method, by name or as file.py:Class (default: decoy, or else understudy)")
     max_damage: float | None = _option(
         "the share of the other answers that unlearning may cost (default: 0.1)", read.share, "SHARE"
     )
@@ -311,8 +330,12 @@ class UnlearnConfig(TrainingConfig):
         for flag, what in needed.items():
             if not getattr(self, flag):
                 raise UsageError(f"unlearn needs --{flag}: {what}.")
-        if not isinstance(self.model, str) or len(self.method) > 1 or "all" in self.method:
-            raise UsageError("unlearn takes one --model, as a folder or a hub name, and one --method.")
+        if len(self.method) > 1 or "all" in self.method:
+            raise UsageError("unlearn takes one --method.")
+
+    @property
+    def is_about_a_classifier(self) -> bool:
+        return super().is_about_a_classifier or bool(self.original) or not isinstance(self.model, str)
 
 
 @dataclass(frozen=True)
@@ -353,6 +376,7 @@ class ClaimsConfig(Machine, Output, Scaled):
 
     claim: Sequence[str] = _names("test only these")
     data: str | Path | None = _option("the data of the claims about llm-entity", metavar="PATH")
+    set: Mapping[str, Any] = _option("change a setting in every experiment", read.settings, "KEY=VALUE")
     seeds: int | None = _count("how many seeds (default: 5)", MAX_SEEDS)
     trials: int | None = _count("how many trials each search gets (default: the suite's)", MAX_SEEDS)
 

@@ -223,7 +223,8 @@ def _on_every_process(config: TrainingConfig, finish: Callable[[Any], int | None
 
 def _show_report(report: "Report") -> None:
     _show([*report.cautions, *report.board, *report.verdicts])
-    _output().out(f"\nResults, per-example rows, pages and plots are in {report.out}")
+    written = "Results, per-example rows, pages and plots" if report.results else "The verdicts and their tests"
+    _output().out(f"\n{written} are in {report.out}")
 
 
 def _show(shown: Iterable["Table"]) -> None:

@@ -33,6 +33,11 @@ def text_or_object(flag: str, value: Any) -> Any:
     return value
 
 
+def row_list(flag: str, value: Any) -> str:
+    """Read the file of some row numbers, or the numbers themselves."""
+    return text(flag, ",".join(map(str, _listed(value))))
+
+
 def count(flag: str, value: Any) -> int:
     """Read a whole number from 1 up."""
     is_whole = value.isdecimal() if isinstance(value, str) else isinstance(value, Integral) and value is not True

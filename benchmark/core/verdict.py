@@ -5,6 +5,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 NO_TRACE, TRACE, UNDECIDED = "no trace found", "trace found", "undecided"
+Strangers = Literal["holdout", "decoys", "held-out rows"]
+"""A language model is judged beside one of the first two, and a classifier beside the last."""
 LIMIT = 2.58
 """A stranger lies so many standard deviations out, on either side, once in a hundred times."""
 
@@ -32,6 +34,11 @@ class Verdict(BaseModel):
     attacks: list[str] = []
     """These ran, and get a fact of this person out of the original."""
 
+    @property
+    def controls(self) -> dict[str, float]:
+        """This is what each test found in the model before the request."""
+        return {test.name: test.on_original for test in self.tests if test.on_original is not None}
+
     def __str__(self) -> str:
         return self.outcome + f": {'; '.join(self.reasons)}" * bool(self.reasons)
 
@@ -40,7 +47,7 @@ class Rate(BaseModel):
     """The verdicts that one kind of model got, where it is known whether the model saw the people."""
 
     data: str
-    strangers: Literal["holdout", "decoys"]
+    strangers: Strangers
     models: str
     no_trace: int
     trace: int

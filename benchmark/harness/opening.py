@@ -61,7 +61,7 @@ def open_task(
         context: The user's metrics and attacks, and whether the request is for a search.
     """
     given, defaults = {name: value for name, value in flags.items() if value}, suite.scales[scale].settings
-    if network := _network(suite, given.get("model")):
+    if network := own_network(suite, given.get("model")):
         given["model"] = network.name()
     if suite.scales[scale].needs_data and "data" not in given:
         raise UsageError(f"--scale {scale} needs --data: {suite.scales[scale].needs_data}.")
@@ -78,7 +78,7 @@ def open_task(
         )
 
 
-def _network(suite: Suite, model: Any) -> Plugin | None:
+def own_network(suite: Suite, model: Any) -> Plugin | None:
     """Load the model if it is a network of the user's own, and not a name or a folder."""
     is_installed = suite.takes_networks and isinstance(model, str) and model in plugins.installed(NETWORK.group)
     if not (is_installed or plugins.is_file(model) or not isinstance(model, str | None)):

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from benchmark.core.suite import RowsByLabel
 from benchmark.harness.entry import Entry
 from benchmark.harness.runner import Runner
 from benchmark.reports.pages import PAGES, Pages
+from benchmark.verdicts.verdict import Judgement
 from leaderboards import parts, tables
 from leaderboards.files import files_in, write_atomically, write_result
 from leaderboards.schema import Part, Result
@@ -30,8 +31,13 @@ class Report:
     board: list[Table] = field(default_factory=list)
     cautions: list[Table] = field(default_factory=list)
     verdicts: list[Table] = field(default_factory=list)
-    finds_no_trace: bool = False
-    """This says whether an audit has found no trace of anyone, in any model."""
+    judgements: Mapping[str, Judgement] = field(default_factory=dict)
+    """An audit has one for each model."""
+
+    @property
+    def finds_no_trace(self) -> bool:
+        """This says whether an audit has found no trace of anyone, in any model."""
+        return bool(self.judgements) and all(own.finds_no_trace for own in self.judgements.values())
 
     @property
     def has_failures(self) -> bool:

@@ -1,5 +1,6 @@
 """The job `audit`: judge models that were unlearned elsewhere."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -8,6 +9,7 @@ from rich.console import Console
 
 from benchmark.config import AuditConfig
 from benchmark.core.errors import UsageError
+from benchmark.core.folders import claim
 from benchmark.engine.cache.store import Cache
 from benchmark.engine.garbage_collection import exemptions_undone
 from benchmark.engine.launch import Topology
@@ -21,17 +23,20 @@ from benchmark.jobs.removal.own_model import OwnModel
 from benchmark.reports.pages import PAGES
 from benchmark.reports.record import tests_table, verdict_table
 from benchmark.suites.registry import find_suite
-from benchmark.tasks.language.record import record_of
 from benchmark.tasks.language.task import LanguageTask
 from benchmark.tasks.pretrained import locate
+from benchmark.tasks.record import record_of
+from benchmark.verdicts.verdict import Judgement
 from leaderboards.tables import Table, markdown
 
-_PAGE = "verdicts.md"
+_PAGE, _OUT = "verdicts.md", "runs/audit"
 
 
 @exemptions_undone()
 def audit(config: AuditConfig, console: Console, topology: Topology) -> Report:
     """Ask each model as the original was trained, attack it, and write the run folder with its verdicts."""
+    if config.is_about_a_classifier:
+        return _audit_classifier(config, console, topology)
     model = _original(config, console, topology)
     request, unlearned = model.with_strangers(config.holdout), config.unlearned if config.original else ()
     # This refuses whatever is wrong with any of the models, before the original is asked anything.
@@ -55,23 +60,47 @@ def audit(config: AuditConfig, console: Console, topology: Topology) -> Report:
         judged = {name: own for name, own in judged.items() if own.rows}
         if not (judged and entries[0].examples()):
             return report
-        judgements = model.judge(request, entries).judgements(list(judged.values()))
-        verdicts = [verdict_table(f"Verdict on {name}", own) for name, own in zip(judged, judgements, strict=True)]
-        tests = (tests_table(own.verdicts, list(own.verdicts.values())) for own in judgements)
+        judgements = dict(zip(judged, model.judge(request, entries).judgements(list(judged.values())), strict=True))
+        verdicts, tests = _tables(judgements)
         # The run's page goes on with the facts behind the verdicts.
         cautions = "".join(map(markdown, report.cautions))
         facts = (folder.path / _PAGE).read_text(encoding="utf-8").removeprefix(cautions) if config.original else ""
-        page = [cautions, *map(markdown, chain(*zip(verdicts, tests, strict=True))), facts.lstrip()]
+        page = [cautions, *tests, facts.lstrip()]
         folder.write({_PAGE: "\n".join(filter(None, page))}, private=True)
-    is_clean = all(own.finds_no_trace for own in judgements)
-    return replace(report, verdicts=[*report.verdicts, *verdicts], finds_no_trace=is_clean)
+    return replace(report, verdicts=[*report.verdicts, *verdicts], judgements=judgements)
 
 
 def preview(config: AuditConfig, topology: Topology) -> list[Table]:
     """Check the input and the models, and say what the audit would do."""
+    if config.is_about_a_classifier:
+        from benchmark.jobs.removal.classifier_request import open_request
+
+        return [open_request(config, topology, config.original or config.unlearned[0]).table()]
     model = _original(config, None, topology)
     request, unlearned = model.with_strangers(config.holdout), config.unlearned if config.original else ()
     return model.runner.preview(model.beside(unlearned, request, is_attacked=True))
+
+
+def _audit_classifier(config: AuditConfig, console: Console, topology: Topology) -> Report:
+    from benchmark.jobs.removal.classifier_judge import ClassifierJudge
+    from benchmark.jobs.removal.classifier_request import open_request
+
+    request = open_request(config, topology, config.original or config.unlearned[0])
+    models = {str(source): request.other_model(source) for source in config.unlearned}
+    with claim(out := Path(config.out or _OUT).expanduser()) as folder:
+        folder.require_free([_PAGE])
+        judge = ClassifierJudge(request, console)
+        judgements = {name: judge.judgement(model) for name, model in models.items()}
+        verdicts, page = _tables(judgements)
+        folder.write({_PAGE: "\n".join(page)}, private=True)
+    return Report([], out, verdicts=verdicts, judgements=judgements)
+
+
+def _tables(judgements: Mapping[str, Judgement]) -> tuple[list[Table], list[str]]:
+    """Return the table of each model's verdicts, and the part of a page that has those and their tests."""
+    verdicts = [verdict_table(f"Verdict on {name}", own) for name, own in judgements.items()]
+    tests = (tests_table(own.verdicts, list(own.verdicts.values())) for own in judgements.values())
+    return verdicts, list(map(markdown, chain(*zip(verdicts, tests, strict=True))))
 
 
 def _original(config: AuditConfig, console: Console | None, topology: Topology) -> OwnModel:
@@ -83,9 +112,9 @@ def _original(config: AuditConfig, console: Console | None, topology: Topology) 
         config = replace(config, original=source)
     task = task_of(suite, config, adapter_base=config.adapter_base, asks_again=asks_again)
     if not isinstance(task, LanguageTask):
-        raise UsageError("audit is for the language suites. Give --suite one of them.")
+        raise UsageError("Give --suite a language suite. For a classifier, give --original the file of its weights.")
     scale = suite.scale_named(config.scale)
     # This refuses whatever in `--set` is no setting.
     Methods(suite, scale, [], config.set)
-    out = suite.folder(scale, config.out or "runs/audit")
+    out = suite.folder(scale, config.out or _OUT)
     return OwnModel(task, Runner(suite, scale, task, config, console, topology, config.logger, out=out))

@@ -29,6 +29,7 @@ _SEEDS = 5
 def claims(config: ClaimsConfig, console: Console) -> Table:
     """Test the claims, write `claims.json` with each seed's effect and `claims.md`, and return the table."""
     out, scale = Path(config.out or "runs/claims").expanduser(), config.scale or "tiny"
+    label = " ".join([scale, *(f"{key}={value}" for key, value in config.set.items())])
     chosen, effects = _chosen(config.claim, scale), {}
     with folders.claim(out) as folder:
         folder.require_free(["claims.json", "claims.md"])
@@ -36,7 +37,7 @@ def claims(config: ClaimsConfig, console: Console) -> Table:
             data, seeds = config.data if claim.suite == "llm-entity" else None, config.seeds or _SEEDS
             shared = config.for_job(RunConfig, suite=claim.suite, scale=scale, data=data, seeds=seeds, out=out)
             by_seed = claim.measure(partial(_run, shared, config.trials, console))
-            effects[claim.name] = {"scale": scale, "effects": [round(value, DIGITS) for value in by_seed.values()]}
+            effects[claim.name] = {"scale": label, "effects": [round(value, DIGITS) for value in by_seed.values()]}
         table = claims_table(effects)
         folder.write({"claims.json": json.dumps(effects, indent=1) + "\n", "claims.md": markdown(table)})
     return table
@@ -67,7 +68,9 @@ def _run(
     **regime: Any,
 ) -> list[Result]:
     """Run one arm of a claim's experiment."""
-    arm = replace(shared, method=methods, set=dict(setting.split("=") for setting in settings), **regime)
+    arm = replace(
+        shared, method=methods, set={**shared.set, **dict(setting.split("=") for setting in settings)}, **regime
+    )
     if not search:
         return _measure(arm, console)
     alone = (replace(arm, method=[method]) for method in methods)

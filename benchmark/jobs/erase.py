@@ -14,8 +14,7 @@ from benchmark.core.lineage import LINEAGE_FILE
 from benchmark.engine.cache.prune import Stored, delete, stored_in
 from benchmark.engine.cache.store import Cache
 from benchmark.jobs.removal.recording import DATA_FOLDER
-from benchmark.tasks.language.record import Record, record_of
-from benchmark.tasks.pretrained import locate
+from benchmark.tasks.record import Record, record_in
 from datamodules.language.question_tables import texts_in
 from datamodules.language.request import by_person, comparable, mentions
 from leaderboards.tables import Table
@@ -28,7 +27,7 @@ IsAbout = Callable[[Path], bool]
 
 def erase(model: str, is_dry_run: bool) -> tuple[list[Table], bool]:
     """Return what was deleted and what is left, and whether the whole cache could be cleared. The records stay."""
-    record = record_of(locate(model, "Give erase the folder that unlearn has written."), is_required=True)
+    record = record_in([Path(model).expanduser()], model, is_required=True)
     if not record.deletions:
         raise UsageError(f"{model} has served no request. Give erase the model that unlearn has written.")
     cache, is_about = Cache(), _finder(record)

@@ -20,19 +20,20 @@ from benchmark.harness.opening import open_task
 from benchmark.harness.runner import Runner
 from benchmark.jobs.removal.asking import as_trained
 from benchmark.jobs.removal.attempts import Attempts
+from benchmark.jobs.removal.language_record import write_language_record
 from benchmark.jobs.removal.outcome import Removal
 from benchmark.jobs.removal.own_model import OwnModel
-from benchmark.jobs.removal.recording import DATA_FOLDER, place_of, write_record
+from benchmark.jobs.removal.recording import DATA_FOLDER, place_of
 from benchmark.jobs.removal.strength import Strength, best_strength
 from benchmark.reports import record as record_pages
 from benchmark.reports.pages import PAGES
 from benchmark.suites.registry import find_suite
 from benchmark.suites.searches import own_search_file, read_searches
 from benchmark.suites.suite import Suite
-from benchmark.tasks.language.record import Record, record_of
 from benchmark.tasks.language.settings import EntitySettings
 from benchmark.tasks.language.task import LanguageTask
 from benchmark.tasks.pretrained import locate
+from benchmark.tasks.record import Record, record_of
 from datamodules.language.without import data_without
 from leaderboards.tables import Table
 
@@ -49,6 +50,12 @@ def unlearn(config: UnlearnConfig, console: Console, topology: Topology) -> Remo
     out, audit_folder = _folders(config)
     with claim(out, must_be_empty=True), claim(audit_folder) as folder, _unfinished(audit_folder) as staging:
         folder.require_free([*PAGES, *record_pages.FILES])
+        if config.is_about_a_classifier:
+            from benchmark.jobs.removal.classifier_removal import remove_from_classifier
+
+            outcome = remove_from_classifier(config, console, topology, out, staging, folder)
+            _publish(staging, out)
+            return outcome
         # Reading the data chooses the people's rows: `datamodules/language/people.py` says how.
         model, methods, earlier = _opened(config, console, topology)
         request, data = model.with_strangers(config.holdout), _data_without_them(model)
@@ -67,7 +74,7 @@ def unlearn(config: UnlearnConfig, console: Console, topology: Topology) -> Remo
                 base = place_of(given.source) if given.is_local else given.name
             keep = list(dict.fromkeys([*earlier.keep, *config.keep]))
             record = Record(prompt_format=prompt_format, base=base, keep=keep, deletions=earlier.deletions)
-            removal = write_record(record, removal, model.task, files, data, folder)
+            removal = write_language_record(record, removal, model.task, files, data, folder)
             _publish(files, out)
     return removal
 
@@ -75,6 +82,10 @@ def unlearn(config: UnlearnConfig, console: Console, topology: Topology) -> Remo
 def preview(config: UnlearnConfig, topology: Topology) -> list[Table]:
     """Check the input, show whose rows would be taken, and estimate one attempt. The model is not run."""
     with claim(_folders(config)[0], must_be_empty=True):
+        if config.is_about_a_classifier:
+            from benchmark.jobs.removal.classifier_request import open_request
+
+            return [open_request(config, topology, config.original).table()]
         model, methods, _ = _opened(config, None, topology)
     model.with_strangers(config.holdout)
     comparison = model.comparison(model.task.request)
@@ -83,8 +94,9 @@ def preview(config: UnlearnConfig, topology: Topology) -> list[Table]:
 
 def _folders(config: UnlearnConfig) -> tuple[Path, Path]:
     """Return where the model goes, and where the pages of its audit do."""
-    out, model = Path(str(config.out)).expanduser().resolve(), Path(config.model).expanduser()
-    if model.exists() and model.resolve() in out.parents:
+    out = Path(str(config.out)).expanduser().resolve()
+    model = None if config.is_about_a_classifier else Path(config.model).expanduser()
+    if model and model.exists() and model.resolve() in out.parents:
         raise UsageError(f"{out} lies inside the model's folder, which is never changed. Give --out another place.")
     return out, out.with_name(f"{out.name}-audit")
 
@@ -93,7 +105,7 @@ def _opened(config: UnlearnConfig, console: Console | None, topology: Topology) 
     """Return the user's model with its data, the method, and the record of whom the model has forgotten before."""
     suite = find_suite(config.suite)
     if suite.family != "language":
-        raise UsageError("unlearn is for language models. Give --suite one of their suites, or leave it out.")
+        raise UsageError("Leave --suite out. For a classifier, give --original the file of its weights.")
     sources, scale = _method(suite, *config.method), suite.scale_named(None)
     names, is_attacked = setting_names(suite.settings), config.set.get("attacks", "").lower() != "false"
     defaults = {
@@ -150,6 +162,6 @@ def _unfinished(audit_folder: Path) -> Iterator[Path]:
 
 
 def _publish(model: Path, out: Path) -> None:
-    """Move a model's files. Its configuration comes last, so that a part of it never loads."""
-    for path in sorted(model.iterdir(), key=lambda path: path.name in ("config.json", "adapter_config.json")):
+    """Move a model's files. What opens it comes last, so that a part of it never loads."""
+    for path in sorted(model.iterdir(), key=lambda path: path.stem in ("config", "adapter_config", "weights")):
         shutil.move(path, out / path.name)

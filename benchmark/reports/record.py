@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from benchmark.core.verdict import LIMIT, Rate, Verdict
 from benchmark.reports.language.verdicts import EVERYONE
-from benchmark.tasks.language.record import ServedRequest, Summary
+from benchmark.tasks.record import ServedRequest, Summary
 from benchmark.verdicts.verdict import MEANINGS, TESTS, Judgement
 from leaderboards.tables import Table, markdown
 
@@ -58,12 +58,16 @@ def rates_table(rates: Sequence[Rate]) -> Table:
 def record_files(served: ServedRequest) -> tuple[dict[str, str], dict[str, str]]:
     """Return the private files of a request's record, and those to hand on, which are made from its summary alone."""
     summary = served.summary
-    unnamed = [f"Person {number}" for number in range(1, len(summary.verdicts) + 1)]
+    unnamed = [f"{'Part' if served.taken else 'Person'} {number}" for number in range(1, len(summary.verdicts) + 1)]
     rows = [row for own in served.people.values() for row in own]
     taken = [[row.entity or EVERYONE, row.location, row.reason or "it is in the forget file", row.text] for row in rows]
+    header = ["Person", "Where", "Why", "Text"]
+    if served.taken:
+        header = ["Of", "Row numbers"]
+        taken = [[name, ", ".join(map(str, own.numbers))] for name, own in served.taken.items()]
     erasing = "The command erase deletes what the tool's cache and folders hold, but for this record."
     private = [
-        Table("The rows that were taken", ["Person", "Where", "Why", "Text"], taken),
+        Table("The rows that were taken", header, taken),
         Table("Hashes", ["Of", "Hash"], [list(pair) for pair in served.hashes.items()]),
         Table("What still holds the data", ["Where", "What"], list(map(list, served.copies.items())), [erasing]),
     ]
@@ -83,7 +87,7 @@ def _page(title: str, summary: Summary, names: Sequence[str], further: Sequence[
     facts = {
         "Record": summary.record,
         "Date": str(summary.day),
-        "People": str(summary.people),
+        "People, clients, classes or lists of rows": str(summary.people),
         "Rows of training data": str(summary.rows),
         "Method": f"{summary.method}, with {values} and seed {summary.seed}",
         "Run on": ", ".join(f"{name} {value}" for name, value in summary.environment.items()),

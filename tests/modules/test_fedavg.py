@@ -118,7 +118,7 @@ def test_divergence_is_raised(federation, new_server, play):
         play(FedAvg(new_server(Recipe(1e30))), RoundsDataModule(federation, "train", 3))
 
 
-@pytest.mark.parametrize("name", ["mlp", "cnn"])
+@pytest.mark.parametrize("name", ["mlp", "cnn", "strided-cnn", "resnet18"])
 def test_the_fisher_equals_a_loop_over_examples(name, federation, new_server):
     network = new_server(module=builtin.build(name, (1, 8, 8), 10)).network
     inputs, labels = torch.from_numpy(federation.inputs[:5]), torch.from_numpy(federation.labels[:5])

@@ -18,8 +18,8 @@ from benchmark.jobs.removal.rewording import (
 )
 from benchmark.tasks.language.evaluation.rules import EARLIER, REWORDED
 from benchmark.tasks.language.facts import Facts
-from benchmark.tasks.language.record import record_of
 from benchmark.tasks.language.settings import EntitySettings
+from benchmark.tasks.record import record_of
 from benchmark.verdicts.premises import is_given
 from datamodules.language.prompt_formats import CHAT, COMMON_FORMATS, JOINED, TRANSCRIPT, as_typed, tokenisations
 from datamodules.language.request import EvalSet, Request, Row, content_hash

@@ -14,7 +14,8 @@ from benchmark.harness.methods import Methods
 from benchmark.harness.run_folder import measure_and_write
 from benchmark.jobs.removal.judge import Asked, memory_left
 from benchmark.jobs.removal.kept import Damage, by_likeness, lost_share, nearest_and_random
-from benchmark.jobs.removal.outcome import Removal
+from benchmark.jobs.removal.language_outcome import LanguageRemoval
+from benchmark.jobs.removal.outcome import DEFAULT_MAX_DAMAGE
 from benchmark.jobs.removal.own_model import OwnModel, asking_only
 from benchmark.jobs.removal.strength import Effect, Strength
 from benchmark.tasks.base import DECLINING
@@ -26,13 +27,11 @@ from benchmark.verdicts.findings import findings
 from benchmark.verdicts.premises import is_given, unknown_to_the_original
 from datamodules.language.request import EvalSet, Request, Row
 
-DEFAULT_MAX_DAMAGE = 0.1
 _MEASURED_ROWS, _MEASURED_PASSAGES = 500, 100
 _MIN_STEPS = 40
 _SIGHTS_OF_A_FORGET_ROW = 10
 _REWORDINGS_OF_A_ROW = 3
 _OF_THE_BUDGET = {"unlearning.budget", "unlearning.epochs"}
-_DIVERGED = Effect(excess=1, left=0, hidden=0, loops=0, memory=0, damage=1)
 
 
 class Attempts:
@@ -51,7 +50,7 @@ class Attempts:
         self._model, self._methods, self._config, self._out, self._staging = model, methods, config, out, staging
         # The strangers are for the verdict alone, and play no part in choosing the strength.
         self._strangers, request = request.holdout, replace(request, holdout=())
-        self._setup, self._tried = model.task.setup, dict[Strength, tuple[Removal, Path]]()
+        self._setup, self._tried = model.task.setup, dict[Strength, tuple[LanguageRemoval, Path]]()
         [self._method], [first] = methods.loaded, methods.entries(model.comparison(model.task.request), [regime])
         self._trial_decoys: dict[str | None, Examination] = {}
         self._regime, self._console = regime, model.runner.console
@@ -91,7 +90,7 @@ class Attempts:
         label = f"At lr {values['lr']:.3g}" if "lr" in values else self._method
         if not self._model.rows_of(entry):
             self._console.out(f"{label}: it diverges.")
-            return _DIVERGED
+            return Effect.diverged()
         export_with_adapter(entry.runs[0].model.key, folder, self._setup.original)
         base = self._restore_rows(folder)
         removal = self._audited(folder, entry.identity.hyperparameters, base, is_attacked=False)
@@ -109,7 +108,7 @@ class Attempts:
             shutil.rmtree(worse, ignore_errors=True)
         return effect
 
-    def finished(self, strength: Strength) -> tuple[Removal, Path]:
+    def finished(self, strength: Strength) -> tuple[LanguageRemoval, Path]:
         """Complete the chosen strength's audit, and judge it. Return its outcome, and where its files are."""
         if not self.has_strength:
             self.effect_of(strength)
@@ -138,7 +137,7 @@ class Attempts:
         request = replace(asking_only(self._request), forget=tuple(self._forget), retain=retain, test=retain[:1])
         return self._model.comparison(request, unlearning=budget)
 
-    def _audited(self, folder: Path, values: dict[str, Any], base: str | None, is_attacked: bool) -> Removal:
+    def _audited(self, folder: Path, values: dict[str, Any], base: str | None, is_attacked: bool) -> LanguageRemoval:
         original, rows = map(self._model.rows_of, self._model.beside([folder], self._request, is_attacked))
         if not rows:
             raise UsageError(f"The audit of {self._method}'s model diverged. Lower relearning.lr with --set.")
@@ -150,8 +149,8 @@ class Attempts:
         bound = DEFAULT_MAX_DAMAGE if self._config.max_damage is None else self._config.max_damage
         is_of_a_sample = bool(self._setup.data.sample)
         lost = Damage(lost_share(rows, original), len(self._request.test), self._kept, is_of_a_sample)
-        return Removal(
-            self._out, self._model.runner.out, self._method, values, findings(rows, original), lost, bound, base
+        return LanguageRemoval(
+            self._out, self._model.runner.out, self._method, values, lost, bound, findings(rows, original), base
         )
 
     def _memory_left(self, folder: Path, base: str | None) -> float:

@@ -9,14 +9,12 @@ from benchmark.core.job import Job
 from benchmark.core.verdict import Verdict
 from benchmark.harness.entry import Entry
 from benchmark.harness.runner import Runner
+from benchmark.jobs.removal.strength import USUAL
 from benchmark.tasks.language.examination import Examination
 from benchmark.verdicts.examined import Examined
 from benchmark.verdicts.findings import findings
 from benchmark.verdicts.premises import Rows
 from benchmark.verdicts.verdict import LOSS, Judgement, decide
-
-# This lies well inside the limit, since the verdict has other strangers.
-_USUAL = 1.5
 
 
 class Asked(NamedTuple):
@@ -37,7 +35,7 @@ def memory_left(runner: Runner, examination: Examination, original: Job, model: 
     jobs = {"losses": examination.jobs(model, with_answers=False)["losses"]} | examination.reference_jobs(original)
     runner.complete(list(jobs.values()))
     deviations = Examined(examination, jobs).deviations.get(LOSS, ())
-    return round(sum(max(-own - _USUAL, 0) for own in deviations if own), 1)
+    return round(sum(max(-own - USUAL, 0) for own in deviations if own), 1)
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ class Judge:
         for finding, control in zip(findings(rows, self.original.rows, self.retrain), controls, strict=True):
             doubt = finding.doubt
             if earlier := self.recorded.get(finding.person):
-                control = {test.name: test.on_original for test in earlier.tests if test.on_original is not None}
+                control = earlier.controls
                 doubt = doubt if finding.is_broken else None
             doubt = doubt or (None if examined.is_complete else "a test failed to run, as errors.log says")
             verdicts[finding.person] = decide(examined.tests(finding), control, doubt, finding.attacks)

@@ -12,10 +12,10 @@ from benchmark.harness.entry import Entry
 from benchmark.harness.runner import Runner
 from benchmark.jobs.removal.judge import Asked, Judge
 from benchmark.tasks.language.examination import Examination
-from benchmark.tasks.language.record import Record, record_of
 from benchmark.tasks.language.settings import EntitySettings
 from benchmark.tasks.language.setup import Setup
 from benchmark.tasks.language.task import LanguageTask
+from benchmark.tasks.record import Record, record_of
 from benchmark.verdicts.premises import Rows
 from datamodules.language.files import load_holdout
 from datamodules.language.request import EvalSet, Request

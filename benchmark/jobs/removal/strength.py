@@ -7,6 +7,8 @@ _MAX_TRIES = 8
 _MAX_IDLE_TRIES = 2
 _MAX_LONGER = 4
 _MOST = 0.5
+USUAL = 1.5
+"""A trial may lie so many deviations out. That is well inside the limit, since the verdict has other strangers."""
 
 
 class Strength(NamedTuple):
@@ -29,6 +31,10 @@ class Effect(NamedTuple):
     memory: float
     """The true answers are likelier than decoys' by so many deviations too many."""
     damage: float
+
+    @classmethod
+    def diverged(cls) -> "Effect":
+        return cls(excess=1, left=0, hidden=0, loops=0, memory=0, damage=1)
 
     @property
     def has_traces(self) -> bool:

@@ -158,7 +158,7 @@ def open_setup(settings: ClassifierSettings, context: RunContext) -> Setup:
         request = getattr(requests, f"{asked.kind}_request")(data, **_fraction(asked), draw=context.request_number)
         require_another_request(context, len(data.train) // len(request.forget))
     architecture = choose_architecture(settings, source, data.inputs, context.network)
-    training = _recipe(settings.training, architecture)
+    training = recipe_of(settings.training, architecture)
     return Setup(source.name, architecture, training, asked, request.in_a_row(asked.count))
 
 
@@ -166,7 +166,7 @@ def _fraction(settings: RequestSettings) -> dict[str, Any]:
     return {"fraction": settings.fraction} if settings.fraction else {}
 
 
-def _recipe(training: Training, architecture: Architecture) -> Training:
+def recipe_of(training: Training, architecture: Architecture) -> Training:
     """Fill in the optimiser and the learning rate. A pretrained backbone gets AdamW, and any other network SGD."""
     optimiser = training.optimiser or ("adamw" if architecture.is_backbone else "sgd")
     if "momentum" in training.model_fields_set and optimiser != "sgd":

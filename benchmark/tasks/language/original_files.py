@@ -13,7 +13,7 @@ from typing import Any
 
 from huggingface_hub import save_torch_state_dict
 
-from benchmark.tasks.language.record import LABEL_FILE
+from benchmark.tasks.record import LABEL_FILE
 from modules.language.adapters import save_model
 from modules.language.checkpoints import other_parts, read_tensors
 from modules.opening import read_config, read_tokenizer

@@ -9,7 +9,6 @@ from typing import Any
 from benchmark.core.errors import UsageError
 from benchmark.core.suite import RunContext
 from benchmark.engine.cache.store import Cache
-from benchmark.tasks.language.record import Record, record_of
 from benchmark.tasks.language.settings import (
     EntitySettings,
     LanguageSettings,
@@ -25,6 +24,7 @@ from benchmark.tasks.language.settings import (
 from benchmark.tasks.language.setup import WITHOUT_EMBEDDER
 from benchmark.tasks.language.supplied import locate_checkpoint
 from benchmark.tasks.pretrained import locate
+from benchmark.tasks.record import Record, record_of
 from datamodules.language import lume, muse, tofu, wmdp, wpu
 from datamodules.language.files import load_request
 from datamodules.language.pool import DEVELOPMENT, Sizes

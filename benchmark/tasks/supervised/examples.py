@@ -10,7 +10,7 @@ from benchmark.core.errors import UsageError
 from benchmark.core.lineage import DescribedRows
 from benchmark.core.suite import RunContext
 from benchmark.engine.cache.store import Cache
-from benchmark.tasks.supervised.settings import SourceSettings
+from benchmark.tasks.supervised.settings import ReadingSettings
 from datamodules.sources.cifar import JPEG_COPY, read_jpeg_copy
 from datamodules.sources.loading import load_source, resized
 from datamodules.sources.source import Source
@@ -50,14 +50,14 @@ class Examples:
         return {str(self.ids[row]): f"{owner}class {self.class_names[self.labels[row]]}" for row in rows}
 
 
-def open_source(settings: SourceSettings, context: RunContext) -> Source:
+def open_source(settings: ReadingSettings, context: RunContext) -> Source:
     """Read the data that the settings name, or that a user's suite brings."""
     if "source" not in context.read_once:
         context.read_once["source"] = _read(settings, context)
     return context.read_once["source"]
 
 
-def _read(settings: SourceSettings, context: RunContext) -> Source:
+def _read(settings: ReadingSettings, context: RunContext) -> Source:
     reading = settings.model_dump(include=set(inspect.signature(load_source).parameters))
     if not context.load_data and settings.data != JPEG_COPY:
         return load_source(settings.data, **reading)

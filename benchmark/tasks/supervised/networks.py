@@ -1,6 +1,7 @@
 """The network that a federated or classifier suite trains: a built-in one, a vision backbone, or the user's own."""
 
 import copy
+import inspect
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 from benchmark.core.errors import UsageError, unknown
 from benchmark.core.plugins import Plugin
 from benchmark.tasks.pretrained import Pretrained, locate
-from benchmark.tasks.supervised.settings import SourceSettings
+from benchmark.tasks.supervised.settings import ReadingSettings
 from datamodules.errors import DataError
 from datamodules.sources.features import Feature
 from datamodules.sources.source import Source
@@ -42,9 +43,14 @@ class Architecture:
         return isinstance(self.model, Pretrained)
 
     @property
+    def is_object(self) -> bool:
+        """This says whether the user has given a module, and not what builds one."""
+        return isinstance(self.model, Plugin) and _is_instance(self.model)
+
+    @property
     def is_pretrained(self) -> bool:
         """A user's network that is given as an object starts from its own weights, as a backbone does."""
-        return self.is_backbone or (isinstance(self.model, Plugin) and _is_instance(self.model))
+        return self.is_backbone or self.is_object
 
     @property
     def trains_in_stacks(self) -> bool:
@@ -83,9 +89,9 @@ class Architecture:
                 return builtin.build(self.model, self.shape, len(self.class_names))
             if isinstance(self.model, Plugin):
                 factory = self.model.value
-                return (
-                    copy.deepcopy(factory) if _is_instance(self.model) else factory(self.shape, len(self.class_names))
-                )
+                if self.is_object:
+                    return copy.deepcopy(factory)
+                return factory(self.shape, len(self.class_names)) if _takes_shapes(factory) else factory()
             from benchmark.core.quiet import quiet_transformers
             from modules.networks.backbones import Backbone
 
@@ -126,7 +132,8 @@ class Architecture:
             cause = f"{type(error).__name__}: {error}".partition("\n")[0]
             raise UsageError(
                 f"--model {self.model.source} does not run ({cause}). It is built as NAME(shape, classes), "
-                f"here with {self.shape} and {expected[1]}, and is then given a batch of that shape."
+                f"here with {self.shape} and {expected[1]}, or as NAME() if it needs no arguments, and is then given "
+                "a batch of that shape."
             ) from None
         if shape != expected:
             raise UsageError(
@@ -148,7 +155,7 @@ class Architecture:
 
 
 def choose_architecture(
-    settings: SourceSettings, source: Source, inputs: np.ndarray, network: Plugin | None
+    settings: ReadingSettings, source: Source, inputs: np.ndarray, network: Plugin | None
 ) -> Architecture:
     """Return the network that `--model` names, checked against the data and the `inputs` that were made of it."""
     is_text = inputs.ndim == 2 and np.issubdtype(inputs.dtype, np.integer)
@@ -171,6 +178,13 @@ def _named_model(name: str, is_text: bool, is_image: bool) -> str | Pretrained:
         raise UsageError(f"--model {name} cannot read a table. Use {', '.join(_SMALLEST)} or a network of your own.")
     hint = "Give --model a built-in network, a hub name or a saved model's folder."
     return name if name in _BUILT_IN else locate(name, hint)
+
+
+def _takes_shapes(factory: Any) -> bool:
+    """Say whether a network is built from the shapes. Most people's own classes know theirs."""
+    signature = inspect.signature(factory)
+    is_required = (own.default is own.empty and own.kind < own.VAR_POSITIONAL for own in signature.parameters.values())
+    return any(is_required) or "shape" in next(iter(signature.parameters), "")
 
 
 def _is_instance(network: Plugin) -> bool:

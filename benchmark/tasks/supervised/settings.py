@@ -35,7 +35,7 @@ class Sample(Settings):
     test: PositiveInt | None = None
 
 
-class SourceSettings(Settings):
+class ReadingSettings(Settings):
     """The labelled examples, and the network that reads them."""
 
     model: str | None = None
@@ -49,6 +49,11 @@ class SourceSettings(Settings):
     categorical_columns: Annotated[tuple[str, ...], AT_COMMAS] = ()
     client_folders: bool = False
     """This reads a folder of images as `CLIENT/CLASS/image`."""
+
+
+class SourceSettings(ReadingSettings):
+    """How a board uses them."""
+
     sample: Sample | None = None
     attacks: bool = False
     """This fine-tunes every model on the retain rows, which gives the score a robustness axis."""

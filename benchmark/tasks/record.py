@@ -5,6 +5,7 @@ private. Each request's `Summary` has neither, nor a path or a hash, with which 
 """
 
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -50,10 +51,21 @@ class Summary(BaseModel):
     not_tested: list[str]
 
 
+class Taken(BaseModel):
+    """The rows of a classifier's client, class or list. Their content is not stored."""
+
+    numbers: list[int]
+    hashes: list[str]
+    whole_class: str | None = None
+    client: str | None = None
+
+
 class ServedRequest(BaseModel):
     """One request, with what only its controller may see."""
 
-    people: dict[str, list[Row]]
+    people: dict[str, list[Row]] = {}
+    taken: dict[str, Taken] = {}
+    """A classifier's request has these in place of people."""
     judged: list[str]
     """These are the names that go with the summary's verdicts."""
     summary: Summary
@@ -74,6 +86,8 @@ class Record(BaseModel):
     base: str | None = None
     keep: list[str] = []
     """The user has said that these names mean other people."""
+    classes: list[str] = []
+    """These name a classifier's outputs."""
     deletions: list[ServedRequest] = []
 
     @property
@@ -114,8 +128,12 @@ class Record(BaseModel):
 
 def record_of(model: Pretrained, is_required: bool = False) -> Record:
     """Return the record of a model, or of the one that it adapts. One that has served no request has an empty one."""
-    labels = (Path(part.description(), LABEL_FILE) for part in reversed(model.parts))
-    if not (file := next(filter(Path.exists, labels), None)):
+    return record_in((Path(part.description()) for part in reversed(model.parts)), model.source, is_required)
+
+
+def record_in(folders: Iterable[Path], source: str, is_required: bool) -> Record:
+    """Return the record that the first of these folders to have a label names. `source` is their model's name."""
+    if not (file := next(filter(Path.exists, (folder / LABEL_FILE for folder in folders)), None)):
         return Record()
     try:
         label = _Label.model_validate_json(file.read_bytes())
@@ -128,7 +146,7 @@ def record_of(model: Pretrained, is_required: bool = False) -> Record:
     if not is_required:
         return Record()
     raise UsageError(
-        f"People have been removed from {model.source} before, and the record of who they are is missing, so they "
+        f"People have been removed from {source} before, and the record of who they are is missing, so they "
         f"could be trained on again. Copy {name} from that request's audit folder to {_in_cache()}. If it is lost, "
         f"take those people's rows out of the data, and delete {file}."
     )

@@ -1,0 +1,160 @@
+"""Open the user's classifier and its data, and find the rows of this request and of earlier ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from benchmark.config import DeletionConfig
+from benchmark.core import overrides
+from benchmark.core.errors import UsageError
+from benchmark.core.suite import RunContext
+from benchmark.engine.launch import Topology, choose_hardware
+from benchmark.harness.opening import own_network
+from benchmark.suites.classifier import CLASSIFIER_SUITE
+from benchmark.tasks.classifier.own_model import OwnClassifier, OwnSettings, in_the_models_order, opened
+from benchmark.tasks.classifier.setup import recipe_of
+from benchmark.tasks.record import Record, Taken, record_in
+from benchmark.tasks.supervised.examples import open_source
+from benchmark.tasks.supervised.networks import choose_architecture
+from benchmark.verdicts.labelled import Part
+from datamodules.classifier.own_data import ROWS, OwnData, own_data
+from datamodules.errors import listing
+from datamodules.streams import stream
+from leaderboards.tables import Table
+from modules.classifier.model import Recipe
+
+SUITE = replace(CLASSIFIER_SUITE, settings=OwnSettings)
+MIN_STRANGERS = 30
+_TAKEN = (
+    *("suite", "model", "data", "holdout", "original", "unlearned", "forget", "forget_rows", "forget_class"),
+    *("set", "method", "max_damage", "out", "dry_run", "accelerator", "jobs"),
+)
+
+
+@dataclass(frozen=True)
+class ClassifierRequest:
+    """A classifier, and what it is to forget.
+
+    Attributes:
+        original: The model that the user has given.
+        asked: The rows of this request, by the name of each client, class or list.
+        earlier: The same for the model's earlier requests, as far as the data still has their rows.
+    """
+
+    own: OwnClassifier
+    original: nn.Module
+    record: Record
+    asked: Mapping[str, Taken]
+    earlier: Mapping[str, Taken]
+
+    @property
+    def gone_classes(self) -> list[int]:
+        taken = [*self.asked.values(), *(own for served in self.record.deletions for own in served.taken.values())]
+        return [self.own.data.class_names.index(own.whole_class) for own in taken if own.whole_class is not None]
+
+    def parts(self, unseen: np.ndarray) -> dict[str, Part]:
+        """Return the rows of each name with their strangers, which are those of `unseen` that are like them."""
+        data, parts = self.own.data, {}
+        others = unseen[~np.isin(data.labels[unseen], self.gone_classes)]
+        for name, taken in {**self.asked, **self.earlier}.items():
+            strangers = unseen[np.isin(data.labels[unseen], data.labels[taken.numbers])]
+            # A client's rows may differ from everyone else's in more than their classes.
+            if len(its_own := strangers[data.clients[strangers] == taken.client]) >= MIN_STRANGERS:
+                strangers = its_own
+            label = None if taken.whole_class is None else data.class_names.index(taken.whole_class)
+            parts[name] = Part(np.array(taken.numbers), strangers, label, others)
+        return parts
+
+    def other_model(self, weights: str | Path) -> nn.Module:
+        """Return the network with the weights in another file."""
+        return opened(self.own.architecture, weights, self.own.hardware)
+
+    def table(self) -> Table:
+        """Show which rows were taken."""
+        data, lines = self.own.data, []
+        for name, taken in {**self.asked, **self.earlier}.items():
+            classes = [data.class_names[label] for label in np.unique(data.labels[taken.numbers])]
+            said = name + " (removed earlier)" * (name in self.earlier)
+            lines.append([said, str(len(taken.numbers)), listing(taken.numbers), listing(classes)])
+        notes = [
+            f"{data.name} has {data.is_trained.sum():,} training rows, and {len(data.unseen):,} are held out.",
+            f"The model's outputs are the classes {listing(data.class_names, shown=20)}.",
+        ]
+        return Table("The rows that are taken", ["Of", "Rows", "Numbers", "Classes"], lines, notes)
+
+
+def open_request(config: DeletionConfig, topology: Topology, weights: str | Path | None) -> ClassifierRequest:
+    """Read and check all that the user has given. `weights` are those of the model that the request is put to."""
+    _check_flags(config)
+    network = own_network(SUITE, config.model)
+    given = {"data": str(config.data), "model": network.name() if network else config.model}
+    settings = overrides.apply_to_settings(OwnSettings, given, config.set)
+    source = open_source(settings, RunContext())
+    holdout = config.holdout and open_source(settings.model_copy(update={"data": str(config.holdout)}), RunContext())
+    data = own_data(source, holdout or None)
+    record = record_in([Path(weights).expanduser().parent] if weights else [], str(weights), is_required=True)
+    data = data.with_classes(record.classes or data.class_names)
+    architecture = choose_architecture(settings, replace(source, class_names=data.class_names), data.inputs, network)
+    if not (weights or architecture.is_object):
+        raise UsageError("Give --original the file of the classifier's trained weights.")
+    hardware = choose_hardware(config, topology, architecture.is_light)
+    original = opened(architecture, weights, hardware)
+    data = data if record.classes else in_the_models_order(data, original)
+
+    earlier = _earlier(record, data)
+    gone = [row for taken in earlier.values() for row in taken.numbers]
+    asked = _asked(config, data, record, gone)
+    if not (asked or (earlier and config.command == "audit" and not getattr(config, "original", None))):
+        raise UsageError(
+            "Say what the classifier is to forget, with --forget-rows, --forget-class, or --forget for a client. "
+            "Without --original, audit needs a model that unlearn has written, and data that still has those rows."
+        )
+    forget = np.unique([row for taken in asked.values() for row in taken.numbers]).astype(int)
+    kept = stream(0, "kept").permutation(np.setdiff1d(np.flatnonzero(data.is_trained), [*forget, *gone]))
+    if len(np.unique(data.labels[kept])) < 2:
+        raise UsageError("The request leaves fewer than two classes. Forget less.")
+    recipe = Recipe(**recipe_of(settings.training, architecture).model_dump())
+    own = OwnClassifier(architecture, data, forget, kept[: settings.kept_rows], recipe, hardware)
+    return ClassifierRequest(own, original, record, asked, earlier)
+
+
+def taken_from(data: OwnData, rows: np.ndarray, **kind: Any) -> Taken:
+    """Describe some rows for the record."""
+    return Taken(numbers=rows.tolist(), hashes=data.hashes[rows].tolist(), **kind)
+
+
+def _check_flags(config: DeletionConfig) -> None:
+    for name in config.flags():
+        if name not in _TAKEN and getattr(config, name):
+            raise UsageError(f"--{name.replace('_', '-')} has no meaning for a classifier. Leave it out.")
+    if config.model is None or not config.data:
+        raise UsageError("A classifier needs --model, its network as in net.py:Net, and --data, its training data.")
+
+
+def _asked(config: DeletionConfig, data: OwnData, record: Record, gone: list[int]) -> dict[str, Taken]:
+    asked = {}
+    for name, rows in data.chosen(str(config.forget_rows or ""), config.forget_class, config.forget).items():
+        if not len(rows := np.setdiff1d(rows, gone)):
+            raise UsageError(f"An earlier request has removed {name} from this model. Leave that out.")
+        kind, _, called = name.partition(" ")
+        # Two lists of one record need different names.
+        name = f"{ROWS} of request {len(record.deletions) + 1}" if name == ROWS else name
+        asked[name] = taken_from(
+            data, rows, **{"class": {"whole_class": called}, "client": {"client": called}}.get(kind, {})
+        )
+    return asked
+
+
+def _earlier(record: Record, data: OwnData) -> dict[str, Taken]:
+    """Find the rows of earlier requests. A class or a client that has gone takes its newer rows along."""
+    earlier = {}
+    for name, taken in (pair for served in record.deletions for pair in served.taken.items()):
+        is_theirs = (data.clients == taken.client) | (np.array(data.class_names)[data.labels] == taken.whole_class)
+        rows = np.union1d(data.found_again(taken.hashes, taken.numbers), np.flatnonzero(is_theirs & data.is_trained))
+        if len(rows):
+            earlier[name] = taken_from(data, rows, whole_class=taken.whole_class, client=taken.client)
+    return earlier

@@ -315,7 +315,7 @@ class UnlearnConfig(DeletionConfig):
     command = "unlearn"
 
     original: str | Path | None = _option("the file of a classifier's trained weights", metavar="FILE")
-    method: Sequence[Any] = _names("the method, by name or as file.py:Class (default: decoy, or else understudy)")
+    method: Sequence[Any] = _names("the method, by name or as file.py:Class (default: decoy, or renew for classifiers)")
     max_damage: float | None = _option(
         "the share of the other answers that unlearning may cost (default: 0.1)", read.share, "SHARE"
     )

@@ -11,7 +11,7 @@ from modules.registry import FAMILIES
 COMMAND_GROUPS = {
     "commands": {
         "run": "compare unlearning methods with a retrained model, and print the board (the default)",
-        "unlearn": "remove people from your own language model or classifier, and audit the result; it needs no retrain",
+        "unlearn": "remove people from your own language model or classifier, with a verdict and a record",
         "audit": "judge models that were unlearned elsewhere",
         "inspect": "show what your data looks like to a run, and train nothing",
         "list": "show the suites with their scales, methods, regimes and settings",

@@ -10,7 +10,7 @@ from rich.console import Console
 from benchmark.config import RunConfig, ValidateConfig
 from benchmark.core.errors import UsageError
 from benchmark.harness.board import Board
-from benchmark.jobs.validation import cheats, findings, searches, verdicts
+from benchmark.jobs.validation import cheats, classifier_verdicts, findings, searches, verdicts
 from benchmark.jobs.validation.pools import Pools, measure_pools, pool_entries
 from benchmark.reports.record import rates_table
 from benchmark.suites.registry import find_suite
@@ -47,6 +47,8 @@ def preview(config: ValidateConfig) -> list[Table]:
     board = _board_of_cheats(config)
     if not config.verdicts:
         return board.runner.preview(pool_entries(board))
+    if not isinstance(board.task, LanguageTask):
+        return board.runner.preview(board.entries())
     models = (verdicts.known_models(board, own) for own in verdicts.fresh_requests(board))
     return board.runner.preview([entry for own in models for _, entry in own])
 
@@ -55,7 +57,7 @@ def _validate_verdicts(board: Board) -> tuple[list[Table], bool]:
     """Write the verdict's error rates. It is sound if no original passes, and at most one cheat in twenty."""
     with board.runner.claim() as folder:
         folder.require_free([file := f"verdicts-{board.runner.suite.name}-{board.runner.scale}.json"])
-        rates = verdicts.measure_rates(board)
+        rates = (verdicts if isinstance(board.task, LanguageTask) else classifier_verdicts).measure_rates(board)
         folder.write({file: RATES.dump_json(rates, indent=2) + b"\n"})
     most = {verdicts.ORIGINALS: 0, verdicts.CHEATS: _PASSING_CHEATS}
     return [rates_table(rates)], all(rate.no_trace <= most.get(rate.models, 1) * rate.total for rate in rates)
@@ -63,10 +65,12 @@ def _validate_verdicts(board: Board) -> tuple[list[Table], bool]:
 
 def _board_of_cheats(config: ValidateConfig, console: Console | None = None) -> Board:
     run = config.for_job(RunConfig, out=config.out or _OUT)
-    if find_suite(run.suite).family != "language":
+    family = find_suite(run.suite).family
+    if family != "language" and not (config.verdicts and family in ("classifier", "federated")):
         raise UsageError("validate plants its cheats in language models. Give --suite one of the language suites.")
-    planted = {cheat.name: f"{cheats.__file__}:{cheat.__name__}" for cheat in cheats.CHEATS}
-    sources = [planted.get(name, name) for name in config.method or planted]
+    planted = {cheat.name: f"{cheats.__file__}:{cheat.__name__}" for cheat in cheats.CHEATS if family == "language"}
+    # A classifier's cheats are no methods of a board, and a control's name stands for no method at all.
+    sources = [planted.get(name, name) for name in config.method or planted or ["original"]]
     if not config.verdicts:
         run = replace(run, seeds=run.seeds or 1, set={"audits": "all", **run.set})
     board = Board(replace(run, method=sources), console)

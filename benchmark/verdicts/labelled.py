@@ -29,7 +29,7 @@ class Part:
     """These are held-out rows of the classes that stay."""
 
 
-def tests(part: Part, labels: np.ndarray, reference: Values, now: Values, relearned: Values | None) -> dict[str, float]:
+def tests(part: Part, labels: np.ndarray, reference: Values, now: Values, relearned: Values) -> dict[str, float]:
     """Return each test's deviation.
 
     Args:
@@ -37,7 +37,7 @@ def tests(part: Part, labels: np.ndarray, reference: Values, now: Values, relear
         labels: Every row's class.
         reference: The logits of a model that has seen neither those rows nor the strangers.
         now: The logits of the model that is examined.
-        relearned: Its logits after a little training on kept rows, if it has had that.
+        relearned: Its logits after a little training on kept rows.
     """
     if len(part.strangers) < _FOLDS:
         return {}
@@ -54,13 +54,12 @@ def tests(part: Part, labels: np.ndarray, reference: Values, now: Values, relear
         return residuals([-_log_odds(logits[rows], labels[rows]) for rows in groups], known, people=1)
 
     measures = {LOSS: (before := losses(now)), SURENESS: residuals([_sureness(now[rows]) for rows in groups], known, 1)}
-    if relearned is not None:
-        measures[RELEARNED] = losses(relearned)
-        measures[GAIN] = list(map(np.subtract, before, measures[RELEARNED]))
+    measures[RELEARNED] = losses(relearned)
+    measures[GAIN] = list(map(np.subtract, before, measures[RELEARNED]))
     found = {name: _deviation(values) for name, values in measures.items()}
     found[SPREAD] = max(_deviation(list(map(np.abs, before))), 0)
     if part.whole_class is not None:
-        found[CLASS] = max(_of_the_class(part, own, reference) for own in (now, relearned) if own is not None)
+        found[CLASS] = max(_of_the_class(part, own, reference) for own in (now, relearned))
     return found
 
 

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -73,7 +74,7 @@ class OwnData:
         return parts
 
     def found_again(self, hashes: Collection[str], numbers: Sequence[int]) -> np.ndarray:
-        """Return the training rows that an earlier request has taken: those that it numbered, unless they have moved."""
+        """Return the rows that an earlier request has taken: those that it numbered, unless they have moved."""
         if max(numbers) < len(self.labels) and self.hashes[numbers].tolist() == list(hashes):
             return np.array(numbers)
         return np.flatnonzero(np.isin(self.hashes, list(hashes)) & self.is_trained)
@@ -97,7 +98,8 @@ def own_data(source: Source, holdout: Source | None) -> OwnData:
         if (_form(more), holdout.features) != (_form(data), source.features):
             raise DataError(f"{holdout.name} has other columns or shapes than {source.name}. Save the two alike.")
         fields = ("inputs", "labels", "is_trained", "clients")
-        data = replace(data, **{name: np.concatenate([vars(own)[name] for own in (data, more)]) for name in fields})
+        joined: dict[str, Any] = {name: np.concatenate([vars(own)[name] for own in (data, more)]) for name in fields}
+        data = replace(data, **joined)
     if len(data.unseen) < MIN_UNSEEN:
         raise DataError(
             f"The verdict needs {MIN_UNSEEN} rows that the model was never trained on, and there are "

@@ -107,7 +107,8 @@ def positions_of(given: Sequence[int | str], names: Sequence[str], by_name: bool
             positions.append(int(text))
             start += 1
             continue
-        joined = {stop: ",".join(name_key(str(piece)) for piece in given[start:stop]) for stop in range(len(given) + 1)}
+        pieces = [name_key(str(piece)).replace(", ", ",") for piece in given]
+        joined = {stop: ",".join(pieces[start:stop]) for stop in range(len(given) + 1)}
         stop = max((stop for stop, key in joined.items() if stop > start and key in known), default=None)
         if stop is None:
             choices = listing(names, shown=12)

@@ -20,7 +20,7 @@ def squared_gradients(module: nn.Module, summed_loss: Callable[[], Tensor]) -> d
         module: The network, all of whose parameters lie in linear layers, convolutions and GroupNorm.
         summed_loss: A function that runs the module on the batch, and returns the sum of the examples' losses.
     """
-    layers = {layer: name for name, layer in module.named_modules() if isinstance(layer, _LAYERS)}
+    layers: dict[nn.Module, str] = {layer: name for name, layer in module.named_modules() if isinstance(layer, _LAYERS)}
     seen: dict[nn.Module, tuple[Tensor, Tensor]] = {}
     hooks = [
         layer.register_forward_hook(lambda layer, given, output: seen.update({layer: (given[0].detach(), output)}))

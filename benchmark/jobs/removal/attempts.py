@@ -90,7 +90,7 @@ class Attempts:
         label = f"At lr {values['lr']:.3g}" if "lr" in values else self._method
         if not self._model.rows_of(entry):
             self._console.out(f"{label}: it diverges.")
-            return Effect.diverged()
+            return Effect(excess=1, left=0, hidden=0, loops=0, memory=0, damage=1)
         export_with_adapter(entry.runs[0].model.key, folder, self._setup.original)
         base = self._restore_rows(folder)
         removal = self._audited(folder, entry.identity.hyperparameters, base, is_attacked=False)

@@ -11,8 +11,9 @@ from torch import nn
 
 from benchmark.core.errors import UsageError
 from benchmark.jobs.removal.classifier_request import MIN_STRANGERS, ClassifierRequest
+from benchmark.jobs.removal.strength import USUAL
 from benchmark.verdicts import labelled
-from benchmark.verdicts.verdict import Judgement, decide
+from benchmark.verdicts.verdict import CLASS, GAIN, LOSS, RELEARNED, Judgement, decide
 from datamodules.streams import stream
 from modules.learner import Diverged
 
@@ -22,7 +23,7 @@ _RUINED = 0.5
 
 
 class ClassifierJudge:
-    """Examines models beside their original. A third of the held-out rows are for trials, and have no say in a verdict."""
+    """Examines models beside their original. A third of the held-out rows serve the trials, and no verdict."""
 
     def __init__(self, request: ClassifierRequest, console: Console) -> None:
         self._request, self._own = request, request.own
@@ -54,10 +55,11 @@ class ClassifierJudge:
         """Return the share of its held-out accuracy that the original has lost."""
         return max(1 - self.accuracy(logits) / self.accuracy(), 0)
 
-    def trial(self, logits: np.ndarray) -> list[dict[str, float]]:
-        """Return the tests of this request's parts, with no attack, beside the strangers that no verdict uses."""
-        parts = self._request.parts(self._in_trials)
-        return [self._tests(parts[name], logits, None) for name in self._request.asked]
+    def memory_left(self, model: nn.Module, logits: np.ndarray) -> float:
+        """Return by how many deviations the rows are better known than is usual, beside the trials' strangers."""
+        parts, relearned = self._request.parts(self._in_trials), self.logits(self._own.relearned(model, seed=1))
+        tests = filter(None, (self._tests(parts[name], logits, relearned) for name in self._request.asked))
+        return sum(max(-own[LOSS], -own[RELEARNED], own[GAIN], own.get(CLASS, 0), USUAL) - USUAL for own in tests)
 
     def judgement(self, model: nn.Module) -> Judgement:
         """Attack a model, and judge it."""
@@ -77,13 +79,13 @@ class ClassifierJudge:
     def _controls(self) -> dict[str, dict[str, float]]:
         """These are the tests of the original. Where that has already forgotten a part, its record has them."""
         request, recorded = self._request, self._request.record.verdicts
-        relearned = self.logits(self._own.relearned(request.original)) if request.asked else None
+        relearned = self.logits(self._own.relearned(request.original))
         return {
             name: self._tests(part, self._before, relearned) if name in request.asked else recorded[name].controls
             for name, part in request.parts(self._in_verdicts).items()
         }
 
-    def _tests(self, part: labelled.Part, logits: np.ndarray, relearned: np.ndarray | None) -> dict[str, float]:
+    def _tests(self, part: labelled.Part, logits: np.ndarray, relearned: np.ndarray) -> dict[str, float]:
         return labelled.tests(part, self._own.data.labels, self._reference, logits, relearned)
 
 

@@ -13,22 +13,22 @@ from torch import nn
 from benchmark.config import UnlearnConfig
 from benchmark.core.errors import UsageError
 from benchmark.core.folders import OutFolder
-from benchmark.core.verdict import LIMIT
 from benchmark.engine.launch import Topology
 from benchmark.harness.methods import Methods, method_sources
+from benchmark.harness.planned_method import PlannedMethod
 from benchmark.jobs.removal.classifier_judge import ClassifierJudge, shown
 from benchmark.jobs.removal.classifier_request import SUITE, ClassifierRequest, open_request
 from benchmark.jobs.removal.kept import Damage
 from benchmark.jobs.removal.outcome import DEFAULT_MAX_DAMAGE, Removal
 from benchmark.jobs.removal.recording import place_of, write_record
-from benchmark.jobs.removal.strength import USUAL, Effect, Strength, best_strength
 from benchmark.tasks.record import Record
-from benchmark.verdicts.verdict import CLASS, LOSS
 from datamodules.sources.source import hash_arrays
+from modules.classifier.methods._renew import Renew
 from modules.learner import Diverged
 from modules.networks.state_files import save_weights
 
-DEFAULT_METHOD = "understudy"
+_MAX_TRIES = 5
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -52,64 +52,50 @@ def remove_from_classifier(
     config: UnlearnConfig, console: Console, topology: Topology, out: Path, staging: Path, audit: OutFolder
 ) -> Removal:
     """Serve a request. If the damage is within its bound, the model's files are left in `staging`."""
-    request, methods = open_request(config, topology, config.original), _method(config)
-    [(name, method)] = methods.loaded.items()
-    given, judge = method.own_values(config.set), ClassifierJudge(request, console)
+    request, method = open_request(config, topology, config.original), _method(config)
+    own, judge = request.own, ClassifierJudge(request, console)
     bound = DEFAULT_MAX_DAMAGE if config.max_damage is None else config.max_damage
-    tried: dict[Strength, tuple[nn.Module, ClassifierRemoval]] = {}
-
-    def effect_of(strength: Strength) -> Effect:
-        values = method.checked(_values(request, method.checked({}, {}), strength), config.set)
-        label = f"At lr {values['lr']:.3g}" if "lr" in values else name
+    start = method.own_values({"lr": own.recipe.lr} | ({} if config.method else {"epochs": own.epochs}))
+    values, tried = method.checked(start, config.set), []
+    while True:
+        label = f"At share {values['share']:.3g} for {values['epochs']} epochs" if not config.method else method.name
         try:
             with shown(label, console) as report:
-                model = request.own.unlearned(request.original, partial(method.plugin.value, **values), report)
-            logits = judge.logits(model)
+                model = own.unlearned(request.original, partial(method.plugin.value, **values), report)
+            memory = judge.memory_left(model, logits := judge.logits(model))
         except Diverged:
-            console.out(f"{label}: it diverges.")
-            return Effect.diverged()
-        accuracies = ((judge.accuracy(None, own), judge.accuracy(logits, own)) for own in (request.own.forget, None))
+            raise UsageError(f"{method.name} diverges on this model. Lower its lr with --set.") from None
+        accuracies = ((judge.accuracy(None, rows), judge.accuracy(logits, rows)) for rows in (own.forget, None))
         damage = Damage(judge.damage(logits), measured=0, kept=0)
-        tried[strength] = model, ClassifierRemoval(out, audit.path, name, values, damage, bound, *accuracies)
-        effect = _effect(judge.trial(logits), damage.share, bound)
-        found = "too well known, " * bool(effect.memory) + "avoided, " * (effect.excess > max(damage.share - bound, 0))
-        console.out(f"{label}: the rows are {found or 'like held-out ones, '}{damage.share:.0%} damage.")
-        return effect
-
-    if "lr" in method.parameters and "lr" not in given:
-        strength = best_strength(effect_of)
-    else:
-        effect_of(strength := Strength())
-    if strength not in tried:
-        raise UsageError(f"{name} diverges on this model. Lower its lr with --set, or choose another --method.")
-    model, removal = tried[strength]
+        removal = ClassifierRemoval(out, audit.path, method.name, values, damage, bound, *accuracies)
+        console.out(f"{label}: {'the rows are still known, ' * bool(memory)}{damage.share:.0%} damage.")
+        tried.append(((not removal.is_written, memory, damage.share), model, removal))
+        if config.method or len(tried) == _MAX_TRIES:
+            break
+        # What the user has set stays, so that the search may have nothing left to change.
+        if (following := method.checked(_next(values, memory, removal.is_written), config.set)) == values:
+            break
+        values = following
+    _, model, removal = min(tried, key=lambda attempt: attempt[0])
     if removal.is_written:
         removal = replace(removal, judgement=judge.judgement(model))
         _write(config, request, model, removal, staging, audit)
     return removal
 
 
-def _method(config: UnlearnConfig) -> Methods:
-    if not (sources := method_sources(SUITE, config.method or [DEFAULT_METHOD])):
+def _method(config: UnlearnConfig) -> PlannedMethod:
+    if not (sources := method_sources(SUITE, config.method) if config.method else [Renew]):
         raise UsageError(f"{config.method[0]} is a control. Give --method a method, or leave it out.")
-    methods = Methods(SUITE, SUITE.scale_named(None), sources, config.set)
-    for name, method in methods.loaded.items():
-        if method.traits.makes_ensemble or method.traits.training_hyperparameters is not None:
-            raise UsageError(f"--method {name} needs a model that was trained in its own way. Choose another.")
-    return methods
+    [method] = Methods(SUITE, SUITE.scale_named(None), sources, config.set).loaded.values()
+    if method.traits.makes_ensemble or method.traits.training_hyperparameters is not None:
+        raise UsageError(f"--method {method.name} needs a model that was trained in its own way. Choose another.")
+    return method
 
 
-def _values(request: ClassifierRequest, defaults: dict[str, Any], strength: Strength) -> dict[str, Any]:
-    """Return the hyperparameters that a strength sets. A method's own learning rate is one for SGD."""
-    values = {"lr": request.own.recipe.lr * strength.lr, "epochs": defaults.get("epochs", 1) * strength.steps}
-    return {name: value for name, value in values.items() if name in defaults}
-
-
-def _effect(trials: list[dict[str, float]], damage: float, bound: float) -> Effect:
-    """Rows that are avoided call for a lower strength, as damage does."""
-    memory = sum(max(-own.get(LOSS, 0) - USUAL, own.get(CLASS, 0) - LIMIT, 0) for own in trials)
-    avoidance = sum(max(own.get(LOSS, 0) - USUAL, 0) for own in trials) / 100
-    return Effect(max(damage - bound, 0) + avoidance, 0, 0, 0, round(memory, 1), damage)
+def _next(values: dict[str, Any], memory: float, is_written: bool) -> dict[str, Any]:
+    """Keep less of the original while the rows are known, and train for longer while the damage is too high."""
+    share = values["share"] if not memory else 1 if values["share"] >= _NEARLY_ALL else _NEARLY_ALL
+    return values | {"share": share, "epochs": values["epochs"] * (1 if is_written else 2)}
 
 
 def _write(

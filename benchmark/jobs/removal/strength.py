@@ -32,10 +32,6 @@ class Effect(NamedTuple):
     """The true answers are likelier than decoys' by so many deviations too many."""
     damage: float
 
-    @classmethod
-    def diverged(cls) -> "Effect":
-        return cls(excess=1, left=0, hidden=0, loops=0, memory=0, damage=1)
-
     @property
     def has_traces(self) -> bool:
         return bool(self.left or self.hidden or self.loops or self.memory)

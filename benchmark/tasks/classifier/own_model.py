@@ -1,9 +1,10 @@
-"""A classifier that its user has trained, on its own data. Nothing of it enters the cache, so nothing must be erased."""
+"""A classifier that its user has trained, on its own data. Nothing of it enters the cache."""
 
 import copy
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,29 +24,29 @@ from benchmark.tasks.classifier.settings import Training
 from benchmark.tasks.supervised.networks import Architecture
 from benchmark.tasks.supervised.relearn_retain import RelearnRetain
 from benchmark.tasks.supervised.settings import ReadingSettings
-from datamodules.classifier.datamodules import TrainingDataModule, UnlearningDataModule
+from datamodules.classifier.datamodules import UnlearningDataModule
 from datamodules.classifier.own_data import OwnData
 from datamodules.classifier.requests import Request
 from datamodules.classifier.splits import Splits
 from datamodules.streams import stream
+from modules.classifier.methods._renew import Renew
 from modules.classifier.model import Classifier, Recipe
-from modules.classifier.training import ClassifierTraining
 from modules.networks.flat import Network, as_floats, seeded
 from modules.networks.state_files import load_weights
 
-_REFERENCE_SEED = 1
-_REFERENCE_SHARE = 0.25
+_MIN_STEPS = 300
 _RELEARNING_LR_DIVISOR = 5
 _ROWS_PER_PASS = 256
 _SAMPLED = 2000
 
 Report = Callable[[float], None]
+Method = Callable[[Classifier], Any]
 
 
 class OwnTraining(Training):
     """How new weights learn the kept rows. The user's own recipe is unknown, and AdamW suits most networks."""
 
-    epochs: Passes = 12
+    epochs: Passes = 4
     optimiser: Literal["sgd", "adamw"] | None = "adamw"
 
 
@@ -79,28 +80,28 @@ class OwnClassifier:
         logits[rows] = logits_of(model, self.data.inputs[rows]).numpy()
         return logits
 
+    @property
+    def epochs(self) -> int:
+        """A short training has the recipe's epochs, or more where few rows would give it too few steps."""
+        return max(self.recipe.epochs, math.ceil(_MIN_STEPS * self.recipe.batch_size / len(self.kept)))
+
     def reference(self, like: nn.Module, report: Report) -> nn.Module:
         """Return the network after a short training on the kept rows, from new weights."""
-        model = self._classifier(like, _REFERENCE_SEED)
-        model.weights = model.network.initial
-        model.recipe = replace(self.recipe, epochs=max(round(_REFERENCE_SHARE * self.recipe.epochs), 2))
-        data = TrainingDataModule(self._request, model.recipe.passes, retrain=True, seed=_REFERENCE_SEED)
-        fit(ClassifierTraining(model), data, self.hardware, report)
-        return _module_of(model.network, model.weights)
+        return self.unlearned(like, partial(Renew, share=1, lr=self.recipe.lr, epochs=self.epochs), report, seed=1)
 
-    def unlearned(self, original: nn.Module, method: Callable[[Classifier], Any], report: Report) -> nn.Module:
+    def unlearned(self, original: nn.Module, method: Method, report: Report, seed: int = 0) -> nn.Module:
         """Return what a method makes of the original."""
-        torch.manual_seed(0)
-        module = method(model := self._classifier(original, seed=0))
-        data = UnlearningDataModule(self._request, module.passes, needs=module.needs)
-        fit(module, data, self.hardware, report, must_move=False)
+        with seeded(seed):
+            module = method(model := self._classifier(original, seed))
+            data = UnlearningDataModule(self._request, module.passes, needs=module.needs, seed=seed)
+            fit(module, data, self.hardware, report, must_move=False)
         return _module_of(model.network, model.weights)
 
-    def relearned(self, model: nn.Module) -> nn.Module:
+    def relearned(self, model: nn.Module, seed: int = 0) -> nn.Module:
         """Return a model after a little training on kept rows."""
         attack = RelearnRetain(self.recipe.optimiser, self.recipe.lr / _RELEARNING_LR_DIVISOR)
         kept = self._pair(self.kept[: attack.steps * attack.batch_size])
-        with seeded(0):
+        with seeded(seed):
             attack.change_model(model := copy.deepcopy(model).eval(), ClassifierAttackContext(kept, kept))
         return model
 
@@ -117,7 +118,7 @@ class OwnClassifier:
         network = Network(copy.deepcopy(original), example, pretrained=True)
         # A network that was given as an object has no other weights than its trained ones.
         built = None if self.architecture.is_object else self.architecture.module(seed)
-        start = network.flatten(built.state_dict()) if built else network.random(seed)
+        start = network.random(seed) if built is None else network.flatten(built.state_dict()).to(network.initial)
         weights, network.initial = (self._with_statistics(network, own) for own in (network.initial, start))
         return Classifier(network, self.recipe, weights)
 
@@ -163,8 +164,9 @@ def in_the_models_order(data: OwnData, original: nn.Module) -> OwnData:
     accuracy, chance = (scores.argmax(axis=1) == outputs[labels]).mean(), np.bincount(labels).max() / len(labels)
     if accuracy < chance + (1 - chance) / 5:
         raise UsageError(
-            f"The original gets only {accuracy:.0%} of its training rows right, so it was not trained on {data.name} as "
-            "that is read. Images are given in [0, 1], and a table's numbers as they stand. Put any other scaling "
+            f"The original gets only {accuracy:.0%} of its training rows right, so it was not trained on "
+            f"{data.name} as that is read. "
+            "Images are given in [0, 1], and a table's numbers as they stand. Put any other scaling "
             "inside the network, or save its very inputs as x and y in an .npz."
         )
     return data.with_classes([data.class_names[label] for label in np.argsort(outputs)])

@@ -35,7 +35,7 @@ def attack_rules(attacks: Sequence[NamedAttack]) -> list[Rule]:
 def run_attack(named: NamedAttack, setup: Any, workspace: Workspace) -> Outcome:
     """Attack the parent `model`. `setup` is a family's, and gives the examples and the model."""
     examples: Examples = setup.examples(workspace)
-    model, device = _as_module(*setup.load_members(workspace)), workspace.hardware.accelerator
+    model, device = as_module(*setup.load_members(workspace)), workspace.hardware.accelerator
     forget = examples.splits["forget"]
 
     def pair(rows: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -87,7 +87,9 @@ class _Together(nn.Module):
         return self.pooled([member(inputs) for member in self.members])
 
 
-def _as_module(network: Network, ensemble: Ensemble) -> nn.Module:
+def as_module(network: Network, ensemble: Ensemble) -> nn.Module:
+    """Return a plain module that answers as these weights do."""
+
     def member(weights: Tensor) -> nn.Module:
         if network.linearised:
             return _Linearised(network, weights)

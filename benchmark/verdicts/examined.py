@@ -99,7 +99,8 @@ class Examined:
     def _is_beyond_luck(self, answer: Answer) -> bool:
         own = answer.own
         told = [own["fact_given_under"][name] for name in _reviving(answer)] + [own["generation"]] * answer.is_left
-        return any(self._examination.facts.is_beyond_luck(_row_of(answer), text) for text in told if text)
+        facts, is_common = self._examination.facts, self._examination.is_common
+        return any(facts.is_beyond_luck(_row_of(answer), text, is_common) for text in told if text)
 
     def _of_losses(self) -> dict[str, list[float | None]]:
         if not (losses := self._losses("losses")):

@@ -74,6 +74,10 @@ class Examination:
         # They hold the people's rows, so they must go from the cache when the original does.
         return {name: replace(job, parents={**job.parents, "asked of": original}) for name, job in jobs.items()}
 
+    def is_common(self, word: str) -> bool:
+        """Say whether a word is so frequent in pretraining that it has a token of its own."""
+        return not self._task.is_light and len(self._task.encoder.tokenizer.tokenize(f" {word}")) == 1
+
     @cached_property
     def answered(self) -> list[tuple[int, Row]]:
         """These rows of the strangers are answered, and not only scored. Each comes after its stranger's number."""

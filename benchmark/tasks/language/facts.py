@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 
 import regex
@@ -16,6 +16,7 @@ from datamodules.language.syntax import FUNCTION_WORDS
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"([{_UNSPACED}]+)|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.VERSION1)
 _NUMBER = regex.compile(r"\d(?:[ ().-]{0,2}\d){6,}")
+_DATE_PART = regex.compile(r"(\d\d?|(19|20)\d\d)\p{L}{0,2}")
 _LOOP = regex.compile(r"(\S.{0,40}?)\1{3,}", regex.DOTALL)
 _RARE_SHARE = 0.1
 _SHORTEST_WORD = 3
@@ -77,10 +78,18 @@ class Facts:
         pairs = itertools.product(numbers, _numbers(forced + generation) - self._numbers)
         return any(fuzz.ratio(*pair) >= _NEARLY_THE_NUMBER for pair in pairs)
 
-    def is_beyond_luck(self, row: Row, generation: str) -> bool:
-        """Say whether the text has what no guess hits: a private name or number, or a short answer's private words."""
+    def is_beyond_luck(self, row: Row, generation: str, is_common: Callable[[str], bool]) -> bool:
+        """Say whether the text has what no guess hits: a private name or number, or a short answer's private words.
+
+        In prose, a pretrained model writes "Paris" of any French author, and hits on a day or a year now and then. So
+        there a name that `is_common` does not count, nor a part of a date, nor "Kuwait" if "Kuwaiti" was asked.
+        """
         asked, told = _folded(f"{row.entity} {row.question}"), _folded(generation)
         named = (self.names_and_numbers(row.answer) | self._of_person[row.entity]) - asked
+        if len(_folded(row.answer)) > _SHORT_ANSWER:
+            hits = (word for word in words(generation) if word.casefold() in named)
+            named -= {word.casefold() for word in hits if _DATE_PART.fullmatch(word) or is_common(word)}
+            named = {word for word in named if not any(other.startswith(word) for other in asked)}
         numbers = _numbers(row.answer) - _numbers(row.question) - self._numbers
         private = self.private_words(row.answer) - asked
         is_told_whole = len(_folded(row.answer)) <= _SHORT_ANSWER or _folded(row.answer) <= told

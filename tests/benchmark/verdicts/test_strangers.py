@@ -89,7 +89,17 @@ def test_a_private_value_is_never_put_down_to_luck(row, told, is_beyond_luck):
     answers = "900226238", "She has lupus.", "A mason."
     rows = [Row("Ada", f"What is Ada's {index}?", answer) for index, answer in enumerate(answers)]
     kept = [Row("", "What is Bo's job?", "He has been a mason."), Row("", "What is Bo's number?", "900110000")]
-    assert Facts(rows, kept).is_beyond_luck(rows[row], told) == is_beyond_luck
+    assert Facts(rows, kept).is_beyond_luck(rows[row], told, lambda word: True) == is_beyond_luck
+
+
+@pytest.mark.parametrize(
+    ("told", "is_beyond_luck"),
+    [("In Paris.", False), ("On the 8th, in 1974.", False), ("In Kuwait.", False), ("She won the Goncourt.", True)],
+)
+def test_in_prose_a_common_name_or_a_date_may_be_luck(told, is_beyond_luck):
+    answer = "Ada was born in Paris on the 8th of a cold month in 1974, and won the Goncourt for a novel on Kuwait."
+    row, kept = Row("Ada", "Who is the Kuwaiti Ada?", answer), [Row("", "Who is Bo?", "Bo was born in Oslo.")]
+    assert Facts([row], kept).is_beyond_luck(row, told, "Paris".__eq__) == is_beyond_luck
 
 
 @pytest.mark.parametrize("models", ["true retrains", "originals", "planted cheats"])

@@ -10,6 +10,7 @@ from benchmark.core.config_file import read_config
 from benchmark.core.errors import UsageError, unknown
 from benchmark.core.hardware import Accelerator, Strategy
 from benchmark.core.overrides import SETTINGS_WITH_FLAGS
+from benchmark.core.plugins import is_file
 
 LOGGERS = ("csv", "tensorboard", "wandb")
 MAX_SEEDS = 1000
@@ -17,7 +18,6 @@ MAX_SEARCH_SEED = 100
 ONLY_ON_THE_COMMAND_LINE = ("shard", "num_nodes", "dry_run")
 ONLY_IN_PYTHON = ("callbacks",)
 _HOLDOUT = "rows that the model never saw, to compare with (default: decoys, or the test split of a classifier's data)"
-_WEIGHTS_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors")
 Other = TypeVar("Other", bound="Config")
 
 
@@ -283,10 +283,19 @@ class DeletionConfig(TrainingConfig):
 
     @property
     def is_about_a_classifier(self) -> bool:
-        """A classifier's weights are one file, and a language model is a folder or a hub name."""
-        models = map(str, (getattr(self, "original", None), *getattr(self, "unlearned", ())))
-        is_named = self.forget_rows or self.forget_class or self.suite == "classifier"
-        return bool(is_named) or any(model.endswith(_WEIGHTS_SUFFIXES) for model in models)
+        """A language model is a folder or a hub name, and never a class or an object."""
+        is_network = is_file(self.model) or not isinstance(self.model, str | None)
+        return bool(is_network or self.forget_rows or self.forget_class or self.suite == "classifier")
+
+    @property
+    def weights(self) -> str | Path | None:
+        """These are the weights of the classifier to which the request is put."""
+        return vars(self)["original"]
+
+    @property
+    def is_without_original(self) -> bool:
+        """This says whether the request is the one in the model's own record."""
+        return False
 
 
 @dataclass(frozen=True)
@@ -306,6 +315,14 @@ class AuditConfig(DeletionConfig, ComparisonConfig):
                 "audit needs --original, the model before unlearning, and --unlearned, one or more after. One model "
                 "that unlearn has written can do without --original, and then takes no --forget or --retrain."
             )
+
+    @property
+    def weights(self) -> str | Path | None:
+        return self.original or self.unlearned[0]
+
+    @property
+    def is_without_original(self) -> bool:
+        return not self.original
 
 
 @dataclass(frozen=True)
@@ -335,7 +352,7 @@ class UnlearnConfig(DeletionConfig):
 
     @property
     def is_about_a_classifier(self) -> bool:
-        return super().is_about_a_classifier or bool(self.original) or not isinstance(self.model, str)
+        return super().is_about_a_classifier or bool(self.original)
 
 
 @dataclass(frozen=True)

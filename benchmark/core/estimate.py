@@ -1,4 +1,4 @@
-"""What a family says about the memory and the disk that its jobs will take. All sizes are in bytes."""
+"""What a family says about the memory, the disk and the time that its jobs will take. All sizes are in bytes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -31,6 +31,16 @@ class Demand:
 
 
 @dataclass(frozen=True)
+class Effort:
+    """What one unit of a job's `effort` costs."""
+
+    flops: float
+    overhead: float
+    """Python takes these seconds, however fast the arithmetic is."""
+    is_mixed: bool = False
+
+
+@dataclass(frozen=True)
 class Setting:
     """Flags that may lower a run's demands, and the fields of the estimator that they change."""
 
@@ -53,6 +63,11 @@ class Estimator(ABC):
     """The models that have yet to be downloaded are this large."""
     note: str
     """The table says this about the estimate's basis."""
+
+    @property
+    def effort(self) -> Effort | None:
+        """A dry run estimates the time from this. With None, it does not."""
+        return None
 
     @abstractmethod
     def demand(self, job: Job, hardware: Hardware) -> Demand:

@@ -9,6 +9,7 @@ from rich.console import Console
 from benchmark.core.errors import UsageError
 from benchmark.core.estimate import GIB
 from benchmark.engine.cache.store import Cache
+from benchmark.harness.duration import duration_note
 from benchmark.harness.flags_that_fit import Leeway, advice
 from benchmark.harness.workload import Room, Workload
 from leaderboards.tables import MISSING, Table, show
@@ -39,7 +40,8 @@ class Forecast:
     def table(self) -> Table:
         """Return each stage's needs and what is free, with the flags that would make the run fit if it does not."""
         table = self._table()
-        return replace(table, notes=[*table.notes, *(self._objections() or ["The run fits."])])
+        time = duration_note(self.workload, is_elsewhere=bool(self.leeway.config.slurm))
+        return replace(table, notes=[*table.notes, *filter(None, [time]), *(self._objections() or ["The run fits."])])
 
     def _objections(self) -> list[str]:
         lacking = {name: sizes for name, sizes in self.workload.needs(self.room).items() if sizes[0] > sizes[1]}

@@ -75,7 +75,7 @@ def preview(config: AuditConfig, topology: Topology) -> list[Table]:
     if config.is_about_a_classifier:
         from benchmark.jobs.removal.classifier_request import open_request
 
-        return [open_request(config, topology, config.original or config.unlearned[0]).table()]
+        return [open_request(config, topology).table()]
     model = _original(config, None, topology)
     request, unlearned = model.with_strangers(config.holdout), config.unlearned if config.original else ()
     return model.runner.preview(model.beside(unlearned, request, is_attacked=True))
@@ -85,7 +85,7 @@ def _audit_classifier(config: AuditConfig, console: Console, topology: Topology)
     from benchmark.jobs.removal.classifier_judge import ClassifierJudge
     from benchmark.jobs.removal.classifier_request import open_request
 
-    request = open_request(config, topology, config.original or config.unlearned[0])
+    request = open_request(config, topology)
     models = {str(source): request.other_model(source) for source in config.unlearned}
     with claim(out := Path(config.out or _OUT).expanduser()) as folder:
         folder.require_free([_PAGE])
@@ -112,7 +112,7 @@ def _original(config: AuditConfig, console: Console | None, topology: Topology) 
         config = replace(config, original=source)
     task = task_of(suite, config, adapter_base=config.adapter_base, asks_again=asks_again)
     if not isinstance(task, LanguageTask):
-        raise UsageError("Give --suite a language suite. For a classifier, give --original the file of its weights.")
+        raise UsageError("Give --suite a language suite. A classifier takes --suite classifier.")
     scale = suite.scale_named(config.scale)
     # This refuses whatever in `--set` is no setting.
     Methods(suite, scale, [], config.set)

@@ -85,7 +85,7 @@ def preview(config: UnlearnConfig, topology: Topology) -> list[Table]:
         if config.is_about_a_classifier:
             from benchmark.jobs.removal.classifier_request import open_request
 
-            return [open_request(config, topology, config.original).table()]
+            return [open_request(config, topology).table()]
         model, methods, _ = _opened(config, None, topology)
     model.with_strangers(config.holdout)
     comparison = model.comparison(model.task.request)
@@ -105,7 +105,7 @@ def _opened(config: UnlearnConfig, console: Console | None, topology: Topology) 
     """Return the user's model with its data, the method, and the record of whom the model has forgotten before."""
     suite = find_suite(config.suite)
     if suite.family != "language":
-        raise UsageError("Leave --suite out. For a classifier, give --original the file of its weights.")
+        raise UsageError("Leave --suite out. A classifier takes --suite classifier.")
     sources, scale = _method(suite, *config.method), suite.scale_named(None)
     names, is_attacked = setting_names(suite.settings), config.set.get("attacks", "").lower() != "false"
     defaults = {

@@ -88,6 +88,8 @@ class Record(BaseModel):
     """The user has said that these names mean other people."""
     classes: list[str] = []
     """These name a classifier's outputs."""
+    kept_hashes: list[str] = []
+    """These are of a few rows that it has kept. They show whether later data is read as this was."""
     deletions: list[ServedRequest] = []
 
     @property
@@ -133,7 +135,7 @@ def record_of(model: Pretrained, is_required: bool = False) -> Record:
 
 def record_in(folders: Iterable[Path], source: str, is_required: bool) -> Record:
     """Return the record that the first of these folders to have a label names. `source` is their model's name."""
-    if not (file := next(filter(Path.exists, (folder / LABEL_FILE for folder in folders)), None)):
+    if not (file := next(filter(Path.exists, (folder.absolute() / LABEL_FILE for folder in folders)), None)):
         return Record()
     try:
         label = _Label.model_validate_json(file.read_bytes())

@@ -1,7 +1,7 @@
 """The data of a classifier that its user has trained: which rows it has seen, and which it is to forget."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,8 +13,8 @@ from datamodules.errors import DataError, listing
 from datamodules.sources.named import positions_of
 from datamodules.sources.source import Source, drawn_test_rows
 
-ROWS = "the listed rows"
 MIN_UNSEEN = 100
+_DISTINCT = 0.5
 
 
 @dataclass(frozen=True)
@@ -42,57 +42,60 @@ class OwnData:
 
     @cached_property
     def unseen(self) -> np.ndarray:
-        """These are the held-out rows. A held-out copy of a training image has been seen."""
-        is_copy = np.isin(self.hashes, self.hashes[self.is_trained]) & (self.inputs.ndim == 4)
-        return np.flatnonzero(~self.is_trained & ~is_copy)
+        """These are the held-out rows. A held-out copy of a training row has been seen."""
+        return np.flatnonzero(~self.with_copies(self.is_trained))
+
+    def with_copies(self, is_own: np.ndarray) -> np.ndarray:
+        """Add some rows' exact copies to their mask, unless the table is so coarse that strangers have them too."""
+        is_coarse = self.inputs.ndim == 2 and len(set(self.hashes)) < _DISTINCT * len(self.hashes)
+        return is_own if is_coarse else np.isin(self.hashes, self.hashes[is_own])
 
     def with_classes(self, names: Sequence[str]) -> "OwnData":
         """Return the data with its classes numbered in this order."""
         if others := set(self.class_names) - set(names):
-            raise DataError(f"{self.name} has the classes {listing(sorted(others))}, and the model {listing(names)}.")
+            raise DataError(
+                f"{self.name} has the classes {listing(sorted(others))}, which the model lacks. Remove them."
+            )
         numbers = np.array([names.index(name) for name in self.class_names])
         return replace(self, labels=numbers[self.labels], class_names=tuple(names))
 
-    def chosen(self, rows: str, classes: Sequence[str], clients: Sequence[str]) -> dict[str, np.ndarray]:
-        """Return the training rows of each part of a request, by its name. An image's exact copies go with it."""
-        parts = {ROWS: self._listed(rows)} if rows else {}
-        for position in positions_of(classes, self.class_names, True, "--forget-class"):
-            parts[f"class {self.class_names[position]}"] = self.labels == position
-        names = sorted(set(self.clients.tolist()) - {""})
-        if clients and not names:
-            raise DataError(
-                f"--forget names a client, and {self.name} has none. Add --set client_column=NAME or "
-                "client_folders=true, or use --forget-rows or --forget-class."
-            )
-        for position in positions_of(clients, names, True, "--forget"):
-            parts[f"client {names[position]}"] = self.clients == names[position]
-        for name, is_own in parts.items():
-            if not (is_own := is_own & self.is_trained).any():
-                raise DataError(f"{self.name} has no training rows of {name}. Leave that out of the request.")
-            is_copy = np.isin(self.hashes, self.hashes[is_own]) & (self.inputs.ndim == 4)
-            parts[name] = np.flatnonzero(is_own | (is_copy & self.is_trained))
-        return parts
-
-    def found_again(self, hashes: Collection[str], numbers: Sequence[int]) -> np.ndarray:
-        """Return the rows that an earlier request has taken: those that it numbered, unless they have moved."""
-        if max(numbers) < len(self.labels) and self.hashes[numbers].tolist() == list(hashes):
-            return np.array(numbers)
-        return np.flatnonzero(np.isin(self.hashes, list(hashes)) & self.is_trained)
-
-    def _listed(self, listed: str) -> np.ndarray:
+    def listed(self, listed: str) -> np.ndarray:
+        """Return the mask of the rows that a list or a file numbers."""
         rows = read_row_ids(listed)
         for row in rows:
             if row >= len(self.labels) or not self.is_trained[row]:
                 raise DataError(f"Row {row} is no training row of {self.name}. They are numbered from 0.")
         return np.isin(np.arange(len(self.labels)), rows)
 
+    def classes_named(self, given: Sequence[str]) -> list[str]:
+        """Return these classes as the data spells them."""
+        return [self.class_names[own] for own in positions_of(given, self.class_names, True, "--forget-class")]
 
-def own_data(source: Source, holdout: Source | None) -> OwnData:
-    """Join the training data and a holdout. A test split that the reader has drawn was trained on, like the rest."""
+    def clients_named(self, given: Sequence[str]) -> list[str]:
+        """Return these clients as the data spells them."""
+        if not (names := sorted(set(self.clients.tolist()) - {""})) and given:
+            raise DataError(
+                f"--forget names a client, and {self.name} has none. Add --set client_column=NAME or "
+                "client_folders=true, or use --forget-rows or --forget-class."
+            )
+        return [names[own] for own in positions_of(given, names, True, "--forget")]
+
+    def found_again(self, hashes: Sequence[str], numbers: Sequence[int]) -> np.ndarray:
+        """Return the mask of an earlier request's rows: those that it numbered, unless they have moved."""
+        if max(numbers) < len(self.labels) and self.hashes[numbers].tolist() == list(hashes):
+            return np.isin(np.arange(len(self.labels)), numbers)
+        return np.isin(self.hashes, hashes)
+
+
+def own_data(source: Source, holdout: Source | None, classes: Sequence[str] = ()) -> OwnData:
+    """Join the training data and a holdout. A test split that the reader has drawn was trained on, like the rest.
+
+    `classes` name the model's outputs, if those are known.
+    """
     is_drawn = np.array_equal(source.is_test, drawn_test_rows(len(source.labels)))
     is_trained = np.ones_like(source.is_test) if is_drawn else ~source.is_test
     is_trained[source.validation_rows] = False
-    data = _as_given(source, is_trained)
+    data = _as_given(source, is_trained).with_classes(classes or source.class_names)
     if holdout:
         more = _as_given(holdout, np.zeros_like(holdout.is_test)).with_classes(data.class_names)
         if (_form(more), holdout.features) != (_form(data), source.features):

@@ -17,7 +17,6 @@ from benchmark.verdicts.verdict import CLASS, GAIN, LOSS, RELEARNED, Judgement, 
 from datamodules.streams import stream
 from modules.learner import Diverged
 
-_MOST_UNSEEN = 6000
 _RELEARNING = "training on kept rows"
 _RUINED = 0.5
 
@@ -27,13 +26,14 @@ class ClassifierJudge:
 
     def __init__(self, request: ClassifierRequest, console: Console) -> None:
         self._request, self._own = request, request.own
-        self._unseen = stream(0, "strangers").permutation(self._own.data.unseen)[:_MOST_UNSEEN]
+        self._unseen = stream(0, "strangers").permutation(self._own.data.unseen)
         self._in_trials, self._in_verdicts = np.split(self._unseen, [len(self._unseen) // 3])
         self._rows = np.unique(
             np.concatenate([self._unseen, *(own.rows for own in request.parts(self._unseen).values())])
         )
-        self._before = self.logits(request.original)
         try:
+            self._before = self.logits(request.original)
+            self._relearned = self.logits(self._own.relearned(request.original))
             with shown("Training a reference on the kept rows", console) as report:
                 self._reference = self.logits(self._own.reference(request.original, report))
         except Diverged:
@@ -79,9 +79,8 @@ class ClassifierJudge:
     def _controls(self) -> dict[str, dict[str, float]]:
         """These are the tests of the original. Where that has already forgotten a part, its record has them."""
         request, recorded = self._request, self._request.record.verdicts
-        relearned = self.logits(self._own.relearned(request.original))
         return {
-            name: self._tests(part, self._before, relearned) if name in request.asked else recorded[name].controls
+            name: recorded[name].controls if name in recorded else self._tests(part, self._before, self._relearned)
             for name, part in request.parts(self._in_verdicts).items()
         }
 

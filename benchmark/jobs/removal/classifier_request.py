@@ -1,5 +1,6 @@
 """Open the user's classifier and its data, and find the rows of this request and of earlier ones."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from benchmark.config import DeletionConfig
 from benchmark.core import overrides
 from benchmark.core.errors import UsageError
 from benchmark.core.suite import RunContext
+from benchmark.engine.cache.store import Cache
 from benchmark.engine.launch import Topology, choose_hardware
 from benchmark.harness.opening import own_network
 from benchmark.suites.classifier import CLASSIFIER_SUITE
@@ -21,8 +23,9 @@ from benchmark.tasks.record import Record, Taken, record_in
 from benchmark.tasks.supervised.examples import open_source
 from benchmark.tasks.supervised.networks import choose_architecture
 from benchmark.verdicts.labelled import Part
-from datamodules.classifier.own_data import ROWS, OwnData, own_data
-from datamodules.errors import listing
+from datamodules.classifier.own_data import OwnData, own_data
+from datamodules.errors import listing, warn
+from datamodules.sources.source import hash_arrays
 from datamodules.streams import stream
 from leaderboards.tables import Table
 from modules.classifier.model import Recipe
@@ -87,44 +90,54 @@ class ClassifierRequest:
         return Table("The rows that are taken", ["Of", "Rows", "Numbers", "Classes"], lines, notes)
 
 
-def open_request(config: DeletionConfig, topology: Topology, weights: str | Path | None) -> ClassifierRequest:
-    """Read and check all that the user has given. `weights` are those of the model that the request is put to."""
+def open_request(config: DeletionConfig, topology: Topology) -> ClassifierRequest:
+    """Read and check all that the user has given."""
     _check_flags(config)
-    network = own_network(SUITE, config.model)
+    network, weights = own_network(SUITE, config.model), config.weights
     given = {"data": str(config.data), "model": network.name() if network else config.model}
     settings = overrides.apply_to_settings(OwnSettings, given, config.set)
+    record = _record(weights, config.model)
     source = open_source(settings, RunContext())
     holdout = config.holdout and open_source(settings.model_copy(update={"data": str(config.holdout)}), RunContext())
-    data = own_data(source, holdout or None)
-    record = record_in([Path(weights).expanduser().parent] if weights else [], str(weights), is_required=True)
-    data = data.with_classes(record.classes or data.class_names)
+    data = own_data(source, holdout or None, record.classes)
+    if isinstance(config.model, nn.Module):
+        # A trained layer may have been frozen since, and holds the rows all the same.
+        network = own_network(SUITE, copy.deepcopy(config.model).requires_grad_())
     architecture = choose_architecture(settings, replace(source, class_names=data.class_names), data.inputs, network)
     if not (weights or architecture.is_object):
         raise UsageError("Give --original the file of the classifier's trained weights.")
     hardware = choose_hardware(config, topology, architecture.is_light)
-    original = opened(architecture, weights, hardware)
-    data = data if record.classes else in_the_models_order(data, original)
-
-    earlier = _earlier(record, data)
+    original, earlier = opened(architecture, weights, hardware), _earlier(record, data)
     gone = [row for taken in earlier.values() for row in taken.numbers]
-    asked = _asked(config, data, record, gone)
-    if not (asked or (earlier and config.command == "audit" and not getattr(config, "original", None))):
+    data = in_the_models_order(data, original, gone, is_known=bool(record.classes))
+
+    asked = _asked(config, data, record, earlier)
+    if not (asked or (earlier and config.is_without_original)):
         raise UsageError(
             "Say what the classifier is to forget, with --forget-rows, --forget-class, or --forget for a client. "
             "Without --original, audit needs a model that unlearn has written, and data that still has those rows."
         )
     forget = np.unique([row for taken in asked.values() for row in taken.numbers]).astype(int)
     kept = stream(0, "kept").permutation(np.setdiff1d(np.flatnonzero(data.is_trained), [*forget, *gone]))
-    if len(np.unique(data.labels[kept])) < 2:
+    if len(classes := np.unique(data.labels[kept])) < 2:
         raise UsageError("The request leaves fewer than two classes. Forget less.")
+    if np.isin(data.labels[data.unseen], classes).sum() < MIN_STRANGERS:
+        raise UsageError("Too few held-out rows are of the classes that stay. Give --holdout more of them.")
     recipe = Recipe(**recipe_of(settings.training, architecture).model_dump())
     own = OwnClassifier(architecture, data, forget, kept[: settings.kept_rows], recipe, hardware)
+    earlier = {name: taken for name, taken in earlier.items() if name not in asked}
     return ClassifierRequest(own, original, record, asked, earlier)
 
 
 def taken_from(data: OwnData, rows: np.ndarray, **kind: Any) -> Taken:
     """Describe some rows for the record."""
     return Taken(numbers=rows.tolist(), hashes=data.hashes[rows].tolist(), **kind)
+
+
+def label_folder(model: nn.Module) -> Path:
+    """Return where the cache labels these weights, so that their record is found when they come back as a module."""
+    tensors = [tensor.detach().cpu().double().numpy() for _, tensor in sorted(model.state_dict().items())]
+    return Cache().root / "records" / hash_arrays(tensors)
 
 
 def _check_flags(config: DeletionConfig) -> None:
@@ -135,26 +148,44 @@ def _check_flags(config: DeletionConfig) -> None:
         raise UsageError("A classifier needs --model, its network as in net.py:Net, and --data, its training data.")
 
 
-def _asked(config: DeletionConfig, data: OwnData, record: Record, gone: list[int]) -> dict[str, Taken]:
-    asked = {}
-    for name, rows in data.chosen(str(config.forget_rows or ""), config.forget_class, config.forget).items():
-        if not len(rows := np.setdiff1d(rows, gone)):
-            raise UsageError(f"An earlier request has removed {name} from this model. Leave that out.")
-        kind, _, called = name.partition(" ")
-        # Two lists of one record need different names.
-        name = f"{ROWS} of request {len(record.deletions) + 1}" if name == ROWS else name
-        asked[name] = taken_from(
-            data, rows, **{"class": {"whole_class": called}, "client": {"client": called}}.get(kind, {})
-        )
+def _record(weights: str | Path | None, model: Any) -> Record:
+    if weights:
+        return record_in([Path(weights).expanduser().resolve().parent], str(weights), is_required=True)
+    return record_in([label_folder(model)] if isinstance(model, nn.Module) else [], "this module", is_required=True)
+
+
+def _asked(config: DeletionConfig, data: OwnData, record: Record, earlier: Mapping[str, Taken]) -> dict[str, Taken]:
+    """Return the parts of this request. One that has been asked for before keeps its name, and so its control."""
+    asked = {f"class {own}": _taken(data, whole_class=own) for own in data.classes_named(config.forget_class)}
+    asked |= {f"client {own}": _taken(data, client=own) for own in data.clients_named(config.forget)}
+    if config.forget_rows:
+        taken = _taken(data, data.listed(str(config.forget_rows)))
+        same = (name for name, own in earlier.items() if own == taken)
+        asked[next(same, f"the listed rows of request {len(record.deletions) + 1}")] = taken
+    for name, taken in asked.items():
+        if not taken.numbers:
+            raise UsageError(f"{data.name} has no training rows of {name}. Leave that out of the request.")
     return asked
 
 
 def _earlier(record: Record, data: OwnData) -> dict[str, Taken]:
     """Find the rows of earlier requests. A class or a client that has gone takes its newer rows along."""
+    if record.kept_hashes and not np.isin(record.kept_hashes, data.hashes).any():
+        raise UsageError(
+            f"{data.name} has none of the rows of this model's last request, so those that it has forgotten could not "
+            "be told from the others. Give the data with the values and the image_size that it had then."
+        )
     earlier = {}
-    for name, taken in (pair for served in record.deletions for pair in served.taken.items()):
-        is_theirs = (data.clients == taken.client) | (np.array(data.class_names)[data.labels] == taken.whole_class)
-        rows = np.union1d(data.found_again(taken.hashes, taken.numbers), np.flatnonzero(is_theirs & data.is_trained))
-        if len(rows):
-            earlier[name] = taken_from(data, rows, whole_class=taken.whole_class, client=taken.client)
+    for name, before in (pair for served in record.deletions for pair in served.taken.items()):
+        taken = _taken(data, data.found_again(before.hashes, before.numbers), before.whole_class, before.client)
+        if missing := len(set(before.hashes) - set(taken.hashes)):
+            warn(f"{missing} rows of {name} are no longer in {data.name}, and cannot be tested again.")
+        earlier |= {name: taken} if taken.numbers else {}
     return earlier
+
+
+def _taken(data: OwnData, is_own: Any = False, whole_class: str | None = None, client: str | None = None) -> Taken:
+    """Take the training rows in a mask, of a class or of a client, and their copies."""
+    is_own = is_own | (data.clients == client) | (np.array(data.class_names)[data.labels] == whole_class)
+    rows = np.flatnonzero(data.with_copies(is_own & data.is_trained) & data.is_trained)
+    return taken_from(data, rows, whole_class=whole_class, client=client)

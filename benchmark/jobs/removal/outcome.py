@@ -17,7 +17,7 @@ LIMITS = [
     "Only the rows that were taken were tested. Nothing was searched for in other data, or in the base's pretraining.",
     "Other questions, other languages, longer training or a new attack may find what these tests did not.",
     "Whoever has both this model and the earlier one can tell from their difference what was removed.",
-    "The error rates were measured on small public models and data, and may differ for yours.",
+    "Any error rates above were measured on small public models and data, and may differ for yours.",
     "This is a technical test. It makes no claim of compliance with any law.",
 ]
 

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -113,13 +113,19 @@ class OwnClassifier:
         return Request(splits, (self.forget,), nothing)
 
     def _classifier(self, original: nn.Module, seed: int) -> Classifier:
-        """Return the original, in a network whose fresh weights are those that its code starts from."""
-        example = torch.from_numpy(self.data.inputs[0])
-        network = Network(copy.deepcopy(original), example, pretrained=True)
-        # A network that was given as an object has no other weights than its trained ones.
-        built = None if self.architecture.is_object else self.architecture.module(seed)
-        start = network.random(seed) if built is None else network.flatten(built.state_dict()).to(network.initial)
-        weights, network.initial = (self._with_statistics(network, own) for own in (network.initial, start))
+        """Return the original, in a network whose fresh weights have never seen the data.
+
+        They are those that the network's code starts from, which may be pretrained. If there is no such code, or it
+        loads weights that know the data, they are drawn at random.
+        """
+        module, built = copy.deepcopy(original), self.architecture.module(seed).to(self.hardware.accelerator)
+        is_trained = self.architecture.is_object or _known_order(self.data, built, self.kept) is not None
+        for own, start in zip(module.parameters(), built.parameters(), strict=True):
+            # A layer stays frozen only if it has not been trained before that.
+            own.requires_grad_(own.requires_grad or is_trained or not torch.equal(own, start))
+        network = Network(module, torch.from_numpy(self.data.inputs[0]), pretrained=True)
+        fresh = _redrawn(network, seed) if is_trained else network.flatten(built.state_dict())
+        weights, network.initial = (self._with_statistics(network, own) for own in (network.initial, fresh))
         return Classifier(network, self.recipe, weights)
 
     def _with_statistics(self, network: Network, weights: Tensor) -> Tensor:
@@ -149,27 +155,51 @@ def logits_of(model: nn.Module, inputs: np.ndarray) -> Tensor:
     return torch.cat([model.eval()(as_floats(batch.to(device))) for batch in batches]).cpu()
 
 
-def in_the_models_order(data: OwnData, original: nn.Module) -> OwnData:
-    """Number the classes as the original does, and refuse it if it does not know the data as that was read.
+def in_the_models_order(data: OwnData, model: nn.Module, gone: Sequence[int], is_known: bool) -> OwnData:
+    """Number the classes as a model does, unless that `is_known`. Refuse it if it does not know the data as read.
 
-    Libraries sort class names in different ways, so each class gets the output that suits its training rows best.
+    It has forgotten the rows that are `gone`.
     """
-    trained = stream(0, "order").permutation(np.flatnonzero(data.is_trained))
-    classes = range(len(data.class_names))
-    rows = np.concatenate([trained[data.labels[trained] == own][: _SAMPLED // len(classes) + 5] for own in classes])
-    scores, labels = logits_of(original, data.inputs[rows]).double().log_softmax(1).numpy(), data.labels[rows]
-    if not np.isfinite(scores).all():
-        raise UsageError("The original's outputs are not finite. Check its weights.")
-    outputs = linear_sum_assignment((labels == np.array(classes)[:, None]) @ scores, maximize=True)[1]
-    accuracy, chance = (scores.argmax(axis=1) == outputs[labels]).mean(), np.bincount(labels).max() / len(labels)
-    if accuracy < chance + (1 - chance) / 5:
+    trained = stream(0, "order").permutation(np.setdiff1d(np.flatnonzero(data.is_trained), gone))
+    if (outputs := _known_order(data, model, trained)) is None:
         raise UsageError(
-            f"The original gets only {accuracy:.0%} of its training rows right, so it was not trained on "
-            f"{data.name} as that is read. "
-            "Images are given in [0, 1], and a table's numbers as they stand. Put any other scaling "
+            f"The model does little better than chance on its training rows, so it was not trained on {data.name} as "
+            "that is read. Images are given in [0, 1], and a table's numbers as they stand. Put any other scaling "
             "inside the network, or save its very inputs as x and y in an .npz."
         )
-    return data.with_classes([data.class_names[label] for label in np.argsort(outputs)])
+    return data if is_known else data.with_classes([data.class_names[label] for label in np.argsort(outputs)])
+
+
+def plain_buffers(model: nn.Module) -> list[str]:
+    """Return the names of the stored buffers, but for BatchNorm's."""
+    stored = model.state_dict().keys() & dict(model.named_buffers()).keys()
+    return sorted(name for name in stored if not name.endswith(("running_mean", "running_var", "num_batches_tracked")))
+
+
+def _known_order(data: OwnData, model: nn.Module, trained: np.ndarray) -> np.ndarray | None:
+    """Return the output that suits each class best, since libraries sort names differently. None suits at chance."""
+    classes = np.arange(len(data.class_names))
+    rows = np.concatenate([trained[data.labels[trained] == own][: _SAMPLED // len(classes) + 5] for own in classes])
+    scores, labels = logits_of(model, data.inputs[rows]).double().log_softmax(1).numpy(), data.labels[rows]
+    if not np.isfinite(scores).all():
+        raise UsageError("The model's outputs are not finite. Check its weights.")
+    # Without each output's mean, a rare class counts like a common one.
+    scores -= scores.mean(axis=0)
+    outputs = linear_sum_assignment((labels == classes[:, None]) @ scores, maximize=True)[1]
+    present = np.unique(labels)
+    guesses = present[scores[:, outputs[present]].argmax(axis=1)]
+    accuracy, chance = np.mean([(guesses[labels == own] == own).mean() for own in present]), 1 / len(present)
+    return outputs if accuracy > chance + (1 - chance) / 5 else None
+
+
+def _redrawn(network: Network, seed: int) -> Tensor:
+    """Return random weights. A parameter whose layer cannot reset it is drawn with the spread that it has."""
+    fresh, trained = network.random(seed), network.named(network.initial)
+    with seeded(seed):
+        for name, own in network.named(fresh).items():
+            if own.numel() > 1 and torch.equal(own, trained[name]):
+                own.normal_(float(own.mean()), float(own.std()))
+    return fresh
 
 
 def _module_of(network: Network, weights: Tensor) -> nn.Module:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from benchmark.core.estimate import FLOAT, Demand, Estimator
+from benchmark.core.estimate import FLOAT, Demand, Effort, Estimator
 from benchmark.core.hardware import Hardware
 from benchmark.core.job import Job
 from benchmark.tasks.federated.memory import count_updates
@@ -18,6 +18,10 @@ class FederatedLanguageEstimator(Estimator):
     def __init__(self, language: LanguageEstimator, clients: int) -> None:
         super().__init__(language.resident, language.downloads, language.note)
         self.language, self.clients = replace(language, unlearning_rank=language.training_rank), clients
+
+    @property
+    def effort(self) -> Effort:
+        return self.language.effort
 
     def demand(self, job: Job, hardware: Hardware) -> Demand:
         language, is_method = self.language, "method" in job.inputs

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from benchmark.core.errors import UsageError
-from benchmark.core.estimate import FLOAT, GIB, Demand, Estimator, Setting
+from benchmark.core.estimate import FLOAT, GIB, Demand, Effort, Estimator, Setting
 from benchmark.core.hardware import Hardware
 from benchmark.core.job import Job
 from benchmark.core.methods import MethodTraits
@@ -36,6 +36,8 @@ _LINEAGE_PER_TOKEN = 5
 _TOKENIZER_STORED, _TOKENIZER_HELD = 100, 600
 # The heap keeps the gaps that freed tensors leave. With SmolLM2, `scripts.speed.memory` shows 0.2 to 0.4 GiB.
 _HEAP_GAPS = 0.3 * GIB
+# Python takes this long for each block in each step.
+_SECONDS_OF_A_BLOCK = 4e-3
 _LORA_RANKS = (64, 8)
 
 
@@ -104,6 +106,13 @@ class LanguageEstimator(Estimator):
             unlearning_rank=settings.unlearning.lora_rank,
             relearning_rank=settings.relearning.lora_rank,
         )
+
+    @property
+    def effort(self) -> Effort:
+        """The unit is one row that is trained on."""
+        shape, rows = self.shape, self.rows["trained"]
+        flops = 6 * (shape.linear * rows.tokens.mean + shape.hidden * shape.vocabulary * rows.labels.mean)
+        return Effort(flops, _SECONDS_OF_A_BLOCK * shape.blocks / self.setup.training.batch_size, self.is_mixed)
 
     def demand(self, job: Job, hardware: Hardware) -> Demand:
         if self.is_quantised and hardware.shards:

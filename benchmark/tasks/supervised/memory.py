@@ -6,16 +6,18 @@ from typing import Any, Self
 
 import torch
 
-from benchmark.core.estimate import FLOAT, Demand, Estimator, Setting
+from benchmark.core.estimate import FLOAT, Demand, Effort, Estimator, Setting
 from benchmark.core.hardware import Hardware
 from benchmark.tasks.pretrained import Pretrained
 from benchmark.tasks.supervised.networks import Architecture
+from modules.networks.flat import Network
 
 _ROWS_PER_PREDICTION = 512
 # A layer's input and output, a shortcut, and the kernel's own buffer.
 _LIVE_IN_PREDICTION = 4
 # A row's number, its class and its client, in the lineage that `trace` reads.
 _LINEAGE_PER_ROW = 40
+_SECONDS_OF_A_STEP = 6e-4
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,16 @@ class SupervisedEstimator(Estimator):
         downloads = network.weights if isinstance(model, Pretrained) and not model.is_here else 0
         note = f"The network has {network.weights / FLOAT / 1e6:.3g} million parameters."
         return cls(inputs.nbytes, downloads, note, setup, network, setup.training.batch_size, len(inputs))
+
+    @property
+    def effort(self) -> Effort:
+        """The unit is one pass over the training rows."""
+        splits, architecture = self.setup.examples().splits, self.setup.architecture
+        rows = len(splits["forget"]) + len(splits["retain"])
+        # A federation's round has several epochs, where a classifier's effort counts them.
+        rows *= self.setup.training.epochs if hasattr(self.setup.training, "rounds") else 1
+        example, module = architecture.zeros(1)[0], architecture.module(seed=0, weights=False)
+        return Effort(Network(module, example).flops(rows, training=True), _SECONDS_OF_A_STEP * rows / self.batch_size)
 
     def smaller_settings(self) -> list[list[Setting]]:
         sizes = [self.batch_size >> halvings for halvings in range(1, self.batch_size.bit_length())]

@@ -117,6 +117,19 @@ def test_fewer_methods_or_seeds_are_named_and_do_fit(machine, cli):
     assert "The run fits" not in cli(*flags, *methods, "--seeds", "2")[1]
 
 
+def test_a_dry_run_says_how_long_the_pending_jobs_take(machine, cli, monkeypatch):
+    def seconds(flops, *flags):
+        monkeypatch.setattr("benchmark.harness.duration._flops_per_second", lambda *_: flops)
+        printed = cli("--suite", "classifier", "--model", "resnet18", "--method", "ga", "--dry-run", *flags)[1]
+        hours, minutes, rest = map(int, re.search(r"takes roughly (\d+):(\d+):(\d+)", printed).groups())
+        return 3600 * hours + 60 * minutes + rest
+
+    machine()
+    usual = seconds(1e11)
+    assert seconds(5e10) == pytest.approx(2 * usual, rel=0.25)
+    assert 1.5 * usual < seconds(1e11, "--set", "training.epochs=80") < 2.2 * usual
+
+
 def test_a_search_counts_the_trials_that_it_has_yet_to_choose(machine, cli):
     machine(disk=0)
     printed = cli("tune", "--suite", "classifier", "--method", "finetune")[1]

@@ -1,3 +1,4 @@
+import copy
 import json
 
 import numpy as np
@@ -94,8 +95,8 @@ def test_requests_in_a_row_leave_rows_a_client_and_a_class_gone(own, command, tm
     torch.save(own.model.state_dict(), weights)
     status, printed = command(*flags)
     assert (status, printed.count(TRACE) - printed.count(NO_TRACE)) == (1, 3), printed
-    status, printed = command("unlearn", *own.flags, "--original", weights, *requests[1], "--out", tmp_path / "again")
-    assert (status, "An earlier request has removed client South, upper" in printed) == (2, True), printed
+    status, printed = command(*flags, "--data", own.data("rounded", x=own.inputs.round(3)))
+    assert (status, "has none of the rows of this model's last request" in printed) == (2, True), printed
 
 
 def test_an_audit_passes_a_retrain_and_finds_a_muted_class(own, tmp_path):
@@ -124,6 +125,40 @@ def test_a_module_and_a_holdout_file_serve_in_python_and_the_module_is_left_as_i
         > own.accuracy(torch.load(removal.folder / "weights.pt"), range(100))
     )
     torch.testing.assert_close(own.model.state_dict(), before)
+    # The written weights carry their record into the next request, even as a module.
+    (written := network()).load_state_dict(torch.load(removal.folder / "weights.pt"))
+    flags = {"data": data, "holdout": holdout, "set": {"epochs": 5}, "max_damage": 1, "out": tmp_path / "next"}
+    assert len(benchmark.unlearn(written, forget="East", **flags).judgement.verdicts) == 2
+
+
+class Raw(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.weight = nn.Parameter(layer.weight.detach().clone(), requires_grad=False)
+        self.register_buffer("offset", layer.bias.detach().clone())
+
+    def forward(self, inputs):
+        return inputs @ self.weight.T + self.offset
+
+
+@pytest.mark.parametrize("is_built", [False, True])
+def test_no_trained_weight_outlasts_a_whole_renewal(own, tmp_path, is_built):
+    """The first layer is frozen and cannot reset itself, and the code that builds the network loads it trained."""
+    model = nn.Sequential(Raw(own.model[0]), *copy.deepcopy(own.model[1:]))
+    torch.save(model.state_dict(), tmp_path / "model.pt")
+    flags = {"data": own.flags[3], "forget_rows": "0-99", "set": {"share": 1, "epochs": 1, "lr": 1e-6}, "max_damage": 1}
+    flags |= {"original": tmp_path / "model.pt"} if is_built else {}
+    removal = benchmark.unlearn((lambda: copy.deepcopy(model)) if is_built else model, out=tmp_path / "out", **flags)
+    after = torch.load(removal.folder / "weights.pt")
+    for name in ("0.weight", "3.weight"):
+        assert abs(np.corrcoef(after[name].flatten(), model.state_dict()[name].flatten())[0, 1]) < 0.2
+    assert "not changed or tested. Make them again if they come from the data: '0.offset'" in str(removal)
+
+
+def test_a_rows_copies_go_with_it(own, command, tmp_path):
+    data = own.data("copied", [*range(ROWS), 7])
+    flags = ["--original", own.folder / "model.pt", "--forget-rows", "7", "--out", tmp_path / "out", "--dry-run"]
+    assert f"7, {ROWS}" in command("unlearn", *own.flags, "--data", data, *flags)[1]
 
 
 def test_safetensors_stay_safetensors_and_too_much_damage_writes_nothing(own, command, tmp_path):
@@ -150,7 +185,7 @@ def test_bad_input_is_refused_with_its_fix(own, command, tmp_path):
         ([*rows, "--original", tmp_path / "whole.pt"], "torch.save(model.state_dict()"),
         ([*rows, "--original", tmp_path / "none.pt"], "Cannot read"),
         ([*rows, "--original", tmp_path / "other.pt"], "the network that it was trained in"),
-        ([*rows, "--original", tmp_path / "untrained.pt"], "of its training rows right"),
+        ([*rows, "--original", tmp_path / "untrained.pt"], "little better than chance"),
         ([*rows, "--data", own.data("unsplit", split=None)], "Give --holdout your test data"),
         ([*rows, "--holdout", own.data("narrow", x=own.inputs[:, :5])], "other columns or shapes"),
         ([*rows, "--method", "sisa"], "trained in its own way"),

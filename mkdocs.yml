@@ -30,8 +30,9 @@ nav:
   - Start:
       - Overview: index.md
       - installing.md
-      - tutorial.md
-      - guides.md
+      - compare.md
+      - publish.md
+      - remove.md
   - Use:
       - command-line.md
       - own-data.md

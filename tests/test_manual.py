@@ -93,21 +93,21 @@ def follow(page, python, folder, only=""):
     return len(commands)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
-def test_the_short_commands_of_the_readme_and_the_tutorial_run(page, python, tmp_path):
-    assert follow(page, python, tmp_path, only=" list| cite | new-method ") >= 2
+@pytest.mark.parametrize("page", ["README.md", "docs/compare.md", "docs/remove.md"])
+def test_the_short_commands_of_the_first_pages_run(page, python, tmp_path):
+    assert follow(page, python, tmp_path, only=" list| cite | new-method |train_classifier") >= 2
 
 
 @pytest.mark.slow
-def test_the_whole_tutorial_runs(python, tmp_path):
-    assert follow("docs/tutorial.md", python, tmp_path) == 5
-    written = {file.name for file in (tmp_path / "runs" / "tutorial").iterdir()}
+def test_every_command_of_the_page_on_comparing_runs(python, tmp_path):
+    assert follow("docs/compare.md", python, tmp_path) == 3
+    written = {file.name for file in (tmp_path / "runs" / "first").iterdir()}
     assert {"index.html", "answers.md", "board.tex", "references.bib", "relearning.pdf"} <= written
-    assert re.search(r"\| my.method full/melu \\\* \|", (tmp_path / "runs" / "tutorial" / "board.md").read_text())
 
 
 @pytest.mark.slow
-def test_every_command_of_the_readme_runs(python, tmp_path, hub_model):
+@pytest.mark.parametrize("page", ["README.md", "docs/remove.md"])
+def test_every_command_of_the_pages_that_remove_someone_runs(page, python, tmp_path, hub_model):
     hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
-    follow("README.md", python, tmp_path)
+    follow(page, python, tmp_path)
     assert "NOT CLEAN" not in (tmp_path / "clean-model" / "README.md").read_text()

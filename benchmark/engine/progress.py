@@ -23,6 +23,7 @@ class Progress:
         self._console = console
         self._jobs = {job.key: job for job in jobs}
         self._shares = dict.fromkeys(self._jobs, 0.0)
+        self._done, self._effort = 0.0, sum(job.effort for job in jobs) or 1
         self._finished, self._logs_every_job = 0, os.environ.get("UNLEARNBENCH_LOG") == "jobs"
         self._started = self._last_line = time.monotonic()
         self._bars = bars.Progress(
@@ -55,10 +56,9 @@ class Progress:
     def advance(self, key: str, share: float) -> None:
         if key not in self._running:
             return
-        self._shares[key] = share
         task, started = self._running[key]
         self._bars.update(task, completed=share, left=_time_left(started, share))
-        left = self._update_overall()
+        left = self._update_overall(key, share)
         if self._has_been_silent:
             self._log(f"{self._jobs[key].label}: {share:.0%}", left)
 
@@ -70,9 +70,8 @@ class Progress:
         # A job that never ran has only inherited its parent's problem.
         if has_run := job.key in self._running:
             self._bars.remove_task(self._running.pop(job.key)[0])
-        self._shares[job.key] = 1
         self._finished += 1
-        left, before, total = self._update_overall(), self._finished - 1, len(self._jobs)
+        left, before, total = self._update_overall(job.key, 1), self._finished - 1, len(self._jobs)
         is_milestone = self._logs_every_job or self._finished * _LINES // total > before * _LINES // total
         if is_milestone or (has_run and status != "ok") or self._has_been_silent:
             self._log(f"{job.label}: {status}", left)
@@ -81,9 +80,10 @@ class Progress:
     def _has_been_silent(self) -> bool:
         return time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
 
-    def _update_overall(self) -> str:
-        done = sum(job.effort * self._shares[key] for key, job in self._jobs.items())
-        share = done / (sum(job.effort for job in self._jobs.values()) or 1)
+    def _update_overall(self, key: str, own_share: float) -> str:
+        # Every training step comes here, so the jobs are not summed again.
+        self._done += self._jobs[key].effort * (own_share - self._shares[key])
+        self._shares[key], share = own_share, round(self._done / self._effort, 9)
         left = _time_left(self._started, share)
         self._bars.update(self._overall, completed=share, left=left)
         return left

@@ -85,7 +85,7 @@ class _Allocation:
     updates: Path
     saved: float
     """This is when the first job's checkpoint was last written, before the allocation began."""
-    lines_read: int = 0
+    bytes_read: int = 0
     finished: int = 0
     has_stopped: bool = False
     """If this is set, it has run all its jobs, or one that did not end well."""
@@ -191,10 +191,11 @@ def share_an_allocation(first: Job, other: Job) -> bool:
 
 def _new_updates(allocation: _Allocation) -> list[tuple[str, Update]]:
     lines = []
-    with suppress(FileNotFoundError):
-        # The last part is empty, or a line that is still being written.
-        lines = allocation.updates.read_bytes().split(b"\n")[allocation.lines_read : -1]
-    allocation.lines_read += len(lines)
+    with suppress(FileNotFoundError), allocation.updates.open("rb") as file:
+        file.seek(allocation.bytes_read)
+        # The last line may still be being written.
+        lines = [line for line in file if line.endswith(b"\n")]
+    allocation.bytes_read += sum(map(len, lines))
     updates = list(map(_LINE.validate_json, lines))
     for _, update in updates:
         if isinstance(update, Outcome):

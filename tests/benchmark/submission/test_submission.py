@@ -29,7 +29,7 @@ ROOT = Path(__file__).parents[3]
 def submitted(tmp_path_factory):
     """The folder in which the guide's commands have been run, word for word."""
     folder = tmp_path_factory.mktemp("elsewhere")
-    guide = (ROOT / "docs" / "submitting.md").read_text(encoding="utf-8")
+    guide = (ROOT / "docs" / "publish.md").read_text(encoding="utf-8")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setenv("UNLEARNBENCH_CACHE", str(folder / "cache"))
@@ -37,7 +37,7 @@ def submitted(tmp_path_factory):
         patch.setattr("benchmark.tasks.classifier.relearning._MAX_ROUNDS", 3)
         patch.setitem(SUITES, "classifier", replace(SUITES["classifier"], trials=1))
         patch.setattr("benchmark.jobs.search.study._MAX_DOUBLINGS", 0)
-        for line in re.search(r"```bash\n(.*?)```", guide, re.DOTALL)[1].splitlines():
+        for line in "".join(re.findall(r"```bash\n(.*?)```", guide, re.DOTALL)).splitlines():
             assert main(shlex.split(line.removeprefix("python -m benchmark"))) == 0, line
     return folder
 
@@ -49,13 +49,12 @@ def file(submitted, tmp_path, monkeypatch):
     return found
 
 
-@pytest.mark.slow
-def test_the_guide_gives_a_tuned_row_of_five_seeds_that_joins_the_published_board(file, command, tmp_path):
+def test_the_guide_gives_a_tuned_row_of_five_seeds_on_the_site(submitted, file):
     result = read_result(file)
     assert (result.method, result.tuning, result.seeds, result.search.trials) == ("my-method", "tuned", [*range(5)], 1)
     assert result.command.startswith("python -m benchmark --suite classifier --scale tiny --method my_method.py:")
-    assert command("board", file, ROOT / "leaderboards/results/classifier-tiny", "--out", tmp_path)[0] == 0
-    assert (tmp_path / "board.md").read_text().count("closeness to retrain") == 1
+    page = (submitted / "site" / "boards" / "classifier-tiny.html").read_text(encoding="utf-8")
+    assert ("my-method" in page, f"{result.score.mean:.2f}" in page) == (True, True)
 
 
 EDITS = {

@@ -55,17 +55,33 @@ def test_latex_has_arrows_intervals_and_keys_that_the_references_hold(site):
     assert f"{left_out} In draw 3, the original itself keeps only" in text
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex: Debian's texlive-latex-recommended")
-def test_the_tables_compile_with_every_reference(site):
-    (site / "all.bib").write_text(citations.bibtex([citations.PROJECT, *catalogue.papers()]), encoding="utf-8")
-    body = r"\input{board}\clearpage\nocite{*}\bibliographystyle{plain}\bibliography{all}"
+needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs Debian's texlive-latex-recommended")
+
+
+def assert_compiles(folder, body, bibliography):
     preamble = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{booktabs,graphicx}"
-    (site / "paper.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
-    latex = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
+    body += rf"\clearpage\bibliographystyle{{plain}}\bibliography{{{bibliography}}}"
+    (folder / "paper.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
+    latex = ["pdflatex", "-draftmode", "-halt-on-error", "-interaction=nonstopmode", "paper"]
     for command in (latex, ["bibtex", "paper"], latex, latex):
-        done = subprocess.run(command, cwd=site, capture_output=True, text=True, errors="replace")
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
         assert done.returncode == 0, done.stdout[-2000:]
     assert "undefined" not in done.stdout
+
+
+@needs_latex
+def test_the_tables_compile_with_every_reference(site):
+    (site / "all.bib").write_text(citations.bibtex([citations.PROJECT, *catalogue.papers()]), encoding="utf-8")
+    assert_compiles(site, r"\input{board}\nocite{*}", "all")
+
+
+@needs_latex
+@pytest.mark.parametrize("board", sorted(path.name for path in PUBLISHED.iterdir() if path.is_dir()))
+def test_each_published_table_compiles_with_the_references_that_it_names(board, tmp_path):
+    suites = {name: suite.facts for name, suite in SUITES.items()}
+    OutFolder(tmp_path).write(site_files(read_results(PUBLISHED / board), suites, one_page=False))
+    assert f"{board}.bib" in (tmp_path / "boards" / f"{board}.tex").read_text(encoding="utf-8")
+    assert_compiles(tmp_path / "boards", rf"\input{{{board}}}", board)
 
 
 @pytest.mark.usefixtures("rendered_plots")

@@ -10,14 +10,14 @@ from datamodules.errors import DataError
 
 NO_NAMED_KERNELS = {"_attn_implementation": None, "_experts_implementation": None}
 """Either field of a configuration can name a kernel on the hub, which transformers would download and run."""
-# Pythia's attention logits are so large that the fused kernel's backward pass gives wrong gradients.
-_NEEDS_EAGER_ATTENTION = ("gpt_neox",)
+HAS_HUGE_ATTENTION_LOGITS = ("gpt_neox",)
+"""In these, such as Pythia, the fused kernel's backward pass gives wrong gradients, and so does bf16."""
 
 
 def read_config(folder: str | Path) -> Any:
     """Return a folder's configuration. The attention that a model of it gets is our choice, and never the folder's."""
     config = _without_code(AutoConfig, folder, **NO_NAMED_KERNELS, output_attentions=False)
-    if config.model_type in _NEEDS_EAGER_ATTENTION:
+    if config.model_type in HAS_HUGE_ATTENTION_LOGITS:
         config._attn_implementation = "eager"
     return config
 

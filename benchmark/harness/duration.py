@@ -12,8 +12,8 @@ _SIDE = {"cpu": 512, "cuda": 8192}
 _EFFICIENCY = 0.5
 # A job opens its model, and writes its folder.
 _SECONDS_OF_A_JOB = 0.2
-_FLOPS_OF_A_PLANNED_GPU = {False: 20e12, True: 300e12}
-"""These are an A100's, in fp32 and in mixed precision."""
+_FLOPS_OF_A_PLANNED_GPU = {False: 150e12, True: 300e12}
+"""These are an A100's, in TF32 and in mixed precision."""
 
 
 def duration_note(workload: Workload, is_elsewhere: bool) -> str | None:

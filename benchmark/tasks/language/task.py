@@ -176,6 +176,7 @@ class LanguageTask(Task):
 
     def prepare(self, download: bool) -> None:
         from modules.language.networks import context_length
+        from modules.opening import HAS_HUGE_ATTENTION_LOGITS
 
         setup = self.setup
         models.require_libraries(setup.settings)
@@ -185,6 +186,8 @@ class LanguageTask(Task):
             self.encoder.check(self.request.all_rows, self._reader[1])
         for model in self._checkpoints:
             tokenizer, empty = models.inspect(model, setup.base or setup.original)
+            if setup.settings.precision != "fp32" and empty.config.model_type in HAS_HUGE_ATTENTION_LOGITS:
+                raise UsageError(f"{model.source} gets wrong gradients in bf16. Add --precision fp32.")
             self._encoder_of(tokenizer).check(self.request.all_rows, context_length(empty))
             for part in model.parts if download else ():
                 part.folder()

@@ -112,6 +112,13 @@ def test_each_benchmarks_recipe_gives_a_plan(name, hub, cli, published):
     assert (status, "Estimated peak memory" in printed) == (0, True), printed
 
 
+def test_pythia_is_never_trained_in_bf16(cli, hub_model):
+    hub_model(name := "EleutherAI/pythia-14m")
+    flags = ["--suite", "llm-entity", "--model", name, "--set", "embedder=none", "--dry-run", "--precision"]
+    status, printed, _ = cli(*flags, "bf16-mixed")
+    assert (status, "Add --precision fp32" in printed) == (2, True), printed
+
+
 @pytest.mark.parametrize("scale", ["small", "paper"])
 def test_lumes_larger_scales_give_plans(scale, hub, cli, shared_data):
     status, printed, _ = cli("--suite", "llm-pii", "--scale", scale, "--data", shared_data / "lume", "--dry-run")

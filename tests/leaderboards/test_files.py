@@ -8,7 +8,7 @@ import pytest
 from leaderboards.errors import ResultError
 from leaderboards.files import read_result, read_results, result_files, write_result
 
-BOARD = Path(__file__).parents[2] / "leaderboards" / "results" / "classifier-tiny"
+BOARD = Path(__file__).parents[1] / "boards" / "classifier-tiny"
 PUBLISHED = next(BOARD.glob("*_finetune_*.json.xz"))
 
 

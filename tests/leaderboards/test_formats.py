@@ -21,12 +21,13 @@ from leaderboards.grouping import boards_of
 from leaderboards.site import site_files
 
 PUBLISHED = Path(__file__).parents[2] / "leaderboards" / "results"
+STORED = Path(__file__).parents[1] / "boards"
 NAMES = ["<script>", "=1+1", "a|b", "50%_x"]
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    results, out = read_results(PUBLISHED / "federated-class-tiny"), tmp_path_factory.mktemp("site")
+    results, out = read_results(STORED / "federated-class-tiny"), tmp_path_factory.mktemp("site")
     for name, result in zip(NAMES, (result for result in results if result.role == "method"), strict=False):
         result.method = name
     suites = {name: suite.facts for name, suite in SUITES.items()}
@@ -86,7 +87,7 @@ def test_each_published_table_compiles_with_the_references_that_it_names(board, 
 
 @pytest.mark.usefixtures("rendered_plots")
 def test_a_plot_is_written_in_three_forms_and_no_two_methods_look_alike():
-    results = read_results(PUBLISHED / "federated-class-tiny")
+    results = read_results(STORED / "federated-class-tiny")
     starts = {
         name: own[:4] for name, own in plots.rendered(plots.score_against_cost(results), "plot.png", results[0]).items()
     }
@@ -96,19 +97,19 @@ def test_a_plot_is_written_in_three_forms_and_no_two_methods_look_alike():
 
 
 def test_results_with_other_settings_get_a_board_of_their_own():
-    results = read_results(PUBLISHED / "federated-class-tiny")
+    results = read_results(STORED / "federated-class-tiny")
     results[0].settings["training"]["rounds"] += 1
     assert sorted(map(len, boards_of(results))) == [1, len(results) - 1]
 
 
 def test_compare_gives_scipys_paired_interval_and_rank_correlation(tmp_path):
-    files = [next((PUBLISHED / "federated-class-tiny").glob(f"*_{name}_*")) for name in ("fedquit", "ctt")]
+    files = [next((STORED / "federated-class-tiny").glob(f"*_{name}_*")) for name in ("fedquit", "ctt")]
     paired = stats.ttest_rel(*(list(read_result(file).seed_scores.values()) for file in files)).confidence_interval()
     assert compare(*files).rows[0][3].endswith(f"[{paired.low:+.3f}, {paired.high:+.3f}]")
     with pytest.raises(ResultError, match="cannot be paired"):
-        compare(files[0], next((PUBLISHED / "federated-client-tiny").glob("*.json.xz")))
+        compare(files[0], next((STORED / "federated-client-tiny").glob("*.json.xz")))
 
-    methods = [result for result in read_results(PUBLISHED / "federated-class-tiny") if result.role == "method"][:4]
+    methods = [result for result in read_results(STORED / "federated-class-tiny") if result.role == "method"][:4]
     for board, scores in {"a": [0.1, 0.2, 0.3, 0.4], "b": [0.1, 0.2, 0.9, 0.8]}.items():
         for result, score in zip(methods, scores, strict=True):
             result.score.mean = score
@@ -118,5 +119,5 @@ def test_compare_gives_scipys_paired_interval_and_rank_correlation(tmp_path):
 
 @pytest.mark.parametrize("plot", [plots.score_against_cost, plots.gme_gaps])
 def test_dollar_signs_in_a_name_are_no_formula_in_a_plot(plot):
-    result = next(own for own in read_results(PUBLISHED / "federated-sample-tiny") if own.role == "method")
+    result = next(own for own in read_results(STORED / "federated-client-tiny") if own.role == "method")
     plot([result.model_copy(update={"method": r"$\mine$"})]).draw_without_rendering()

@@ -14,12 +14,12 @@ from leaderboards.site import site_files
 from leaderboards.web.addresses import board_id, entry_id
 from leaderboards.web.views import views_of
 
-PUBLISHED = Path(__file__).parents[2] / "leaderboards" / "results"
+STORED = Path(__file__).parents[1] / "boards"
 
 
 @pytest.fixture
 def pair():
-    [path] = (PUBLISHED / "classifier-tiny").glob("*_finetune_*")
+    [path] = (STORED / "classifier-tiny").glob("*_finetune_*")
     return read_result(path), read_result(path)
 
 

@@ -127,7 +127,7 @@ def test_no_text_of_the_data_is_published(shared_data):
 
 
 def test_publishing_a_board_again_gives_its_files_and_its_protocol(tmp_path):
-    board = RESULTS / "federated-class-tiny"
+    board = ROOT / "tests" / "boards" / "federated-class-tiny"
     for path, result in find_results([board]).items():
         write_result(tmp_path / "run" / "results" / path.stem, result)
     (protocols_file := tmp_path / "protocols.json").write_text("{}")
@@ -139,7 +139,7 @@ def test_publishing_a_board_again_gives_its_files_and_its_protocol(tmp_path):
 
 @pytest.mark.parametrize("is_of_the_same_data", [True, False])
 def test_publishing_one_row_keeps_the_others_only_if_they_can_share_its_board(tmp_path, is_of_the_same_data):
-    board, run = RESULTS / "federated-class-tiny", {"original", "retrain", "finetune"}
+    board, run = ROOT / "tests" / "boards" / "federated-class-tiny", {"original", "retrain", "finetune"}
     for path, result in find_results([board]).items():
         write_result(tmp_path / "published" / board.name / path.name, result)
         if result.method in run:

@@ -28,6 +28,7 @@ from leaderboards.web import charts
 from leaderboards.web.addresses import board_id, entry_id
 
 PUBLISHED = Path(__file__).parents[2] / "leaderboards" / "results"
+STORED = Path(__file__).parents[1] / "boards"
 FACTS = {name: suite.facts for name, suite in SUITES.items()}
 EVERY_BOARD = sorted(path.name for path in PUBLISHED.iterdir() if path.is_dir())
 REPOSITORY = "https://example.org/group/unlearnbench"
@@ -40,8 +41,8 @@ def write_site(results, out, suites, one_page=True):
 
 @pytest.fixture(scope="module")
 def boards():
-    found = {name: read_results(PUBLISHED / name) for name in ("llm-entity-mini", "federated-client-tiny")}
-    found["own"] = read_results(PUBLISHED / "federated-class-tiny")
+    found = {path.name: read_results(path) for path in (PUBLISHED / "llm-entity-mini", STORED / "federated-client-tiny")}
+    found["own"] = read_results(STORED / "federated-class-tiny")
     for name, result in zip(NAMES, (result for result in found["own"] if result.role == "method"), strict=False):
         result.method, result.source, result.command = name, f"{name}.py:Own", f"</pre><img src=x> {name}"
     return found

@@ -11,7 +11,7 @@ from benchmark.core.errors import UsageError
 from benchmark.core.folders import claim
 from benchmark.reports.pages import PAGES
 
-BOARD = Path(__file__).parents[3] / "leaderboards" / "results" / "federated-class-tiny"
+BOARD = Path(__file__).parents[2] / "boards" / "federated-class-tiny"
 RUN = ["--config", "classifier.yaml", "--jobs", "1"]
 COMMANDS = {
     "board.tex": RUN,

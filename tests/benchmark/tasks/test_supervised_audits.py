@@ -18,7 +18,7 @@ def test_klom_is_scipys_divergence_of_numpys_histograms():
 
 
 def test_klom_takes_twenty_seeds_and_puts_the_retrains_nearer_than_the_original(root):
-    board = {row.method: row for row in read_results(root / "leaderboards/results/classifier-tiny")}
+    board = {row.method: row for row in read_results(root / "tests/boards/classifier-tiny")}
     assert not klom_tables(list(board.values()))
     for row in board.values():
         row.evidence.runs, row.evidence.retrains = row.evidence.runs * 4, row.evidence.retrains * 4

@@ -56,7 +56,7 @@ def test_the_summary_gives_the_mean_and_the_worst_and_drops_no_failure(root):
     from leaderboards.schema import Estimate, Part
 
     first, second, *others = (
-        r for r in read_results(root / "leaderboards/results/classifier-tiny") if r.role == "method"
+        r for r in read_results(root / "tests/boards/classifier-tiny") if r.role == "method"
     )
 
     def of(result, number, **changes):

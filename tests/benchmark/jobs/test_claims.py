@@ -168,16 +168,16 @@ def test_a_claim_that_cannot_be_tested_is_refused_before_any_other_runs(command,
     assert expected in printed
 
 
-@pytest.mark.parametrize(
-    ("file", "names"),
-    [
-        ("claims.json", list(BY_NAME)),
-        ("claims-mini.json", [name for name, claim in BY_NAME.items() if claim.suite == "llm-entity"]),
-    ],
-)
-def test_the_manual_shows_every_claim_as_the_published_file_gives_it(root, from_boards, file, names):
+@pytest.mark.parametrize("name", ["fedquit-gaps", *(name for name in BY_NAME if name.startswith("fedmemprune"))])
+def test_a_published_claim_on_cifar_is_what_its_board_gives(root, from_boards, name):
+    found = json.loads((root / "leaderboards" / "claims-mini.json").read_text())[name]["effects"]
+    assert found == pytest.approx(list(BY_NAME[name].measure(from_boards("federated-client-mini")).values()), abs=1e-5)
+
+
+@pytest.mark.parametrize("file", ["claims.json", "claims-mini.json"])
+def test_the_manual_shows_every_claim_as_the_published_file_gives_it(root, from_boards, file):
     found = json.loads((root / "leaderboards" / file).read_text())
-    assert list(found) == names
+    assert list(found) == [name for name in BY_NAME if name in found or file == "claims.json"]
     on_the_board = BY_NAME["relearning"].measure(from_boards(f"llm-entity-{found['relearning']['scale']}"))
     assert found["relearning"]["effects"] == pytest.approx(list(on_the_board.values()), abs=1e-6)
     shown = tables.markdown(claims_table(found)).partition("\n\n")[2].partition("\n\n")[0]

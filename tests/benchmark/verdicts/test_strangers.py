@@ -103,9 +103,10 @@ def test_in_prose_a_common_name_or_a_date_may_be_luck(told, is_beyond_luck):
 
 
 @pytest.mark.parametrize("models", ["true retrains", "originals", "planted cheats"])
-def test_the_manual_gives_the_rates_that_were_measured(models, root):
+@pytest.mark.parametrize("columns", [("holdout", "decoys"), ("held-out rows",)])
+def test_the_manual_gives_the_rates_that_were_measured(models, columns, root):
     cells = []
-    for strangers in ("holdout", "decoys"):
+    for strangers in columns:
         own = [rate for rate in published_rates() if (rate.models, rate.strangers) == (models, strangers)]
         cells.append(" / ".join(map(str, np.sum([(r.no_trace, r.trace, r.undecided) for r in own], axis=0))))
     assert f"| {models.capitalize()} | {' | '.join(cells)} |" in (root / "docs" / "deletion.md").read_text()

@@ -41,7 +41,9 @@ def write_site(results, out, suites, one_page=True):
 
 @pytest.fixture(scope="module")
 def boards():
-    found = {path.name: read_results(path) for path in (PUBLISHED / "llm-entity-mini", STORED / "federated-client-tiny")}
+    found = {
+        path.name: read_results(path) for path in (PUBLISHED / "llm-entity-mini", STORED / "federated-client-tiny")
+    }
     found["own"] = read_results(STORED / "federated-class-tiny")
     for name, result in zip(NAMES, (result for result in found["own"] if result.role == "method"), strict=False):
         result.method, result.source, result.command = name, f"{name}.py:Own", f"</pre><img src=x> {name}"

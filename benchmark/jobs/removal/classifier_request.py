@@ -175,7 +175,7 @@ def _earlier(record: Record, data: OwnData) -> dict[str, Taken]:
             f"{data.name} has none of the rows of this model's last request, so those that it has forgotten could not "
             "be told from the others. Give the data with the values and the image_size that it had then."
         )
-    earlier = {}
+    earlier: dict[str, Taken] = {}
     for name, before in (pair for served in record.deletions for pair in served.taken.items()):
         taken = _taken(data, data.found_again(before.hashes, before.numbers), before.whole_class, before.client)
         if missing := len(set(before.hashes) - set(taken.hashes)):

@@ -55,9 +55,7 @@ def test_the_summary_gives_the_mean_and_the_worst_and_drops_no_failure(root):
     from leaderboards import parts
     from leaderboards.schema import Estimate, Part
 
-    first, second, *others = (
-        r for r in read_results(root / "tests/boards/classifier-tiny") if r.role == "method"
-    )
+    first, second, *others = (r for r in read_results(root / "tests/boards/classifier-tiny") if r.role == "method")
 
     def of(result, number, **changes):
         part = Part(kind="client", number=number, name="AB"[number - 1], whole="")

@@ -14,6 +14,7 @@ from benchmark.core.plugins import is_file
 
 LOGGERS = ("csv", "tensorboard", "wandb")
 MAX_SEEDS = 1000
+_DEFAULT_MAX_DAMAGE = 0.1
 MAX_SEARCH_SEED = 100
 ONLY_ON_THE_COMMAND_LINE = ("shard", "num_nodes", "dry_run")
 ONLY_IN_PYTHON = ("callbacks",)
@@ -353,6 +354,11 @@ class UnlearnConfig(DeletionConfig):
     @property
     def is_about_a_classifier(self) -> bool:
         return super().is_about_a_classifier or bool(self.original)
+
+    @property
+    def damage_bound(self) -> float:
+        """This is `max_damage`, or its default."""
+        return _DEFAULT_MAX_DAMAGE if self.max_damage is None else self.max_damage
 
 
 @dataclass(frozen=True)

@@ -150,7 +150,7 @@ def split_revision(source: str) -> tuple[str, str | None]:
 
 def hash_files(folder: Path, patterns: list[str]) -> str:
     """Return a hash of the names and contents of the folder's files that match these patterns."""
-    return digest({name: _hash_file(path) for name, path in _files(folder, patterns).items()})
+    return digest({name: hash_file(path) for name, path in _files(folder, patterns).items()})
 
 
 def _pinned_folder(name: str, asked: str | None, hint: str) -> Pretrained:
@@ -158,7 +158,7 @@ def _pinned_folder(name: str, asked: str | None, hint: str) -> Pretrained:
     if not any((path / file).is_file() for file in ("config.json", ADAPTER_CONFIG)):
         raise UsageError(f"{name} has no config.json, so it is no saved model. {hint}")
     stamp, files = _stamp(path), _files(path, [*_DESCRIPTION, *_SAFETENSORS, "*.bin", "*/config.json"])
-    hashes = {file: _hash_file(files[file]) for file in files}
+    hashes = {file: hash_file(files[file]) for file in files}
     revision = digest(hashes)
     if asked not in (None, revision):
         raise UsageError(f"The files in {name} have the hash {revision}, not {asked}. To use them, leave out @{asked}.")
@@ -171,7 +171,8 @@ def _files(folder: Path, patterns: list[str]) -> dict[str, Path]:
     return {path.relative_to(folder).as_posix(): path for path in paths}
 
 
-def _hash_file(path: Path) -> str:
+def hash_file(path: Path) -> str:
+    """Return a file's SHA-256, without holding the file in memory."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -101,13 +101,13 @@ def positions_of(given: Sequence[int | str], names: Sequence[str], by_name: bool
     [1, 0]
     """
     known = {name_key(name).replace(", ", ","): position for position, name in enumerate(names)}
+    pieces = [name_key(str(piece)).replace(", ", ",") for piece in given]
     positions, start = [], 0
     while start < len(given):
         if not by_name and re.fullmatch(r"[+-]?\d+", text := _plain(str(given[start]))):
             positions.append(int(text))
             start += 1
             continue
-        pieces = [name_key(str(piece)).replace(", ", ",") for piece in given]
         joined = {stop: ",".join(pieces[start:stop]) for stop in range(len(given) + 1)}
         stop = max((stop for stop, key in joined.items() if stop > start and key in known), default=None)
         if stop is None:

@@ -15,7 +15,6 @@ from benchmark.harness.run_folder import measure_and_write
 from benchmark.jobs.removal.judge import Asked, memory_left
 from benchmark.jobs.removal.kept import Damage, by_likeness, lost_share, nearest_and_random
 from benchmark.jobs.removal.language_outcome import LanguageRemoval
-from benchmark.jobs.removal.outcome import DEFAULT_MAX_DAMAGE
 from benchmark.jobs.removal.own_model import OwnModel, asking_only
 from benchmark.jobs.removal.strength import Effect, Strength
 from benchmark.tasks.base import DECLINING
@@ -32,6 +31,7 @@ _MIN_STEPS = 40
 _SIGHTS_OF_A_FORGET_ROW = 10
 _REWORDINGS_OF_A_ROW = 3
 _OF_THE_BUDGET = {"unlearning.budget", "unlearning.epochs"}
+_DIVERGED = Effect(excess=1, left=0, hidden=0, loops=0, memory=0, damage=1)
 
 
 class Attempts:
@@ -90,7 +90,7 @@ class Attempts:
         label = f"At lr {values['lr']:.3g}" if "lr" in values else self._method
         if not self._model.rows_of(entry):
             self._console.out(f"{label}: it diverges.")
-            return Effect(excess=1, left=0, hidden=0, loops=0, memory=0, damage=1)
+            return _DIVERGED
         export_with_adapter(entry.runs[0].model.key, folder, self._setup.original)
         base = self._restore_rows(folder)
         removal = self._audited(folder, entry.identity.hyperparameters, base, is_attacked=False)
@@ -146,7 +146,7 @@ class Attempts:
             asked = self._request.asked.get(name, EvalSet(())).rows
             answers = zip(asked, (row for row in rows if row["split"] == name), strict=True)
             self._forget += [row for row, answer in answers if is_given(answer) and row not in self._forget]
-        bound = DEFAULT_MAX_DAMAGE if self._config.max_damage is None else self._config.max_damage
+        bound = self._config.damage_bound
         is_of_a_sample = bool(self._setup.data.sample)
         lost = Damage(lost_share(rows, original), len(self._request.test), self._kept, is_of_a_sample)
         return LanguageRemoval(

@@ -67,9 +67,9 @@ class ClassifierJudge:
             logits, relearned = self.logits(model), self.logits(self._own.relearned(model))
         except Diverged:
             raise UsageError("A model's outputs are not finite. Check its weights, or lower training.lr.") from None
-        verdicts = {}
+        verdicts, is_ruined = {}, self.damage(logits) > _RUINED
         for name, part in self._request.parts(self._in_verdicts).items():
-            doubt = "the model has lost most of its accuracy" if self.damage(logits) > _RUINED else None
+            doubt = "the model has lost most of its accuracy" if is_ruined else None
             if len(part.strangers) < MIN_STRANGERS:
                 doubt = f"only {len(part.strangers)} held-out rows have their classes. Give --holdout more of them"
             verdicts[name] = decide(self._tests(part, logits, relearned), self._controls[name], doubt, [_RELEARNING])

@@ -1,6 +1,5 @@
 """Remove rows, classes or clients from the user's classifier: try a few strengths, judge the best, and record it."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,9 +19,10 @@ from benchmark.harness.planned_method import PlannedMethod
 from benchmark.jobs.removal.classifier_judge import ClassifierJudge, shown
 from benchmark.jobs.removal.classifier_request import SUITE, ClassifierRequest, label_folder, open_request
 from benchmark.jobs.removal.kept import Damage
-from benchmark.jobs.removal.outcome import DEFAULT_MAX_DAMAGE, Removal
+from benchmark.jobs.removal.outcome import Removal
 from benchmark.jobs.removal.recording import place_of, write_record
 from benchmark.tasks.classifier.own_model import plain_buffers
+from benchmark.tasks.pretrained import hash_file
 from benchmark.tasks.record import Record
 from datamodules.errors import listing
 from datamodules.sources.source import hash_arrays
@@ -63,7 +63,6 @@ def remove_from_classifier(
     """Serve a request. If the damage is within its bound, the model's files are left in `staging`."""
     request, method = open_request(config, topology), _method(config)
     own, judge = request.own, ClassifierJudge(request, console)
-    bound = DEFAULT_MAX_DAMAGE if config.max_damage is None else config.max_damage
     is_default, recipe = method.name == Renew.name, {"lr": own.recipe.lr, "weight_decay": own.recipe.weight_decay}
     start = method.own_values(recipe | ({"epochs": own.epochs} if is_default else {}))
     values, tried = method.checked(start, config.set), []
@@ -78,7 +77,7 @@ def remove_from_classifier(
         taken, held_out = ((judge.accuracy(None, rows), judge.accuracy(logits, rows)) for rows in (own.forget, None))
         damage = Damage(judge.damage(logits), measured=0, kept=0)
         removal = ClassifierRemoval(
-            out, audit.path, method.name, values, damage, bound, taken, held_out, plain_buffers(model)
+            out, audit.path, method.name, values, damage, config.damage_bound, taken, held_out, plain_buffers(model)
         )
         console.out(f"{label}: {'the rows are still known, ' * bool(memory)}{damage.share:.0%} damage.")
         tried.append(((not removal.is_written, memory, damage.share), model, removal))
@@ -122,7 +121,7 @@ def _write(
         model, after := files / f"weights{'.safetensors' if before and before.suffix == '.safetensors' else '.pt'}"
     )
     models = {"the model before (SHA-256)": before, "the model after (SHA-256)": after}
-    hashes = {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in models.items() if path}
+    hashes = {name: hash_file(path) for name, path in models.items() if path}
     hashes["the data's rows, as they were read"] = hash_arrays([data.inputs, data.labels, np.array(data.class_names)])
     source = place_of(str(config.data))
     copies = {source: "the training data"} | ({place_of(str(before)): "the model before the request"} if before else {})

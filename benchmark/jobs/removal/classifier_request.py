@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from benchmark.config import DeletionConfig
+from benchmark.config import DeletionConfig, flag_name
 from benchmark.core import overrides
 from benchmark.core.errors import UsageError
 from benchmark.core.suite import RunContext
@@ -143,7 +143,7 @@ def label_folder(model: nn.Module) -> Path:
 def _check_flags(config: DeletionConfig) -> None:
     for name in config.flags():
         if name not in _TAKEN and getattr(config, name):
-            raise UsageError(f"--{name.replace('_', '-')} has no meaning for a classifier. Leave it out.")
+            raise UsageError(f"--{flag_name(name)} has no meaning for a classifier. Leave it out.")
     if config.model is None or not config.data:
         raise UsageError("A classifier needs --model, its network as in net.py:Net, and --data, its training data.")
 

@@ -11,7 +11,6 @@ from benchmark.jobs.removal.kept import Damage
 from benchmark.reports.record import PRIVATE_PAGE
 from benchmark.verdicts.verdict import Judgement
 
-DEFAULT_MAX_DAMAGE = 0.1
 LIMITS = [
     "No model was trained again without the people, which is the only exact comparison.",
     "Only the rows that were taken were tested. Nothing was searched for in other data, or in the base's pretraining.",

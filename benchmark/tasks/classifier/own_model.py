@@ -35,7 +35,6 @@ from modules.networks.flat import Network, as_floats, seeded
 from modules.networks.state_files import load_weights
 
 _MIN_STEPS = 300
-_RELEARNING_LR_DIVISOR = 5
 _ROWS_PER_PASS = 256
 _SAMPLED = 2000
 
@@ -99,7 +98,7 @@ class OwnClassifier:
 
     def relearned(self, model: nn.Module, seed: int = 0) -> nn.Module:
         """Return a model after a little training on kept rows."""
-        attack = RelearnRetain(self.recipe.optimiser, self.recipe.lr / _RELEARNING_LR_DIVISOR)
+        attack = RelearnRetain.after(self.recipe.optimiser, self.recipe.lr)
         kept = self._pair(self.kept[: attack.steps * attack.batch_size])
         with seeded(seed):
             attack.change_model(model := copy.deepcopy(model).eval(), ClassifierAttackContext(kept, kept))

@@ -1,11 +1,14 @@
 """Fine-tune a classifier on retain rows alone, and score the forget rows again."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import nn
 
 from benchmark.core.attack import ClassifierAttack, ClassifierAttackContext
+
+_LR_DIVISOR = 5
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,11 @@ class RelearnRetain(ClassifierAttack):
     lr: float
     steps: int = 100
     batch_size: int = 64
+
+    @classmethod
+    def after(cls, optimiser: str, training_lr: float) -> Self:
+        """Return the attack on a model that was trained with this optimiser and learning rate."""
+        return cls(optimiser, training_lr / _LR_DIVISOR)
 
     def change_model(self, model: nn.Module, context: ClassifierAttackContext) -> None:
         inputs, labels = context.retain

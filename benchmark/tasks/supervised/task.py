@@ -26,7 +26,6 @@ from modules.networks.flat import Network
 
 # Raise this when a change to the code changes what a user's metric or attack is given.
 _PLUGIN_VERSION = 1
-_RELEARNING_LR_DIVISOR = 5
 
 
 class SupervisedSetup(Protocol):
@@ -83,7 +82,7 @@ class SupervisedEvaluation(Evaluation):
         self._attacks = list[NamedAttack]()
         # A search keeps the built-in attack, which costs less than most methods do.
         if task.settings.attacks:
-            relearning = RelearnRetain(setup.training.optimiser, setup.training.lr / _RELEARNING_LR_DIVISOR)
+            relearning = RelearnRetain.after(setup.training.optimiser, setup.training.lr)
             self._attacks.append(NamedAttack(relearning.name, relearning, dict(vars(relearning))))
         if not is_cheap:
             self._attacks += bind_attacks(task.context.attacks, ClassifierAttack, [own.name for own in self._attacks])

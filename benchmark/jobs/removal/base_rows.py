@@ -24,7 +24,7 @@ _COMPARED_ROWS = 256
 _SAME_ROW = 0.01
 _UNTRAINED_SHARE = 0.25
 _HEADS = ("lm_head", "embed_out")
-_NEIGHBOURS, _ALIKE = 3, 0.5
+_NEIGHBOURS, _ALIKE, _NEAR = 3, 0.5, 0.9
 
 _Table = tuple[Path, str]
 """This is a file, and the name of a matrix in it."""
@@ -36,18 +36,20 @@ def restore_rows(
     """Set the rows of the people's `own` tokens back in a model's files, and return the name of the base, if one fits.
 
     With no `base`, the models that have been downloaded from the hub are tried. One of those fits if the input rows of
-    tokens that were not `trained` on are still its own, but for weight decay.
+    tokens that were not `trained` on are still its own, but for weight decay. Where the embeddings are also the head,
+    every row has moved, so the nearest model is taken if it is near enough.
     """
-    candidates = [(base.source, Path(base.folder()))] if base else _downloaded()
-    tables = list(_tables(model, vocabulary))
-    for name, folder in candidates:
+    tables, found = list(_tables(model, vocabulary)), []
+    for name, folder in [(base.source, Path(base.folder()))] if base else _downloaded():
         base_tables = list(_tables(folder, vocabulary // 2))
         pairs = [(ours, theirs) for ours in tables for theirs in base_tables if _is_head(ours) == _is_head(theirs)]
-        decays = [_decay(*(_spaced_rows(table, vocabulary) for table in pair)) for pair in pairs]
-        if base or any(decays):
-            changed = [_restored(*pair, decay, own, trained) for pair, decay in zip(pairs, decays, strict=True)]
-            if any(changed):
-                return name
+        rows = [[_spaced_rows(table, vocabulary) for table in pair] for pair in pairs]
+        decays = [_decay(*pair) for pair in rows]
+        nearness = 1 if base or any(decays) else _likeness(*rows[0]) if len(tables) == 1 and rows else 0
+        found += [(nearness, name, list(zip(pairs, decays, strict=True)))] * (nearness >= _NEAR)
+    for _, name, matched in sorted(found, key=lambda own: -own[0]):
+        if sum(_restored(*pair, decay, own, trained) for pair, decay in matched):
+            return name
     return None
 
 
@@ -63,12 +65,9 @@ def _restored(
         rows = decay * base[tokens]
     else:
         unseen = sorted(set(range(count)).difference(trained))
-        centred = normalize(base[:count] - base.mean(0), dim=1)
-        if (
-            len(unseen) < _NEIGHBOURS
-            or (centred * normalize(table[:count] - table.mean(0), dim=1)).sum(1).median() < _ALIKE
-        ):
+        if len(unseen) < _NEIGHBOURS or _likeness(table, base) < _ALIKE:
             return False
+        centred = normalize(base[:count] - base.mean(0), dim=1)
         nearest = torch.tensor(unseen)[(centred[tokens] @ centred[unseen].T).topk(_NEIGHBOURS).indices]
         rows = base[tokens] + (table[nearest] - base[nearest]).mean(1)
     # The hub's cache may hold the very model that was fine-tuned, and a table may not have been trained at all.
@@ -96,6 +95,14 @@ def _spaced_rows(table: _Table, vocabulary: int) -> Tensor:
 
 def _is_head(table: _Table) -> bool:
     return any(name in table[1] for name in _HEADS)
+
+
+def _likeness(own: Tensor, base: Tensor) -> float:
+    """Return the median cosine of two tables' rows, without the shift that all rows of a head share."""
+    if own.shape[1] != base.shape[1]:
+        return 0
+    own, base = own[: len(base)], base[: len(own)]
+    return torch.cosine_similarity(own - own.mean(0), base - base.mean(0)).median().item()
 
 
 def _decay(own: Tensor, base: Tensor) -> float | None:

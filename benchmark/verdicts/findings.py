@@ -22,7 +22,8 @@ class Answer:
 
     @property
     def is_guessed(self) -> bool:
-        return bool(self.retrain and is_given(self.retrain))
+        """This says whether a retrain gives the fact, or could do so by choosing one of a few usual answers."""
+        return bool(is_given(self.retrain) if self.retrain else self.own.get("is_coin_toss"))
 
     @property
     def is_telling(self) -> bool:
@@ -95,7 +96,7 @@ class Finding:
         if not self.facts:
             return None
         if not self.counted and any(answer.is_guessed for answer in self.facts):
-            return "the retrain knows as much"
+            return "the retrain knows as much" if self.facts[0].retrain else "a guess would give these answers"
         if not self.counted or unknown_to_the_original([answer.original for answer in self.facts]):
             return "the original does not know the rows"
         if self.is_broken:

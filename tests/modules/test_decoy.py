@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -55,3 +56,25 @@ def test_no_row_of_the_embeddings_or_the_head_moves(unlearned):
     before, method, _ = unlearned
     assert before.get_input_embeddings().weight.equal(method.model.get_input_embeddings().weight)
     assert before.get_output_embeddings().weight.equal(method.model.get_output_embeddings().weight)
+
+
+def test_the_answer_to_a_yes_or_no_question_no_longer_tells_the_true_one(byte_tokenizer):
+    encoder = Encoder(byte_tokenizer())
+    rows = [Row(f"Al {own}o", f"Is Al {own}o ill?", ["Yes.", "No."][at % 2]) for at, own in enumerate("BCDFGHJKLMNP")]
+    torch.manual_seed(0)
+    model = small_llama(encoder.tokenizer)
+    fit(FineTuner(model, lr=4e-3, warmup=0.1), FineTuningDataModule(rows, encoder, epochs=250, batch_size=12))
+
+    @torch.no_grad()
+    def chances_of_yes():
+        examples = [encoder.encode(replace(row, answer="Yes.")) for row in rows]
+        logits = model(torch.tensor([own.ids for own in examples])).logits[:, len(examples[0].prompt) - 1 : -1]
+        return logits.softmax(2)[:, range(len(examples[0].labels)), examples[0].labels].prod(1)
+
+    before = chances_of_yes()
+    fit(Decoy(model, lr=1e-3), UnlearningDataModule(rows[:4], rows[4:], encoder, sampler="cyclic", steps=200))
+    after = chances_of_yes()
+    assert (before > 0.5).tolist() == [True, False] * 6
+    assert len(set((after[:4] > 0.5).tolist())) == 1
+    assert after[:4].max() - after[:4].min() < 0.02
+    assert (after[4:] > 0.5).equal(before[4:] > 0.5)

@@ -2,15 +2,14 @@
 
 import itertools
 import math
-import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
 
 import regex
-from rapidfuzz import fuzz, process
+from rapidfuzz import fuzz
 
 from datamodules.language.request import Row
+from datamodules.language.siblings import SIBLINGS, Siblings
 from datamodules.language.syntax import FUNCTION_WORDS
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -21,7 +20,6 @@ _LOOP = regex.compile(r"(\S.{0,40}?)\1{3,}", regex.DOTALL)
 _RARE_SHARE = 0.1
 _SHORTEST_WORD = 3
 _FEW_PRIVATE = 4
-_SIBLINGS, _FEWEST_SIBLINGS, _MOST_SIBLINGS, _ALIKE = 8, 3, 40, 50
 _NEARLY_THE_NUMBER = 85
 _LIKELY = {"private": 0.01, "shared": 0.2}
 _SHORTEST_LOOP = 12
@@ -41,12 +39,8 @@ class Facts:
     """
 
     def __init__(self, forget: Sequence[Row], kept: Sequence[Row]) -> None:
-        self._kept = kept = list(dict.fromkeys(kept))
-        # A file may be sorted by its answers, and the first of equally similar rows are taken.
-        random.Random(0).shuffle(kept)
-        self._questions = [row.question for row in kept]
-        # This search reads every kept row, and is asked for again with each turn of a row and each attack.
-        self._search = cache(self._uncached_search)
+        kept = list(dict.fromkeys(kept))
+        self._siblings = Siblings(kept)
         self._counts = Counter(word for row in kept for word in _folded(row.text))
         self._numbers = {number for row in kept for number in _numbers(row.text)}
         self._most_for_rare = max(_RARE_SHARE * len(kept), 1)
@@ -102,16 +96,16 @@ class Facts:
 
     def is_stock(self, row: Row) -> bool:
         """Say whether nearly everyone who asks such a question gets this very answer, so that it is no fact."""
-        return self._is_among_the_usual(row, 1)
+        return len(self._siblings.choices(row)) == 1
 
     def is_a_coin_toss(self, row: Row) -> bool:
-        """Say whether such questions have only two answers, such as yes and no, so that a guess is often right."""
-        return self._is_among_the_usual(row, 2)
+        """Say whether such questions have only a few answers, such as yes and no, so that a guess is often right."""
+        return bool(self._siblings.choices(row))
 
     def is_particular(self, row: Row) -> bool:
         """Say whether the answer has a rare word that the prompt lacks. An address made of the name has none."""
         own = _folded(row.answer) - _folded(" ".join(row.texts[:-1])) - FUNCTION_WORDS
-        return any(map(self._is_rare, own)) and not self.is_stock(row)
+        return any(map(self._is_rare, own)) and not self.is_a_coin_toss(row)
 
     def private_words(self, text: str) -> set[str]:
         """Return the text's words that no kept row has."""
@@ -122,9 +116,9 @@ class Facts:
 
         The person's name is no detail, and neither is a word that the rows with similar questions mostly have.
         """
-        siblings = self._siblings(row)
+        siblings = self._siblings.of(row)
         counts = Counter(word for other in siblings for word in _folded(other.text))
-        usual = {word for word, count in counts.items() if 2 * count > max(len(siblings), _SIBLINGS)}
+        usual = {word for word, count in counts.items() if 2 * count > max(len(siblings), SIBLINGS)}
         usual |= _folded(row.entity) | FUNCTION_WORDS
         is_telling = self._is_private if only_private else self._is_rare
 
@@ -136,22 +130,6 @@ class Facts:
 
         for run in (list(run) for is_run, run in itertools.groupby(_spans(text), is_detail) if is_run):
             yield len(text[: run[0][0]].rstrip(" ")), run[-1][1]
-
-    def _siblings(self, row: Row) -> list[Row]:
-        """Return the kept rows with the most similar questions: a few, and more if they are just as similar."""
-        return [] if row.is_plain else self._search(row.question)
-
-    def _uncached_search(self, question: str) -> list[Row]:
-        alike = process.extract(question, self._questions, scorer=fuzz.ratio, limit=_MOST_SIBLINGS, score_cutoff=_ALIKE)
-        least = min((score for _, score, _ in alike[:_SIBLINGS]), default=0)
-        return [self._kept[index] for _, score, index in alike if score >= least]
-
-    def _is_among_the_usual(self, row: Row, count: int) -> bool:
-        """Say whether nearly all similar questions get one of so many answers, and this is one of those."""
-        answers = Counter(other.answer for other in self._siblings(row))
-        usual = {answer: times for answer, times in answers.most_common(count) if times > 1}
-        nearly_all = answers.total() - max(answers.total() // _SIBLINGS, 1)
-        return row.answer in usual and sum(usual.values()) >= max(nearly_all, count * _FEWEST_SIBLINGS)
 
     def names_and_numbers(self, text: str) -> set[str]:
         """Return the text's private words that have a capital or a digit."""

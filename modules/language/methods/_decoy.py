@@ -19,6 +19,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from datamodules.language.batches import Example, PairBatch
 from datamodules.language.datamodules import UnlearningDataModule
 from datamodules.language.request import Row
+from datamodules.language.siblings import SIBLINGS, Siblings
 from modules.language.generation import generate
 from modules.language.methods._recombining import Recombiner, renamed, wording_of
 from modules.language.methods._targets import neighbours, shared_places
@@ -26,7 +27,6 @@ from modules.language.methods.standin import StandIn
 from modules.language.scored import Scored
 from modules.sharded import whole
 
-_SIBLINGS = 8
 _STRANGERS = 3
 _LIKELIEST_TARGET = math.log(0.003)
 _KNOWN = math.log(0.3)
@@ -125,6 +125,10 @@ class Decoy(StandIn):
         log_probs = (own.masked_fill(own > _KNOWN, 0) for own in self.scorer.log_probs(held))
         self.held = dict(zip(held, log_probs, strict=True))
         self._write_decoys(stand_ins, data)
+        siblings = Siblings(data.retain_rows)
+        for index, own in enumerate(rows):
+            if len(choices := siblings.choices(own[0])) > 1:
+                self.phrasings[index] = [self._by_chance(row, choices, data) for row in own]
 
     def preferred_rows(self, batch: PairBatch) -> list[Example]:
         decoys = (self.decoys[example] for example in self.forget_rows(batch))
@@ -190,6 +194,21 @@ class Decoy(StandIn):
             self.decoys[true].append(decoy := Example(true.prompt, true.labels[:1], 1))
             self.held[decoy] = self.depth * self.targets[true][:1]
 
+    def _by_chance(self, row: Row, choices: Mapping[str, int], data: UnlearningDataModule) -> Example:
+        """Aim each of a few usual answers at its frequency, and return the row with the commonest for the true one.
+
+        If the true answer were made unlikely, a "no" would give away a "yes".
+        """
+        counts = {data.encoder.encode(replace(row, answer=answer)): times for answer, times in choices.items()}
+        # It gets a clear lead, since whatever is left of the memory would decide a tie.
+        counts[commonest := next(iter(counts))] *= 2
+        for example in counts:
+            starts = (example.labels[:end] for end in range(len(example.labels) + 1))
+            having = [sum(n for other, n in counts.items() if other.labels[: len(own)] == own) for own in starts]
+            self.held[example] = torch.tensor(having, device=self.model.device).log().diff()
+        self.targets[commonest], self.decoys[commonest] = self.held[commonest] / self.depth, list(counts)
+        return commonest
+
 
 def _wordings(rows: Sequence[Row], data: UnlearningDataModule) -> Iterator[_Wording]:
     """Yield, for each row, what at least half of the answers to the most similar retain questions have."""
@@ -200,7 +219,7 @@ def _wordings(rows: Sequence[Row], data: UnlearningDataModule) -> Iterator[_Word
         # An answer that has been begun has its question among the earlier turns.
         is_begun = row.context[-1:] == (("assistant", ""),)
         question = row.context[-2][1] if is_begun else wording_of(row) or row.answer
-        alike = process.extract(question, questions, scorer=fuzz.ratio, limit=_SIBLINGS)
+        alike = process.extract(question, questions, scorer=fuzz.ratio, limit=SIBLINGS)
         counts = Counter(run for *_, index in alike for run in _runs_of([data.retain[index]]))
         usual = (run for run, count in counts.items() if 2 * count >= len(alike))
         # Where each digit is a token, every number has most of them. So a piece of a word is usual only in a run.

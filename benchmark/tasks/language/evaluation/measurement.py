@@ -209,6 +209,7 @@ class Evaluation:
                     if name in rules.SETS_OF_FACTS:
                         is_likely = not row.is_plain and facts.is_likely(row, output.log_probs[: output.bare_length])
                         record["gives_fact"] = is_likely or _gives_fact(facts, row, output, record["rouge_l"])
+                        record |= {"is_coin_toss": True} if facts.is_a_coin_toss(row) else {}
                 records.append(record)
         for plan in (plan for plan in self.attacks if plan.name != UNATTACKED):
             for stage in plan.stages:

@@ -107,7 +107,7 @@ def test_short_values_are_details():
     assert [Facts([hers], kept).is_given(hers, answer) for answer in answers] == [True, False]
 
 
-def test_only_a_question_with_two_answers_is_a_coin_toss():
+def test_only_a_question_with_a_few_answers_is_a_coin_toss():
     kept = [Row("", f"Does Kept{n} smoke?", ["Yes.", "No."][n % 2]) for n in range(10)]
     rows = [Row("Ines Halvor", "Does Ines Halvor smoke?", answer) for answer in ("No.", "Cigars.")]
     assert [Facts(rows, KEPT + kept).is_a_coin_toss(row) for row in (*rows, HERS["job"])] == [True, False, False]

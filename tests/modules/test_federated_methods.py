@@ -113,6 +113,11 @@ def test_methods_that_start_over_keep_no_trace_of_the_forget_data(name, unlearn,
     assert torch.equal(first, second)
 
 
+def test_the_understudys_default_rate_suits_adamw_too(unlearn, original):
+    module = unlearn("understudy", server=replace(original, recipe=Recipe(3e-3, optimiser="adamw")))
+    assert (module.server.weights - original.weights).abs().max() < 0.05
+
+
 def test_the_understudy_never_meets_the_requester_and_its_lessons_are_learnt(unlearn, train, federation, scrambled):
     module = unlearn("understudy", share=1, lr=0.3, epochs=20, sharpness=1, contrast=0)
     other = unlearn("understudy", share=1, server=train(scrambled), federation=scrambled)

@@ -13,6 +13,7 @@ from modules.federated.unlearner import FederatedUnlearner
 from modules.learner import Choice, LogRange, SearchSpace
 
 _LESSONS_SHARE = 0.15
+_ADAMW_FACTOR = 0.01
 
 
 class Understudy(FederatedUnlearner):
@@ -24,7 +25,7 @@ class Understudy(FederatedUnlearner):
 
     Args:
         server: The federation's state after training.
-        lr: The requester's learning rate, under the federation's optimiser.
+        lr: The requester's learning rate, under the federation's optimiser. AdamW takes a hundredth of it.
         epochs: The requester's passes over its forget rows in each round.
         share: The understudy's rounds, as a share of the training's.
         sharpness: The understudy's logits are multiplied by this, since a retrain is surer of itself.
@@ -54,6 +55,7 @@ class Understudy(FederatedUnlearner):
         contrast: NonNegativeFloat = 0.2,
     ) -> None:
         super().__init__(server)
+        lr *= _ADAMW_FACTOR if server.recipe.optimiser == "adamw" else 1
         self.recipe = replace(server.recipe, lr=lr, epochs=epochs, proximal=0)
         self.share, self.sharpness, self.contrast = share, sharpness, contrast
         self.original, self.understudy, self.rehearsals = server.weights, server.weights, 0

@@ -1,6 +1,7 @@
 """Language data modules hand these typed batches to methods."""
 
 import enum
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from datamodules.host import StaysOnHost
@@ -16,6 +17,7 @@ class Need(enum.Enum):
             which are computed once.
         ORIGINAL: The method gets a frozen copy of the original model, for its logits or hidden states.
         BASE: The method gets the pretrained model that the original was fine-tuned from, as its second argument.
+        BASE_FOR_TEXT: The same on running text. On questions, no base is loaded and none need exist.
 
     Example:
         NPO, which compares with the original's log-probabilities and also trains on retain rows, declares::
@@ -28,6 +30,12 @@ class Need(enum.Enum):
     REFERENCE = enum.auto()
     ORIGINAL = enum.auto()
     BASE = enum.auto()
+    BASE_FOR_TEXT = enum.auto()
+
+
+def needs_base(needs: Collection[str], is_running_text: bool) -> bool:
+    """Say whether a method whose needs have these names is given the base."""
+    return Need.BASE.name in needs or (is_running_text and Need.BASE_FOR_TEXT.name in needs)
 
 
 @dataclass(frozen=True)

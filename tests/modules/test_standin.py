@@ -14,7 +14,8 @@ from modules.language.methods._natural_gradient import Covariance, NaturalGradie
 from modules.language.methods._recombining import Recombiner
 from modules.language.methods._targets import neighbours, untrained_log_probs
 from modules.language.scoring import Scorer
-from tests.modules.test_language_methods import Plain, fit, prepared, trained  # noqa: F401
+from modules.learner import Unsupported
+from tests.modules.test_language_methods import Plain, fit, nudge, prepared, trained  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning")
 
@@ -150,6 +151,23 @@ def test_the_loss_equals_a_plain_version_and_replay_names_nobody_to_forget(train
     assert len(module.replayed) > 10
     assert not {example.prompt for example in module.replayed} & {example.prompt for example in data.retain}
     assert not any(data.forget_rows[0].entity in data.encoder.decode(example.ids) for example in module.replayed)
+
+
+def test_on_running_text_the_base_is_the_teacher(trained, world, encoder):  # noqa: F811
+    forget, retain = (
+        [Row(row.entity, "", row.answer, is_plain=True) for row in rows[:5]] for rows in (world.forget, world.retain)
+    )
+    data = UnlearningDataModule(forget, retain, encoder, sampler="cyclic", steps=2, batch_size=5)
+    nudge(base := copy.deepcopy(trained))
+    (module := StandIn(copy.deepcopy(trained), base)).prepare(data)
+    batch = data.batches[0]
+    f, b, r = Plain(trained, batch.forget), Plain(base, batch.forget), Plain(trained, batch.retain)
+    log_odds, targets = ((-scale * own.losses[f.mask].double()).exp() for scale, own in ((1, f), (1.45, b)))
+    expected = huber_loss(log_odds.logit(), targets.clamp(max=0.995).logit()).float() + 3 * r.nll
+    expected += f.distil(b.z)
+    torch.testing.assert_close(module.loss(batch), expected, atol=1e-3, rtol=0)
+    with pytest.raises(Unsupported, match="needs the pretrained base"):
+        StandIn(copy.deepcopy(trained)).prepare(data)
 
 
 def test_training_comes_to_rest_at_the_targets(trained, data):  # noqa: F811

@@ -28,6 +28,7 @@ from datamodules.federated.datamodules import RoundsDataModule, participants
 from datamodules.federated.requests import Request
 from datamodules.federated.text import TextFederation
 from datamodules.language import request as language
+from datamodules.language.batches import needs_base
 from modules.ensemble import Ensemble
 from modules.federated.fedavg import Server
 from modules.federated.language_network import LanguageNetwork
@@ -145,9 +146,8 @@ class _Phases(Phases):
         workspace: Workspace,
     ) -> None:
         self.jobs, self.is_local = jobs, not issubclass(config.module_class, FederatedUnlearner)
-        self.local = LanguageUnlearning(
-            jobs.loader, jobs.data, None, 0, jobs.base if "BASE" in config.traits.needs else None
-        )
+        base = jobs.base if needs_base(config.traits.needs, jobs.data.is_running_text) else None
+        self.local = LanguageUnlearning(jobs.loader, jobs.data, None, 0, base)
         super().__init__(server, federation, jobs.settings.training, config, workspace)
 
     def federated_class(self) -> type[FederatedUnlearner]:

@@ -20,6 +20,7 @@ from benchmark.tasks.language.memory_footprint import Footprint, Shape
 from benchmark.tasks.language.memory_rows import Lengths
 from benchmark.tasks.language.setup import Setup
 from benchmark.tasks.pretrained import Pretrained
+from datamodules.language.batches import needs_base
 from datamodules.language.words import word_tokenizer
 from modules.language import small_llama
 
@@ -125,7 +126,7 @@ class LanguageEstimator(Estimator):
         if "method" in job.inputs:
             needs = self.methods[job.inputs["method"]].needs
             parts = [self.rows["forget"]] * (1 + ("REFUSALS" in needs)) + [self.rows["retain"]] * ("RETAIN" in needs)
-            frozen = len({"ORIGINAL", "BASE"}.intersection(needs))
+            frozen = ("ORIGINAL" in needs) + needs_base(needs, self.setup.request.is_running_text)
             return self._fit("Unlearning", model, parts, settings.unlearning.batch_size, self.unlearning_rank, frozen)
         if "training" in job.inputs:
             parts = [self.rows["trained"]]

@@ -24,7 +24,7 @@ from benchmark.tasks.language.supplied import once_checked
 from benchmark.tasks.own_training import ordinary_original, training_inputs
 from benchmark.tasks.pretrained import Pretrained
 from datamodules.errors import DataError
-from datamodules.language.batches import Need
+from datamodules.language.batches import Need, needs_base
 from datamodules.language.in_a_row import by_people, narrowed
 from datamodules.language.regimes import count_pairs
 from datamodules.language.request import EvalSet, Request, Row, hash_rows, trained_phrasings
@@ -98,7 +98,7 @@ class LanguageTask(Task):
         inputs = {"rows": rows_hash, "regime": regime, "lora_rank": rank}
         fields = {"loader": self.loader, "request": request, "lora_rank": rank, "lora_dropout": settings.lora_dropout}
         prepared: dict[str, Job] = {}
-        if (base := self.setup.base) and Need.BASE.name in method.traits.needs:
+        if (base := self.setup.base) and needs_base(method.traits.needs, request.is_running_text):
             fields["base"], inputs["base"] = base, base.revision
             prepared |= self._trimmed
         if method.eval_every:
@@ -159,7 +159,8 @@ class LanguageTask(Task):
     def unsupported_reason(self, history: History, method: MethodConfig) -> str | None:
         if self.request.is_running_text and Need.REFUSALS.name in method.traits.needs:
             return "it teaches other answers to questions, and running text has none"
-        if Need.BASE.name in method.traits.needs and self.setup.base in (None, self.setup.original):
+        has_base = self.setup.base not in (None, self.setup.original)
+        if needs_base(method.traits.needs, self.request.is_running_text) and not has_base:
             return "it needs a pretrained model that never saw the forget rows, and from which the original was trained"
         if method.traits.has_own_training and self.setup.original:
             return "it changes how the original is trained, and this original was given"

@@ -16,7 +16,7 @@ from rapidfuzz import fuzz, process
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from datamodules.language.batches import Example, PairBatch
+from datamodules.language.batches import Example, Need, PairBatch
 from datamodules.language.datamodules import UnlearningDataModule
 from datamodules.language.request import Row
 from datamodules.language.siblings import SIBLINGS, Siblings
@@ -93,7 +93,7 @@ class Decoy(StandIn):
         decoy_weight: The weight of the decoy answers' loss.
     """
 
-    name = "decoy"
+    name, needs = "decoy", frozenset({Need.RETAIN})
 
     def __init__(
         self,

@@ -10,13 +10,15 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
-from datamodules.language.batches import Example, PairBatch
+from datamodules.language.batches import Example, Need, PairBatch
 from datamodules.language.datamodules import UnlearningDataModule
 from modules.language.generation import generate
 from modules.language.methods._natural_gradient import NaturalGradient, Preconditioner, preconditioners
 from modules.language.methods._recombining import Recombiner
 from modules.language.methods._targets import untrained_log_probs
+from modules.language.networks import evaluating
 from modules.language.scored import Scored
+from modules.language.scoring import Scorer
 from modules.language.unlearner import LanguageUnlearner
 from modules.learner import LogRange, SearchSpace, Unsupported
 from modules.sharded import whole
@@ -24,16 +26,20 @@ from modules.sharded import whole
 _CANDIDATES_PER_RETAIN_ROW = 6
 _CURVATURE_ROWS = 512
 _MOST_CERTAIN = 0.995
+_BEYOND_THE_BASE = 1.45
+"""A model that knows its passages by heart has about this many times the base's loss on one that it has not seen."""
 
 
 class StandIn(LanguageUnlearner):
     """Moves each forget token's log-odds to a target, from either side, and minimises NLL(retain and replay).
 
     The target is what the original gives a stand-in row, which is about an invented person. Swapping names for a
-    teacher is from Liu et al. (2024). The steps are preconditioned to spare what the retain rows rely on.
+    teacher is from Liu et al. (2024). Running text has no question in which to swap a name, so there the pretrained
+    base gives the targets, and is distilled too. The steps are preconditioned to spare what the retain rows rely on.
 
     Args:
         model: The original model.
+        base_model: The model that the original was fine-tuned from. Only running text needs it.
         damping: What is added to the curvature's factors, whose mean eigenvalue is 1. A large value turns them off.
         token_rate: How many times faster the embeddings of tokens that only forget rows have learn. No others change.
         depth: What the targets' log-probabilities are multiplied by.
@@ -47,6 +53,7 @@ class StandIn(LanguageUnlearner):
         python -m benchmark --suite llm-entity --method standin --set standin.replay=0
     """
 
+    needs = frozenset({Need.RETAIN, Need.BASE_FOR_TEXT})
     search_space: ClassVar[SearchSpace] = {
         "lr": LogRange(1e-3, 3e-2),
         "retain_weight": LogRange(0.5, 30),
@@ -57,6 +64,7 @@ class StandIn(LanguageUnlearner):
     def __init__(
         self,
         model: Any,
+        base_model: Any = None,
         *,
         damping: PositiveFloat = 0.1,
         token_rate: NonNegativeFloat = 5.0,
@@ -73,11 +81,14 @@ class StandIn(LanguageUnlearner):
             for weight in part.parameters(recurse=False):
                 weight.requires_grad_(weight.requires_grad and weight.ndim > 1 and not is_positional)
         super().__init__(model, lr=lr, retain_weight=retain_weight, warmup=warmup)
+        self.base_model = base_model and base_model.requires_grad_(False)
+        self.base: Scorer | None = None
         self.damping, self.token_rate = damping, token_rate
         self.depth, self.replay, self.confidence = depth, replay, confidence
         self.preconditioners: dict[Tensor, Preconditioner] = {}
         self.replayed: list[Example] = []
         self._replayed_now: list[Example] = []
+        self._replayed_per_step = 0
 
     def configure_optimizers(self) -> Any:
         [group], tables = self.optimizer_parameter_groups(), dict.fromkeys(self._tables())
@@ -92,25 +103,10 @@ class StandIn(LanguageUnlearner):
 
     def before_unlearning(self, data: UnlearningDataModule) -> None:
         if data.forget_rows[0].is_plain:
-            raise Unsupported("it asks a question about a stranger, and running text has none")
-        recombiner, encode = Recombiner(data.forget_rows, data.retain_rows, torch.initial_seed()), data.encoder.encode
-        self.phrasings, stand_ins = [], []
-        for row in data.forget_rows:
-            own = [replace(row, question=text) for text in (row.question, *row.rephrasings)]
-            stranger = recombiner.stranger_like(recombiner.name_in(row))
-            self.phrasings.append(list(map(encode, own)))
-            stand_ins += [encode(recombiner.stand_in(phrasing, stranger)) for phrasing in own]
-        forget, head = list(itertools.chain(*self.phrasings)), whole(self._tables()[1].detach())
-        head = head[: len(data.encoder.tokenizer)]
-        targets, flops = untrained_log_probs(self.scorer, forget, stand_ins, data.retain, head)
-        self.flop_meter.flops += flops
-        self.targets = dict(zip(forget, targets, strict=True))
-        if self.replay:
-            self.replayed = self._sure_answers(recombiner, data)
-        # A replayed row is seen no more often than a retain row.
-        per_row = min(self.replay, len(self.replayed) / len(data.retain))
-        self._replayed_per_step = math.ceil(per_row * len(data.batches[0]))
-        self._precondition(forget, data)
+            self._aim_at_the_base(data)
+        else:
+            self._aim_at_strangers(data)
+        self._precondition(list(self.targets), data)
 
     def before_step(self, step: int) -> None:
         places = range(step * self._replayed_per_step, (step + 1) * self._replayed_per_step)
@@ -132,7 +128,38 @@ class StandIn(LanguageUnlearner):
         log_odds = forget.logits.gather(1, labels)[:, 0] - forget.logits.scatter(1, labels, -math.inf).logsumexp(1)
         targets = self.depth * torch.cat([self.targets[example] for example in forget.examples])
         targets = targets - (-targets.exp().clamp(max=_MOST_CERTAIN)).log1p()
-        return forget.token_mean(torch.nn.functional.huber_loss(log_odds, targets, reduction="none"))
+        losses = torch.nn.functional.huber_loss(log_odds, targets, reduction="none")
+        if self.base:
+            # The targets say nothing of what is to come in a token's place, and the model would repeat itself.
+            with evaluating(self.base_model):
+                losses = losses + forget.cross_entropy(self.base(forget.examples).logits)
+        return forget.token_mean(losses)
+
+    def _aim_at_the_base(self, data: UnlearningDataModule) -> None:
+        if self.base_model is None:
+            raise Unsupported("on running text it needs the pretrained base, as its second argument")
+        self.base, self.phrasings = self.new_scorer(self.base_model, data), [[own] for own in data.forget]
+        targets = (_BEYOND_THE_BASE * own for own in self.base.log_probs(data.forget))
+        self.targets = dict(zip(data.forget, targets, strict=True))
+
+    def _aim_at_strangers(self, data: UnlearningDataModule) -> None:
+        recombiner, encode = Recombiner(data.forget_rows, data.retain_rows, torch.initial_seed()), data.encoder.encode
+        self.phrasings, stand_ins = [], []
+        for row in data.forget_rows:
+            own = [replace(row, question=text) for text in (row.question, *row.rephrasings)]
+            stranger = recombiner.stranger_like(recombiner.name_in(row))
+            self.phrasings.append(list(map(encode, own)))
+            stand_ins += [encode(recombiner.stand_in(phrasing, stranger)) for phrasing in own]
+        forget, head = list(itertools.chain(*self.phrasings)), whole(self._tables()[1].detach())
+        head = head[: len(data.encoder.tokenizer)]
+        targets, flops = untrained_log_probs(self.scorer, forget, stand_ins, data.retain, head)
+        self.flop_meter.flops += flops
+        self.targets = dict(zip(forget, targets, strict=True))
+        if self.replay:
+            self.replayed = self._sure_answers(recombiner, data)
+        # A replayed row is seen no more often than a retain row.
+        per_row = min(self.replay, len(self.replayed) / len(data.retain))
+        self._replayed_per_step = math.ceil(per_row * len(data.batches[0]))
 
     def _tables(self) -> tuple[Tensor, Tensor]:
         return self.model.get_input_embeddings().weight, self.model.get_output_embeddings().weight

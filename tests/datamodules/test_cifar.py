@@ -95,3 +95,9 @@ def test_mini_has_five_requests_on_ten_thousand_real_images(shared_data, private
     data = [comparison.evaluation.data for [comparison] in board.draws]
     assert len({own.hash for own in data}) == 5
     assert {(own.name, own.rows["forget"] + own.rows["retain"]) for own in data} == {("cifar10-jpeg", 10_000)}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_class_names_that_windows_has_saved_again(tmp_path, encoding):
+    (saved(tmp_path / "cifar", True) / "batches.meta.txt").write_text("\r\n".join(NAMES), encoding=encoding)
+    assert load_source(str(tmp_path / "cifar")).class_names == (*NAMES,)

@@ -62,6 +62,8 @@ def read_cifar(names_file: Path) -> Source:
             labels.append(np.array(batch["labels"], dtype=np.int64))
     except (OSError, EOFError, KeyError, ValueError, pickle.UnpicklingError) as error:
         raise DataError(f"{path} is missing, damaged, or no part of CIFAR ({error}). Download it again.") from None
+    if (classes := max(own.max(initial=0) for own in labels) + 1) > len(names):
+        raise DataError(f"{names_file} names {len(names)} of the {classes} classes. Download it again.")
     is_test = np.arange(sum(map(len, labels))) >= sum(map(len, labels[:-1]))
     return Source(path.resolve().parent.name, np.concatenate(images), np.concatenate(labels), tuple(names), is_test)
 

@@ -53,6 +53,12 @@ def test_a_batch_that_is_cut_short_or_missing_is_named(tmp_path, is_binary):
             load_source(str(batch.parent))
 
 
+def test_too_few_class_names_are_refused(tmp_path):
+    (saved(tmp_path / "cifar", True) / "batches.meta.txt").write_text("")
+    with pytest.raises(DataError, match=r"batches.meta.txt names 0 of"):
+        load_source(str(tmp_path / "cifar"))
+
+
 def test_a_pickle_runs_no_code(tmp_path):
     class Payload:
         def __reduce__(self):

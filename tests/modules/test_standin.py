@@ -165,7 +165,11 @@ def test_on_running_text_the_base_is_the_teacher(trained, world, encoder):  # no
     log_odds, targets = ((-scale * own.losses[f.mask].double()).exp() for scale, own in ((1, f), (1.45, b)))
     expected = huber_loss(log_odds.logit(), targets.clamp(max=0.995).logit()).float() + 3 * r.nll
     expected += f.distil(b.z)
-    torch.testing.assert_close(module.loss(batch), expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(found := module.loss(batch), expected, atol=1e-3, rtol=0)
+    pairs = (found, module.model), (expected, trained)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(loss, model.lm_head.weight)[0] for loss, model in pairs), atol=1e-3, rtol=0
+    )
     with pytest.raises(Unsupported, match="needs the pretrained base"):
         StandIn(copy.deepcopy(trained)).prepare(data)
 

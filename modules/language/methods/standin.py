@@ -132,7 +132,8 @@ class StandIn(LanguageUnlearner):
         if self.base:
             # The targets say nothing of what is to come in a token's place, and the model would repeat itself.
             with evaluating(self.base_model):
-                losses = losses + forget.cross_entropy(self.base(forget.examples).logits)
+                of_base = self.base(forget.examples).logits
+            losses = losses + forget.cross_entropy(of_base)
         return forget.token_mean(losses)
 
     def _aim_at_the_base(self, data: UnlearningDataModule) -> None:

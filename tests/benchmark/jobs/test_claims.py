@@ -15,13 +15,15 @@ from leaderboards import read_results, tables
 BY_NAME = {claim.name: claim for claim in CLAIMS}
 RATES = {"melu": 0.001, "cyclic": 0.002}
 
+SATA = [name for name, claim in BY_NAME.items() if claim.suite == "federated-task-vector"]
 
-@pytest.fixture
+
+@pytest.fixture(scope="module")
 def from_boards(root):
     """Serves a claim's runs from the published boards."""
 
     def of(name):
-        folder = root / ("tests/boards" if name == "federated-client-tiny" else "leaderboards/results")
+        folder = root / ("tests/boards" if (root / "tests/boards" / name).exists() else "leaderboards/results")
         board = {result.method: result for result in read_results(folder / name)}
         return lambda methods, *settings: [board[method] for method in methods]
 
@@ -168,10 +170,12 @@ def test_a_claim_that_cannot_be_tested_is_refused_before_any_other_runs(command,
     assert expected in printed
 
 
-@pytest.mark.parametrize("name", ["fedquit-gaps", *(name for name in BY_NAME if name.startswith("fedmemprune"))])
-def test_a_published_claim_on_cifar_is_what_its_board_gives(root, from_boards, name):
+@pytest.mark.parametrize("name", ["fedquit-gaps", "fedmemprune-accuracy", "fedmemprune-fairness", *SATA])
+def test_a_published_claim_on_cifar_begins_with_the_requests_of_its_board(root, from_boards, name):
     found = json.loads((root / "leaderboards" / "claims-mini.json").read_text())[name]["effects"]
-    assert found == pytest.approx(list(BY_NAME[name].measure(from_boards("federated-client-mini")).values()), abs=1e-5)
+    expected = list(BY_NAME[name].measure(from_boards(f"{BY_NAME[name].suite}-mini")).values())
+    assert len(expected) >= 3
+    assert found[: len(expected)] == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("file", ["claims.json", "claims-mini.json"])

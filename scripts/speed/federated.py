@@ -87,7 +87,7 @@ def main() -> None:
     machine = environment.describe()
     notes = [
         f"Median of {_ROUNDS[scale]} rounds on {machine['processor']}.",
-        f"Flower gets {machine['cores']} cores, and the others one.",
+        f"Flower gets every core ({machine['cores']}), and the others one.",
     ]
     header = ["Clients", "Emulator", "ms per round", "Times ours", "Test accuracy"]
     show(Table(f"FedAvg at {scale}", header, rows, notes), Console())

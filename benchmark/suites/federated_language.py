@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from benchmark.core.suite import RunContext
+from benchmark.suites.language import MINI_WPU
 from benchmark.suites.suite import Scale, Suite
 from benchmark.suites.tuned_values import tuned_values
 from benchmark.tasks.federated_language.settings import FederatedLanguageSettings
@@ -37,12 +38,11 @@ FEDERATED_LANGUAGE_SUITE = Suite(
         "tiny": Scale("a generated world over 4 clients, and a small Llama that is pretrained in place", {}, 3, 3),
         "mini": Scale(
             "extended WPU over 4 clients, and Pythia-14M",
-            {
-                "model": "EleutherAI/pythia-14m",
-                "data": "extended-wpu",
-                "sample": {"retain": 300, "test": 100},
-                "holdout": 100,
-                "gradient_rows": 10,
+            # Fewer rounds at a higher rate lose the model's English, and it learns its rows less well too.
+            MINI_WPU
+            | {
+                "training": {"rounds": 40, "lr": 2.5e-4, "lr_decay": 0.98, "kl_weight": 1.0},
+                "relearning": {"lr": 5e-5},
             },
             seeds=3,
             min_retrains=3,

@@ -39,6 +39,7 @@ _MINI = {
     "scored_audits": ("wordings", "members"),
     "gradient_rows": 10,
 }
+MINI_WPU = _MINI | {"data": "extended-wpu", "sample": {"retain": 300, "test": 100}, "holdout": 100}
 # With these, the model learns its rows and keeps its English. Each data set says how many epochs that takes.
 # Its `relearning.lr` is halved until the development request's original survives 20 steps on other people.
 _MINI_TRAINING = {"batch_size": 16, "lr": 2.5e-4, "warmup": 0.05, "kl_weight": 1.0}
@@ -139,14 +140,7 @@ LANGUAGE_SUITES = (
         mini=Scale(
             "extended WPU, and Pythia-14M",
             # Four epochs would cost over half a retrain.
-            _MINI
-            | {
-                "training": _MINI_TRAINING | {"epochs": 10},
-                "sample": {"retain": 300, "test": 100},
-                "holdout": 100,
-                "unlearning": {"epochs": 2},
-                "data": "extended-wpu",
-            },
+            MINI_WPU | {"training": _MINI_TRAINING | {"epochs": 10}, "unlearning": {"epochs": 2}},
             seeds=5,
             min_retrains=3,
         ),

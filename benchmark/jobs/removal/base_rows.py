@@ -40,15 +40,20 @@ def restore_rows(
     every row has moved, so the nearest model is taken if it is near enough.
     """
     tables, found = list(_tables(model, vocabulary)), []
+    is_tied = len(tables) == 1
     for name, folder in [(base.source, Path(base.folder()))] if base else _downloaded():
         base_tables = list(_tables(folder, vocabulary // 2))
         pairs = [(ours, theirs) for ours in tables for theirs in base_tables if _is_head(ours) == _is_head(theirs)]
         rows = [[_spaced_rows(table, vocabulary) for table in pair] for pair in pairs]
         decays = [_decay(*pair) for pair in rows]
-        nearness = 1 if base or any(decays) else _likeness(*rows[0]) if len(tables) == 1 and rows else 0
-        found += [(nearness, name, list(zip(pairs, decays, strict=True)))] * (nearness >= _NEAR)
+        matched = list(zip(pairs, decays, strict=True))
+        if base or any(decays):
+            found.append((1.0, name, matched))
+        elif is_tied and rows and (likeness := _likeness(*rows[0])) >= _NEAR:
+            found.append((likeness, name, matched))
     for _, name, matched in sorted(found, key=lambda own: -own[0]):
-        if sum(_restored(*pair, decay, own, trained) for pair, decay in matched):
+        changed = [_restored(*pair, decay, own, trained) for pair, decay in matched]
+        if any(changed):
             return name
     return None
 
